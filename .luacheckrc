@@ -1,0 +1,7 @@
+-- Everything runs on both Lua 5.4 and LuaJIT, so the globals are those of either.
+std = "max"
+read_globals = { "ngx" }
+max_line_length = 120
+files["spec"] = { std = "+busted" }
+files["src/scripts"] = { std = "lua51", read_globals = { "redis", "KEYS", "ARGV", "cmsgpack" } }
+files["*.rockspec"] = { std = "rockspec" }

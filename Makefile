@@ -1,0 +1,69 @@
+# `make` builds the core for both runtimes into build/. LuaRocks calls `core` and `install` with its own variables.
+.PHONY: all core core-5.4 core-jit install demo test lint sanitize bench clean
+.DELETE_ON_ERROR:
+
+LUA ?= lua5.4
+LUA_INCDIR ?= /usr/include/lua5.4
+BUILD ?= build/rock-$(subst /,_,$(LUA_INCDIR))
+OUT ?= build
+CFLAGS ?= -O2 -g
+LIBFLAG ?= -shared
+
+# msgpack-c changed its package's name in version 6.
+PACKAGES = hiredis openssl $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
+CORE_CFLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra $(WERROR) -fPIC -fvisibility=hidden -pthread \
+	-I$(BUILD) -isystem $(LUA_INCDIR) $(shell pkg-config --cflags $(PACKAGES))
+# A signal handler or the heartbeat thread can outlive lua_close, so the module is never unloaded.
+CORE_LIBS = -Wl,-z,nodelete $(shell pkg-config --libs $(PACKAGES)) -pthread -lm
+
+SOURCES = $(wildcard src/*.c)
+OBJECTS = $(SOURCES:src/%.c=$(BUILD)/%.o)
+SCRIPTS = $(sort $(wildcard src/scripts/*.lua))
+
+all: core-5.4 core-jit
+
+core-5.4:
+	@$(MAKE) --no-print-directory core BUILD=$(OUT)/5.4 LUA=lua5.4 LUA_INCDIR=/usr/include/lua5.4
+
+core-jit:
+	@$(MAKE) --no-print-directory core BUILD=$(OUT)/jit LUA=luajit LUA_INCDIR=/usr/include/luajit-2.1
+
+core: $(BUILD)/jobq/core.so
+	@:
+
+$(BUILD)/jobq/core.so: $(OBJECTS)
+	@mkdir -p $(@D)
+	@echo "link $@"
+	@$(CC) $(CFLAGS) $(LIBFLAG) $(LDFLAGS) -o $@.new $^ $(CORE_LIBS) && mv $@.new $@
+
+$(BUILD)/%.o: src/%.c $(wildcard src/*.h)
+	@mkdir -p $(@D)
+	@$(CC) $(CFLAGS) $(CORE_CFLAGS) -c -o $@ $<
+
+$(BUILD)/core.o: $(BUILD)/scripts.inc
+
+$(BUILD)/scripts.inc: tools/embed.lua $(SCRIPTS) $(wildcard src/scripts/shared/*.lua) lua/jobq/keys.lua
+	@mkdir -p $(@D)
+	@$(LUA) tools/embed.lua $(SCRIPTS) > $@
+
+install: core
+	mkdir -p "$(INST_LIBDIR)/jobq" "$(INST_LUADIR)"
+	cp $(BUILD)/jobq/core.so "$(INST_LIBDIR)/jobq/"
+	cp -R lua/jobq.lua lua/jobq "$(INST_LUADIR)/"
+
+demo:
+	@tools/need build
+	@$(MAKE) --no-print-directory -j2 core-5.4
+	@tools/run lua5.4 examples/demo/demo.lua
+
+test:
+	@tools/need build test
+	@$(MAKE) --no-print-directory -j2 all
+	@tools/test
+
+lint:
+	@tools/need build lint
+	@tools/lint
+
+clean:
+	rm -rf build

@@ -1,0 +1,61 @@
+-- Every key name; docs/format.md says what each holds. The scripts in src/scripts embed this file too.
+local keys = {}
+
+---@param prefix string
+---@return string
+function keys.registry(prefix)
+  return prefix .. ":queues"
+end
+
+--- The key that names a partition to a script, which finds the others from it.
+---@param prefix string
+---@param tag string the queue's name, followed by "#INDEX.SALT" from the second partition on
+---@return string
+function keys.meta(prefix, tag)
+  return prefix .. ":{" .. tag .. "}:meta"
+end
+
+--- Names that end in a colon are prefixes.
+---@param meta string
+---@param plain_queue? string|false the queue's name, in the plain layout
+---@return table<string, string>
+function keys.of(meta, plain_queue)
+  local base = meta:sub(1, -5)
+  local recipe = plain_queue and "" or base
+  return {
+    marker = recipe .. "job:",
+    queue = plain_queue or base .. "queue",
+    details = recipe .. "jobDetails:",
+    meta = meta,
+    absent = base .. "absent",
+    running = base .. "running",
+    leases = base .. "leases",
+    lease = base .. "lease:",
+    receipt = base .. "receipt:",
+    wake = base .. "wake",
+    unblock = base .. "unblock:",
+    doomed = base .. "doomed",
+    delayed = base .. "delayed",
+    ranked = base .. "ranked",
+    stale = base .. "stale",
+    sizes = base .. "sizes",
+    expiring = base .. "expiring",
+    followups = base .. "followups",
+    followup = base .. "followup:",
+    cancelling = base .. "cancelling",
+    dead = base .. "dead",
+    corpse = base .. "dead:",
+    kept = base .. "kept:",
+    finished = base .. "finished:",
+    endings = base .. "endings",
+    rate = base .. "rate",
+    ticks = base .. "ticks",
+    schedule = base .. "schedule:",
+    timings = base .. "timings",
+    adopted = base .. "adopted:",
+    aside = base .. "aside",
+    native = base .. "native",
+  }
+end
+
+return keys

@@ -1,0 +1,169 @@
+#include "details.h"
+
+#include <stdlib.h>
+
+#include "core.h"
+#include "pack.h"
+
+enum { FEW_FIELDS = 32, MAX_VERSION_SHOWN = 16 };
+
+typedef struct {
+  text name, value;
+  int position; /* of the name in the list */
+  bool escaped;
+} field;
+
+static bool damaged(lua_State *L, const char *why) {
+  lua_pushfstring(L, "damaged details: %s", why);
+  return false;
+}
+
+/* Splits off the text before the next bar. */
+static bool cut(text *rest, text *part) {
+  const char *bar = memchr(rest->data, '|', rest->size);
+  if (!bar) return false;
+  *part = (text){rest->data, (size_t)(bar - rest->data)};
+  *rest = (text){bar + 1, rest->size - part->size - 1};
+  return true;
+}
+
+static bool read_options(text letters, details *d) {
+  for (size_t at = 0, end = 0; at < letters.size; at = end) {
+    int64_t value = 0;
+    for (end = at + 1; end < letters.size && letters.data[end] <= '9';) end++;
+    if (!parse_integer((text){letters.data + at + 1, end - at - 1}, &value)) return false;
+    if (letters.data[at] == 't') d->timeout_ms = value;
+    if (letters.data[at] == 'k') d->keep_ms = value;
+  }
+  return true;
+}
+
+static bool read_header(lua_State *L, text rest, details *d) {
+  text version;
+  text letters;
+  int64_t number = 0;
+  if (!rest.data) return damaged(L, "no jobq:job field (to run other programs' jobs, configure 'foreign')");
+  if (!cut(&rest, &version) || version.size > MAX_VERSION_SHOWN || !parse_integer(version, &number))
+    return damaged(L, "the jobq:job field has no format version");
+  if (!text_is(version, LITERAL(FORMAT_VERSION))) {
+    push_text(L, version);
+    lua_pushfstring(L, "the job has format version %s, and this jobq reads " FORMAT_VERSION, lua_tostring(L, -1));
+    return false;
+  }
+  if (!cut(&rest, &d->tags) || !cut(&rest, &letters) || !read_options(letters, d))
+    return damaged(L, "the jobq:job field is malformed");
+  d->name = rest;
+  return true;
+}
+
+static void read_reserved(const field *f, text *header, details *d) {
+  int64_t number = 0;
+  if (text_is(f->name, LITERAL("jobq:job"))) *header = f->value;
+  else if (!parse_integer(f->value, &number) || number < 0) return;
+  else if (text_is(f->name, LITERAL("jobq:failures"))) d->failures = number < INT32_MAX ? number : INT32_MAX;
+  else if (text_is(f->name, LITERAL("jobq:at")) || text_is(f->name, LITERAL("jobq:run_at")))
+    d->ready_us = number > d->ready_us ? number : d->ready_us;
+}
+
+static text list_text(lua_State *L, int list, int position) {
+  lua_rawgeti(L, list, position);
+  text t = lua_type(L, -1) == LUA_TSTRING ? to_text(L, -1) : LITERAL("");
+  lua_pop(L, 1);
+  return t;
+}
+
+/* Keeps the arguments in `fields`, in the order of their tags, and returns how many there are. */
+static size_t gather(lua_State *L, int list, size_t pairs, field *fields, text *header, details *d) {
+  size_t count = 0;
+  bool sorted = true;
+  for (int i = 1; i < 2 * (int)pairs; i += 2) {
+    field f = {list_text(L, list, i), list_text(L, list, i + 1), i, false};
+    if (text_starts(f.name, LITERAL(RESERVED_PREFIX))) {
+      const size_t skip = sizeof ESCAPE_PREFIX - 1;
+      f.escaped = text_starts(f.name, LITERAL(ESCAPE_PREFIX));
+      if (!f.escaped) {
+        read_reserved(&f, header, d);
+        continue;
+      }
+      f.name = (text){f.name.data + skip, f.name.size - skip};
+    }
+    sorted = sorted && (count == 0 || text_order(&fields[count - 1], &f) < 0);
+    fields[count++] = f;
+  }
+  if (!sorted) qsort(fields, count, sizeof *fields, text_order);
+  return count;
+}
+
+static bool push_value(lua_State *L, int list, const field *f, char tag) {
+  int64_t integer = 0;
+  double number = 0;
+  bool valid = true;
+  switch (tag) {
+  case KIND_STRING: lua_rawgeti(L, list, f->position + 1); break;
+  case KIND_INTEGER:
+    valid = parse_integer(f->value, &integer);
+    push_int64(L, integer);
+    break;
+  case KIND_FLOAT:
+    valid = parse_float(f->value, &number);
+    lua_pushnumber(L, number);
+    break;
+  case KIND_BOOLEAN:
+    lua_pushboolean(L, text_is(f->value, LITERAL("true")));
+    return lua_toboolean(L, -1) || text_is(f->value, LITERAL("false"));
+  case KIND_NULL: lua_pushlightuserdata(L, NULL); return text_is(f->value, LITERAL("null"));
+  case KIND_TABLE: return unpack_value(L, f->value) && lua_istable(L, -1);
+  default: return false;
+  }
+  return valid;
+}
+
+static bool push_arguments(lua_State *L, int list, const field *fields, size_t count, text tags) {
+  bool foreign = text_is(tags, LITERAL("*"));
+  if (!foreign && tags.size != count) return damaged(L, "an argument is missing, or one was added");
+  lua_createtable(L, 0, (int)count);
+  for (size_t i = 0; i < count; i++) {
+    const field *f = &fields[i];
+    if (f->escaped || f->name.size == 0) push_text(L, f->name);
+    else lua_rawgeti(L, list, f->position);
+    if (!push_value(L, list, f, (char)(foreign ? KIND_STRING : tags.data[i])))
+      return damaged(L, lua_pushfstring(L, "argument '%s' does not hold its type", f->name.data));
+    lua_rawset(L, -3);
+  }
+  return true;
+}
+
+bool details_push(lua_State *L, int index, details *d) {
+  int top = lua_gettop(L);
+  size_t pairs = lua_rawlen(L, index) / 2;
+  field few[FEW_FIELDS];
+  field *fields = pairs <= FEW_FIELDS ? few : lua_newuserdata(L, pairs * sizeof *fields);
+  text header = {NULL, 0};
+  *d = (details){.name = LITERAL(""), .timeout_ms = DEFAULT_TIMEOUT_MS};
+  size_t count = gather(L, index, pairs, fields, &header, d);
+  bool whole = read_header(L, header, d) && push_arguments(L, index, fields, count, d->tags);
+  if (lua_gettop(L) > top + 1) {
+    lua_replace(L, top + 1);
+    lua_settop(L, top + 1);
+  }
+  return whole;
+}
+
+/* core.decode(fields) -> name, args | name, nil, problem */
+static int decode(lua_State *L) {
+  details d;
+  luaL_checktype(L, 1, LUA_TTABLE);
+  lua_settop(L, 1);
+  bool whole = details_push(L, 1, &d);
+  push_text(L, d.name);
+  lua_insert(L, 2);
+  if (whole) return 2;
+  lua_pushnil(L);
+  lua_insert(L, 3);
+  return 3;
+}
+
+void open_details(lua_State *L) {
+  static const luaL_Reg functions[] = {{"decode", decode}, {NULL, NULL}};
+  add_functions(L, functions);
+}

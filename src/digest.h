@@ -1,0 +1,12 @@
+/* Hashes and random tokens. */
+#ifndef JOBQ_DIGEST_H
+#define JOBQ_DIGEST_H
+
+#include "scratch.h"
+
+enum { ID_DIGITS = 32 };
+
+void derived_id(lua_State *L, scratch *s, text canonical, char id[ID_DIGITS]);
+void random_id(lua_State *L, char id[ID_DIGITS]);
+
+#endif

@@ -1,0 +1,118 @@
+/* Child processes that never outlive their parent, for jobq.testing and the jobq command. */
+#include <errno.h>
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "core.h"
+
+enum { CANNOT_RUN = 127 };
+
+static int check_signal(lua_State *L, int index, const char *fallback) {
+  static const char *const NAMES[] = {"NONE", "HUP", "INT", "QUIT", "KILL", "TERM", "STOP", "CONT", "USR1", "USR2", NULL};
+  static const int NUMBERS[] = {0, SIGHUP, SIGINT, SIGQUIT, SIGKILL, SIGTERM, SIGSTOP, SIGCONT, SIGUSR1, SIGUSR2};
+  return NUMBERS[luaL_checkoption(L, index, fallback, NAMES)];
+}
+
+static int return_errno(lua_State *L) { return return_failure(L, strerror(errno), NULL); }
+
+static void become(char *const argv[], const char *output, pid_t parent, int death_signal) {
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, NULL);
+  prctl(PR_SET_PDEATHSIG, death_signal);
+  if (getppid() != parent) _exit(CANNOT_RUN);
+  if (output) {
+    int fd = open(output, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (fd < 0 || dup2(fd, STDOUT_FILENO) < 0 || dup2(fd, STDERR_FILENO) < 0) _exit(CANNOT_RUN);
+  }
+  execvp(argv[0], argv);
+  perror(argv[0]);
+  _exit(CANNOT_RUN);
+}
+
+/* core.spawn(argv, output_path?, signal_at_parent_death = "KILL") -> pid | nil, problem */
+static int spawn(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TTABLE);
+  const char *output = luaL_optstring(L, 2, NULL);
+  int death_signal = check_signal(L, 3, "KILL");
+  int count = (int)lua_rawlen(L, 1);
+  luaL_argcheck(L, count > 0, 1, "no program named");
+  luaL_checkstack(L, count + 4, NULL);
+  char **argv = lua_newuserdata(L, ((size_t)count + 1) * sizeof *argv);
+  for (int i = 0; i < count; i++) {
+    lua_rawgeti(L, 1, i + 1);
+    argv[i] = (char *)luaL_checkstring(L, -1);
+  }
+  argv[count] = NULL;
+  pid_t parent = getpid();
+  pid_t child = fork();
+  if (child < 0) return return_errno(L);
+  if (child == 0) become(argv, output, parent, death_signal);
+  lua_pushinteger(L, child);
+  return 1;
+}
+
+static pid_t check_pid(lua_State *L) {
+  lua_Integer pid = luaL_checkinteger(L, 1);
+  luaL_argcheck(L, pid > 0 && pid <= INT32_MAX, 1, "not a process id");
+  return (pid_t)pid;
+}
+
+/* core.reap(pid, block?) -> "exit", status | "signal", number | false while it runs | nil, problem */
+static int reap(lua_State *L) {
+  int status = 0;
+  pid_t found = 0;
+  do found = waitpid(check_pid(L), &status, lua_toboolean(L, 2) ? 0 : WNOHANG);
+  while (found < 0 && errno == EINTR);
+  if (found < 0) return return_errno(L);
+  if (found == 0) {
+    lua_pushboolean(L, false);
+    return 1;
+  }
+  lua_pushstring(L, WIFEXITED(status) ? "exit" : "signal");
+  lua_pushinteger(L, WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status));
+  return 2;
+}
+
+/* core.kill(pid, signal = "TERM") -> true | nil, problem */
+static int send_signal(lua_State *L) {
+  if (kill(check_pid(L), check_signal(L, 2, "TERM")) != 0) return return_errno(L);
+  lua_pushboolean(L, true);
+  return 1;
+}
+
+/* core.free_port() -> a loopback port that nothing listens on now | nil, problem */
+static int free_port(lua_State *L) {
+  struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+  socklen_t size = sizeof address;
+  int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (fd < 0) return return_errno(L);
+  bool bound = bind(fd, (void *)&address, size) == 0 && getsockname(fd, (void *)&address, &size) == 0;
+  close(fd);
+  if (!bound) return return_errno(L);
+  lua_pushinteger(L, ntohs(address.sin_port));
+  return 1;
+}
+
+/* core.temp_dir() -> the path of a new private directory | nil, problem */
+static int temp_dir(lua_State *L) {
+  char path[4096];
+  const char *base = getenv("TMPDIR");
+  (void)snprintf(path, sizeof path, "%s/jobq-XXXXXX", base && *base ? base : "/tmp");
+  if (!mkdtemp(path)) return return_errno(L);
+  lua_pushstring(L, path);
+  return 1;
+}
+
+void open_process(lua_State *L) {
+  static const luaL_Reg functions[] = {{"spawn", spawn},         {"reap", reap},         {"kill", send_signal},
+                                       {"free_port", free_port}, {"temp_dir", temp_dir}, {NULL, NULL}};
+  add_functions(L, functions);
+}

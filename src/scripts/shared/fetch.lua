@@ -1,0 +1,162 @@
+-- Claims jobs. Nothing else takes one out of line to run it.
+local q = require("shared.queue")
+local keys, settings = q.keys, q.settings
+
+local fetch = {}
+
+local MAX_SKIPPED = 500 -- entries that one fetch looks at in vain
+local MAX_BATCH_KIB = 1024
+local FEW = 16
+-- A value this long turns a hash into a table at once; until then every field that is added scans the others.
+local LONG_VALUE = ("-"):rep(65)
+
+---@class jobq.script.Batch
+---@field ids string[]
+---@field kib number of its large jobs
+---@field solo? boolean nothing may be fetched ahead of it
+
+--- Takes the next entry out of line: a job to be run alone, then by priority, then first in, first out.
+---@param batch jobq.script.Batch
+---@param alone boolean the worker holds nothing else
+---@param ranked boolean
+---@return string|false|nil id false for an entry that is no job; nil when there is nothing to take
+local function take_next(batch, alone, ranked)
+  local line = require("shared.line")
+  local top = ranked and redis.call("ZRANGE", keys.ranked, "0", "0", "WITHSCORES") or {}
+  if top[1] and (tonumber(top[2]) <= 0 or redis.call("LLEN", keys.queue) == 0) then
+    if top[2] == line.SOLO and not (alone and #batch.ids == 0) then
+      return nil
+    end
+    batch.solo = batch.solo or top[2] == line.SOLO
+    redis.call("ZREM", keys.ranked, top[1])
+    return top[1]:sub(line.RANK_DIGITS + 1)
+  end
+  local id = redis.call("LPOP", keys.queue)
+  if not id then
+    redis.call("UNLINK", keys.stale)
+    return nil
+  end
+  return not line.consume_stale(id) and (not q.foreign or require("shared.foreign").examine(id)) and id
+end
+
+--- An id is listed twice only if its details vanished and it was enqueued again.
+---@param id string
+---@param holder string
+---@return boolean
+local function hold(id, holder)
+  local free = redis.call("HSETNX", keys.running, id, holder) == 1
+  if not free then
+    q.count("lost")
+  end
+  return free
+end
+
+---@param id string
+---@return boolean
+local function expire_if_late(id)
+  local deadline = redis.call("ZSCORE", keys.expiring, id)
+  if not deadline or tonumber(deadline) > q.now then
+    return false
+  end
+  require("shared.ending").expire(id, true)
+  return true
+end
+
+---@param batch jobq.script.Batch
+---@param want number
+---@param alone boolean
+---@param holder string
+local function take_each(batch, want, alone, holder)
+  local ids, skipped = batch.ids, 0
+  local ranked = redis.call("EXISTS", keys.ranked) == 1
+  local noted = redis.call("EXISTS", keys.expiring, keys.sizes) > 0
+  while #ids < want and skipped < MAX_SKIPPED and batch.kib < MAX_BATCH_KIB and not (batch.solo and ids[1]) do
+    local id = take_next(batch, alone, ranked)
+    if id == nil then
+      break
+    elseif id and not (noted and expire_if_late(id)) and hold(id, holder) then
+      ids[#ids + 1] = id
+      if noted then
+        batch.kib = batch.kib + (tonumber(redis.call("HGET", keys.sizes, id)) or 0)
+        require("shared.line").forget(id)
+      end
+    else
+      skipped = skipped + 1
+    end
+  end
+end
+
+--- The same as take_each when the list is all there is, in a few commands for the whole batch.
+---@param batch jobq.script.Batch
+---@param want number
+---@param holder string
+local function take_listed(batch, want, holder)
+  local ids = redis.call("LPOP", keys.queue, want) or {}
+  local count = #ids
+  if count <= FEW then
+    for _, id in ipairs(ids) do
+      batch.ids[#batch.ids + 1] = hold(id, holder) and id or nil
+    end
+    return
+  end
+  redis.call("HSET", keys.running, "", LONG_VALUE)
+  local holders, fields, taken, size = redis.call("HMGET", keys.running, unpack(ids)), {}, {}, 0
+  for i = 1, count do
+    local id = ids[i]
+    if not (holders[i] or taken[id]) then
+      size, taken[id] = size + 1, true
+      ids[size], fields[2 * size - 1], fields[2 * size] = id, id, holder
+    end
+  end
+  if size > 0 then
+    redis.call("HSET", keys.running, unpack(fields))
+  end
+  redis.call("HDEL", keys.running, "")
+  if size < count then
+    q.count("lost", count - size)
+    ids = { unpack(ids, 1, size) }
+  end
+  batch.ids = ids
+end
+
+--- How long until the limits let a job out: 0, or math.huge if that is up to someone else.
+---@return number microseconds
+function fetch.barrier()
+  if settings.paused or settings.concurrency and redis.call("HLEN", keys.running) >= q.share(settings.concurrency) then
+    return math.huge
+  end
+  -- `rate` holds the times of the latest fetches, newest first, so the limit holds in every window.
+  local oldest = settings.rate and tonumber(redis.call("LINDEX", keys.rate, q.share(settings.rate) - 1))
+  return oldest and math.max(oldest + settings.per * 1000 - q.now, 0) or 0
+end
+
+local function spend_rate()
+  local allowed = q.share(settings.rate)
+  local logged = redis.call("LPUSH", keys.rate, q.digits(q.now))
+  if logged > allowed then
+    redis.call("RPOP", keys.rate, math.min(logged - allowed, MAX_SKIPPED))
+  end
+  redis.call("PEXPIRE", keys.rate, settings.per + 1)
+end
+
+---@param want number
+---@param alone boolean the worker holds nothing else
+---@param holder string
+---@return jobq.script.Batch
+function fetch.run(want, alone, holder)
+  local batch = { ids = {}, kib = 0, solo = (settings.rate or settings.concurrency) ~= nil }
+  if fetch.barrier() > 0 or batch.solo and not alone then
+    return batch
+  end
+  if batch.solo or q.foreign or redis.call("EXISTS", keys.ranked, keys.stale, keys.sizes, keys.expiring) > 0 then
+    take_each(batch, want, alone, holder)
+  else
+    take_listed(batch, want, holder)
+  end
+  if settings.rate and batch.ids[1] then
+    spend_rate()
+  end
+  return batch
+end
+
+return fetch

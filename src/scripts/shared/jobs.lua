@@ -1,0 +1,154 @@
+-- One copy of a job: where its hash is, and its reserved fields.
+local header = require("shared.header")
+local q = require("shared.queue")
+local keys = q.keys
+
+local jobs = {}
+
+---@class jobq.script.Job
+---@field id string
+---@field key string
+---@field header jobq.script.Header
+---@field failures number
+---@field stamp? string the enqueue time
+---@field run_at? number
+---@field expires? number
+---@field rank? string
+---@field solo? string|boolean
+---@field watched? string|boolean
+---@field state? string of a dead or finished copy
+---@field ended? number
+---@field raw? boolean it has no header: a foreign job not adopted yet, or a damaged one
+---@field elsewhere? boolean it belongs to another queue, in the plain layout
+---@field broken? boolean the key is not a hash
+
+---@param text string|false
+---@return number?
+local function whole(text)
+  return text and #text <= 16 and text:find("^%d+$") and tonumber(text) or nil
+end
+
+---@param id string
+---@param key string
+---@return jobq.script.Job?
+function jobs.read(id, key)
+  -- stylua: ignore
+  local f = redis.pcall("HMGET", key, "jobq:job", "jobq:at", "jobq:failures", "jobq:run_at", "jobq:expires",
+    "jobq:rank", "jobq:solo", "jobq:watched", "jobq:state", "jobq:ended", "jobq:queue")
+  if not f[1] and not f.err and redis.call("EXISTS", key) == 0 then
+    return nil
+  end
+  return {
+    id = id,
+    key = key,
+    header = header.parse(f[1] or header.foreign(q.name)),
+    stamp = whole(f[2]) and f[2],
+    failures = whole(f[3]) or 0,
+    run_at = whole(f[4]),
+    expires = whole(f[5]),
+    rank = f[6] or nil,
+    solo = f[7],
+    watched = f[8],
+    state = f[9] or nil,
+    ended = whole(f[10]),
+    elsewhere = f[11] and f[11] ~= q.name,
+    raw = not f[1],
+    broken = f.err ~= nil,
+  }
+end
+
+--- The copy that is waiting, delayed or running.
+---@param id string
+---@return jobq.script.Job?
+function jobs.live(id)
+  return q.mixed and jobs.read(id, keys.adopted .. id) or jobs.read(id, keys.details .. id)
+end
+
+--- The copy that starts when the live one has ended.
+---@param id string
+---@return jobq.script.Job?
+function jobs.followup(id)
+  return redis.call("ZSCORE", keys.followups, id) and jobs.read(id, keys.followup .. id) or nil
+end
+
+--- Makes sure that a copy can be written to, and leaves out another queue's.
+---@param job jobq.script.Job?
+---@return jobq.script.Job?
+function jobs.own(job)
+  if job and job.broken then
+    local found = redis.call("TYPE", job.key).ok
+    redis.call("UNLINK", job.key)
+    redis.call("HSET", job.key, "jobq:error", "damaged details: the key held a " .. found .. ", not a hash")
+  end
+  return job and not job.elsewhere and job or nil
+end
+
+--- Sets reserved fields, here and in Redis. `false` removes one.
+---@param job jobq.script.Job
+---@param fields table<string, string|number|false>
+function jobs.set(job, fields)
+  local set, removed = {}, {}
+  for field, value in pairs(fields) do
+    job[field] = value or nil
+    if value then
+      set[#set + 1] = "jobq:" .. field
+      set[#set + 1] = type(value) == "number" and q.digits(value) or value
+    else
+      removed[#removed + 1] = "jobq:" .. field
+    end
+  end
+  if #set > 0 then
+    redis.call("HSET", job.key, unpack(set))
+  end
+  if #removed > 0 then
+    redis.call("HSET", job.key, "jobq:at", job.stamp or q.digits(q.now)) -- an emptied hash would vanish
+    redis.call("HDEL", job.key, unpack(removed))
+  end
+end
+
+---@param job jobq.script.Job
+---@param key string
+function jobs.move(job, key)
+  redis.call("RENAME", job.key, key)
+  job.key = key
+end
+
+--- Makes a follow-up or a dead copy the live one.
+---@param job jobq.script.Job
+function jobs.make_live(job)
+  jobs.move(job, (job.header.tags == header.FOREIGN and not job.raw and keys.adopted or keys.details) .. job.id)
+end
+
+---@param field string
+---@return boolean
+function jobs.is_argument(field)
+  return field:sub(1, 5) ~= "jobq:" or field:sub(1, 9) == "jobq:arg:"
+end
+
+---@param job jobq.script.Job
+---@return table<string, string> arguments
+---@return string tags in which 1 and 1.0 are the same
+local function arguments_of(job)
+  local fields, arguments = redis.call("HGETALL", job.key), {}
+  for i = 1, #fields, 2 do
+    arguments[fields[i]] = jobs.is_argument(fields[i]) and fields[i + 1] or nil
+  end
+  return arguments, (job.header.tags:gsub("f", "i"))
+end
+
+---@param a jobq.script.Job
+---@param b jobq.script.Job
+---@return boolean
+function jobs.same_arguments(a, b)
+  local left, left_tags = arguments_of(a)
+  local right, right_tags = arguments_of(b)
+  for field, value in pairs(left) do
+    if right[field] ~= value then
+      return false
+    end
+    right[field] = nil
+  end
+  return left_tags == right_tags and next(right) == nil
+end
+
+return jobs

@@ -1,0 +1,105 @@
+-- All that a worker says to Redis: renews its lease, trims what it has finished, and fetches more.
+--
+-- ARGV: shape, worker, lease, flags, jobs wanted, the new claim's number, timings, the highest claim number accounted
+--       for, the running job's age; then the claims (see shared/trim.lua).
+--   flags: r may reap other workers, u unblock this worker's BLPOP, k it is stuck, l it is leaving
+-- Returns: ids, their details or nil, hints, microseconds until there may be more, now, verdicts, jobs recovered.
+--   hints: m more is ready, s fetch nothing ahead, p watch the list for foreign ids, w work may be about to return
+-- A call can be repeated: it gives the same claim and the same verdicts.
+local lease = require("shared.lease")
+local q = require("shared.queue")
+local trim = require("shared.trim")
+local keys = q.keys
+
+local INLINE_DETAILS = 8 -- up to this many, a round trip costs more than reading them here
+
+q.open(true)
+local fetch = require("shared.fetch")
+local worker, length, flags, want, number = ARGV[2], tonumber(ARGV[3]), ARGV[4], tonumber(ARGV[5]), tonumber(ARGV[6])
+local present, due_before = q.verify(), q.due
+q.ignore_memory_limit()
+
+local expiry = q.now + length * 1000
+if q.read("ZADD", keys.leases, q.digits(expiry), worker) == 1 then
+  redis.call("ZREM", keys.doomed, worker)
+end
+q.due_at(expiry)
+local held, reports = lease.read(worker), trim.parse(10)
+local answers = trim.run(held, reports, tonumber(ARGV[8]), present)
+
+local recovered = 0
+if q.now >= q.due or q.due > q.now + 2000000 then -- the second, if the clock went back
+  recovered = require("shared.upkeep").run(flags:find("r") ~= nil)
+end
+
+local batch, claim = { ids = {}, kib = 0 }, lease.find(held, number)
+if claim then
+  batch = { ids = cmsgpack.unpack(claim.ids), kib = math.huge, solo = claim.solo }
+elseif want > 0 and number > held.high then
+  local alone = true
+  for _, other in ipairs(held.claims) do
+    alone = alone and not other.verdicts:find(lease.OPEN, 1, true)
+  end
+  batch = fetch.run(want, alone, lease.holder(worker, ARGV[6]))
+  if batch.ids[1] then
+    local verdicts = lease.OPEN:rep(#batch.ids)
+    held.high = number
+    table.insert(held.claims, { number = number, ids = cmsgpack.pack(batch.ids), verdicts = verdicts, solo = batch.solo })
+  end
+end
+
+--- What client:workers shows. Only a heartbeat finds a job running.
+local function running_job()
+  for _, report in ipairs(reports) do
+    local position = report.marks:find(">", 1, true)
+    local its_claim = position and lease.find(held, report.number)
+    if its_claim then
+      local id = cmsgpack.unpack(its_claim.ids)[position]
+      local job = require("shared.jobs").live(id)
+      return { id = id, name = job and job.header.name or "", since = q.now - ARGV[9] }
+    end
+  end
+end
+
+if flags:find("l") then
+  trim.put_back(lease.open_ids(held.claims), "b")
+  lease.remove(worker)
+else
+  if held.job and flags:find("k") then
+    held.job.stuck = true
+  else
+    held.job = running_job()
+  end
+  held.length = length
+  lease.write(worker, held)
+end
+if flags:find("u") then
+  redis.pcall("RPUSH", keys.unblock .. worker, "1")
+  redis.call("PEXPIRE", keys.unblock .. worker, "1000")
+end
+for field, amount in ARGV[7]:gmatch("(%S+)=(%d+)") do
+  redis.pcall("HINCRBY", keys.timings, field, amount)
+end
+
+local details = false
+if batch.ids[1] and (q.mixed or #batch.ids <= INLINE_DETAILS and batch.kib < 64) then
+  details = {}
+  for i, id in ipairs(batch.ids) do
+    local adopted = q.mixed and redis.call("EXISTS", keys.adopted .. id) == 1
+    details[i] = redis.pcall("HGETALL", (adopted and keys.adopted or keys.details) .. id)
+  end
+end
+
+local left = redis.call("EXISTS", keys.queue, keys.ranked) > 0
+local barrier = left and fetch.barrier() or 0
+local more = left and barrier == 0
+-- An idle worker hears of what this one leaves, of an earlier due time, and of a rate limit's next opening.
+q.wake = more or q.due < due_before or left and batch.ids[1] ~= nil and barrier < math.huge
+q.close()
+
+local hints = (more and "m" or "")
+  .. (batch.solo and "s" or "")
+  .. (q.foreign and not left and "p" or "")
+  .. (not left and redis.call("EXISTS", keys.doomed, keys.aside) > 0 and "w" or "")
+local wait = math.min(q.due - q.now, barrier > 0 and barrier or math.huge)
+return { batch.ids, details, hints, math.max(wait, 0), q.now, answers, recovered }

@@ -1,0 +1,20 @@
+-- For q:wait: asks that the end of a live job be announced on the stream `endings`.
+--
+-- ARGV: shape, id. Returns {"ended", record}, {"live", where to read the stream from}, {"unkept"} or {"not_found"}.
+local jobs = require("shared.jobs")
+local q = require("shared.queue")
+local records = require("shared.records")
+
+q.open()
+local job, state = records.newest(ARGV[2])
+if not (job and state) then
+  return { "not_found" }
+elseif job.state or state == "dead" then
+  return { "ended", records.of(job, state) }
+elseif job.header.keep <= 0 then
+  return { "unkept" }
+end
+q.ignore_memory_limit()
+jobs.set(job, { watched = "1" })
+local last = q.read("XREVRANGE", q.keys.endings, "+", "-", "COUNT", "1")[1]
+return { "live", last and last[1] or "0-0" }
