@@ -1,0 +1,11 @@
+-- jobq: a Redis job queue. docs/api.md is the reference; modules that it does not name are internal.
+local Client = require("jobq.client")
+local core = require("jobq.core")
+local outcome = require("jobq.worker.outcome")
+
+return {
+  new = Client.new,
+  fatal = outcome.fatal,
+  later = outcome.later,
+  null = core.null,
+}

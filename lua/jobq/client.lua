@@ -1,0 +1,126 @@
+-- A client: the way to one Redis deployment, and the queues and workers on it.
+local Partitions = require("jobq.partitions")
+local Queue = require("jobq.queue")
+local Router = require("jobq.net.router")
+local Shard = require("jobq.shard")
+local Worker = require("jobq.worker")
+local check = require("jobq.check")
+local config = require("jobq.config")
+local core = require("jobq.core")
+local keys = require("jobq.keys")
+local log = require("jobq.log")
+
+---@class jobq.Client
+---@field _router jobq.Router
+---@field _log jobq.Log
+---@field _partitions table<string, jobq.Partitions> shared by the queue objects of one name
+local Client = {}
+Client.__index = Client
+
+local methods = {}
+
+---@param self jobq.Client
+---@param name string
+---@param defaults? table job options
+---@return jobq.Queue
+function methods.queue(self, name, defaults)
+  check.value(name, check.name, "the queue name")
+  local partitions = self._partitions[name] or Partitions.new(self._router, name)
+  self._partitions[name] = partitions
+  return Queue.new(partitions, defaults, self._log)
+end
+
+---@param self jobq.Client
+---@param options table
+---@return jobq.Worker
+function methods.worker(self, options)
+  return Worker.new(self._router, self._log, options)
+end
+
+---@param self jobq.Client
+---@return string[]? names
+---@return string? message
+---@return string? code
+function methods.queues(self)
+  local registry = keys.registry(self._router.config.prefix)
+  local names, message, code =
+    self._router:call({ slot = Shard.slot_of(registry), bytes = core.command({ "SMEMBERS", registry }) })
+  if not names then
+    return nil, message, code
+  end
+  local valid = {}
+  for _, name in ipairs(names) do
+    valid[#valid + 1] = check.name[2](name) and name or nil
+  end
+  table.sort(valid)
+  return valid
+end
+
+---@param workers table[]
+---@param by_id table<string, table>
+---@param queue string
+---@param entry table from the workers script
+local function note_worker(workers, by_id, queue, entry)
+  local worker = by_id[entry[1]]
+  if not worker then
+    local host, pid = entry[1]:match("^(.*):(%d+):%x+$")
+    worker = { id = entry[1], host = host, pid = tonumber(pid), queues = {} }
+    by_id[worker.id], workers[#workers + 1] = worker, worker
+  end
+  if worker.queues[#worker.queues] ~= queue then
+    table.insert(worker.queues, queue)
+  end
+  if entry[2] then
+    worker.job = { id = entry[2], name = entry[3], queue = queue, age = entry[4] / 1e6, stuck = entry[5] == 1 }
+  end
+end
+
+---@param self jobq.Client
+---@return table[]? workers
+---@return string? message
+---@return string? code
+function methods.workers(self)
+  local names, message, code = methods.queues(self)
+  if not names then
+    return nil, message, code
+  end
+  local workers, by_id = {}, {}
+  for _, name in ipairs(names) do
+    local replies
+    replies, message, code = methods.queue(self, name)._partitions:each("workers")
+    if not replies and code ~= "redis" then -- a queue that this client cannot read does not hide the others
+      return nil, message, code
+    end
+    for _, entries in ipairs(replies or {}) do
+      for _, entry in ipairs(entries) do
+        note_worker(workers, by_id, name, entry)
+      end
+    end
+  end
+  table.sort(workers, function(a, b)
+    return a.id < b.id
+  end)
+  return workers
+end
+
+---@param self jobq.Client
+---@return true
+function methods.close(self)
+  self._router:close()
+  return true
+end
+
+check.methods(Client, methods)
+Client.__close = methods.close
+
+return {
+  ---@param options? table
+  ---@return jobq.Client
+  new = function(options)
+    return setmetatable({
+      _router = Router.new(config.new(options)),
+      _log = log.new(options and options.log),
+      _partitions = setmetatable({}, { __mode = "v" }),
+    }, Client)
+  end,
+}

@@ -1,0 +1,46 @@
+-- Logging. A message is one line whatever a job's text holds, and a failing `log` function harms nothing.
+local log = {}
+
+local MAX_QUOTED = 400
+
+---@param character string
+---@return string
+local function escape(character)
+  return (character:gsub(".", function(byte)
+    return ("\\x%02x"):format(byte:byte())
+  end))
+end
+
+--- Users' text, made safe for a line of a log or a terminal.
+---@param text string
+---@return string
+function log.printable(text)
+  text = #text > MAX_QUOTED and text:sub(1, MAX_QUOTED) .. "..." or text
+  return (text:gsub("[%z\1-\31\127]", escape):gsub("\194[\128-\159]", escape))
+end
+
+---@param level string
+---@param message string
+local function default(level, message)
+  if ngx then
+    ngx.log(level == "error" and ngx.ERR or level == "warn" and ngx.WARN or ngx.INFO, "jobq: ", message)
+  elseif level ~= "debug" then
+    io.stderr:write(("jobq %s: %s\n"):format(level, message))
+  end
+end
+
+---@alias jobq.Log fun(level: "debug"|"info"|"warn"|"error", format: string, ...: any)
+
+---@param sink? fun(level: string, message: string)
+---@return jobq.Log
+function log.new(sink)
+  return function(level, format, ...)
+    local values = { ... }
+    for i, value in ipairs(values) do
+      values[i] = type(value) == "string" and log.printable(value) or value
+    end
+    pcall(sink or default, level, format:format((table.unpack or unpack)(values)))
+  end
+end
+
+return log

@@ -1,0 +1,96 @@
+-- The slot map of a Redis Cluster.
+local core = require("jobq.core")
+local failure = require("jobq.net.failure")
+local url = require("jobq.url")
+
+local MIN_INTERVAL = 0.05 -- between two reads of the map
+
+---@class jobq.Cluster: jobq.Topology
+---@field seeds jobq.Node[]
+---@field known jobq.Node[] whom to ask, in turn
+---@field owners table<integer, jobq.Node>
+---@field endpoint fun(node: jobq.Node): jobq.Endpoint
+---@field doubted boolean
+---@field read_at number
+local Cluster = {}
+Cluster.__index = Cluster
+
+---@param seeds jobq.Node[]
+---@param endpoint fun(node: jobq.Node): jobq.Endpoint
+---@return jobq.Cluster
+function Cluster.new(seeds, endpoint)
+  local self = setmetatable({ seeds = seeds, endpoint = endpoint, doubted = true, read_at = 0 }, Cluster)
+  self:adopt({}, seeds[1])
+  return self
+end
+
+---@param ranges table[] the reply to CLUSTER SLOTS
+---@param teller jobq.Node
+function Cluster:adopt(ranges, teller)
+  local owners, known, by_name = {}, {}, {}
+  local function note(node)
+    if not by_name[node.name] then
+      by_name[node.name], known[#known + 1] = node, node
+    end
+    return by_name[node.name]
+  end
+  for _, range in ipairs(ranges) do
+    for i = #range, 3, -1 do -- the replicas, then the primary
+      local host = range[i][1]
+      local node = note(url.node(host and host ~= "" and host or teller.host, range[i][2]))
+      for slot = range[1], i == 3 and range[2] or -1 do
+        owners[slot] = node
+      end
+    end
+  end
+  for _, seed in ipairs(self.seeds) do
+    note(seed)
+  end
+  -- The teller goes last: a node that is cut off must not be the only one that is ever asked.
+  for i, node in ipairs(known) do
+    if ranges[1] and node.name == teller.name then
+      for _ = 1, i do
+        table.insert(known, table.remove(known, 1))
+      end
+      break
+    end
+  end
+  self.owners, self.known = owners, known
+end
+
+---@param deadline number
+---@return jobq.Failure?
+function Cluster:read(deadline)
+  local known, worst = self.known, nil
+  for _ = 1, #known do
+    local node, now = table.remove(known, 1), core.now()
+    table.insert(known, node)
+    local ranges, problem =
+      self.endpoint(node):ask({ "CLUSTER", "SLOTS" }, now + (deadline - now) / math.min(#known, 3))
+    if ranges and ranges[1] then
+      return self:adopt(ranges, node)
+    end
+    worst = worst and not worst.passing and worst or problem
+    if core.now() >= deadline then
+      break
+    end
+  end
+  return worst
+end
+
+function Cluster:locate(slot, deadline)
+  local problem
+  if not self.owners[slot] or self.doubted and core.now() - self.read_at > MIN_INTERVAL then
+    self.doubted, self.read_at = false, core.now()
+    problem = self:read(deadline)
+  end
+  local owner = self.owners[slot]
+  return owner,
+    not owner and (problem or failure.passing("CLUSTERDOWN", "no node of the cluster serves slot " .. slot)) or nil
+end
+
+function Cluster:doubt()
+  self.doubted = true
+end
+
+return Cluster

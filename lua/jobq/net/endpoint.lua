@@ -1,0 +1,189 @@
+-- One server and how to log in to it, and the connections that result.
+-- A connection is taken out of its pool for each use and returns only when all its replies have been read, so an
+-- interrupted call leaves no reply for the next.
+local core = require("jobq.core")
+local failure = require("jobq.net.failure")
+local transport = require("jobq.net.transport")
+
+---@class jobq.Connection
+---@field endpoint jobq.Endpoint
+---@field transport jobq.Transport
+---@field socket table
+---@field reader table
+local Connection = {}
+Connection.__index = Connection
+
+function Connection:close()
+  self.socket:close()
+  self.reader:close()
+end
+
+function Connection:release()
+  self.transport.keep(self.endpoint, self.socket)
+  self.endpoint.reader = self.reader
+end
+
+---@param bytes string
+---@param deadline number
+---@return boolean? sent
+---@return jobq.Failure?
+function Connection:send(bytes, deadline)
+  local sent, problem, final = self.socket:send(bytes, deadline)
+  if not sent then
+    self:close()
+    return nil, failure.of_link(self.endpoint.node, "write to", problem, final)
+  end
+  return true
+end
+
+---@alias jobq.Replies {[integer]: any, errors?: integer[], unconfirmed?: string}
+
+---@param count integer
+---@param deadline number
+---@return jobq.Replies?
+---@return jobq.Failure?
+function Connection:receive(count, deadline)
+  local replies = {}
+  while true do
+    local bytes, problem, final = self.socket:receive(deadline)
+    local have, garbage = bytes and self.reader:feed(bytes, replies), nil
+    if have == count then
+      return replies
+    elseif not have or have > count then
+      self:close()
+      garbage = bytes and "its answer is not the Redis protocol"
+      return nil, failure.of_link(self.endpoint.node, "read from", garbage or problem, garbage and true or final)
+    end
+  end
+end
+
+---@param commands (string|number)[][]
+---@param deadline number
+---@return jobq.Replies?
+---@return jobq.Failure?
+function Connection:ask(commands, deadline)
+  local bytes = {}
+  for i, words in ipairs(commands) do
+    bytes[i] = core.command(words)
+  end
+  local sent, problem = self:send(table.concat(bytes), deadline)
+  if not sent then
+    return nil, problem
+  end
+  return self:receive(#commands, deadline)
+end
+
+---@class jobq.Login
+---@field username? string
+---@field password? string
+---@field db? integer
+---@field primary? boolean refuse a server that is not a primary
+---@field purpose? string connections for different purposes have different pools
+
+---@class jobq.Endpoint
+---@field node jobq.Node
+---@field login jobq.Login
+---@field tls? table
+---@field idle table[] the blocking transport's pool
+---@field tls_context? table
+---@field pool? table the cosocket transport's
+---@field reader? table a spare one
+local Endpoint = {}
+Endpoint.__index = Endpoint
+
+---@param node jobq.Node
+---@param login jobq.Login
+---@param tls? table
+---@return jobq.Endpoint
+function Endpoint.new(node, login, tls)
+  return setmetatable({ node = node, login = login, tls = tls, idle = {} }, Endpoint)
+end
+
+---@param command string
+---@param text string
+---@return jobq.Failure
+function Endpoint:refusal(command, text)
+  local found = failure.of_reply(self.node, text)
+  if command == "AUTH" and not found.passing then
+    -- Redis's own text can repeat the command, password and all.
+    local why = text:find("WRONGPASS") and "wrong user name or password" or "it does not ask for this kind of password"
+    found.code, found.message = "auth", ("Redis at %s refused the login: %s"):format(self.node.name, why)
+  end
+  return found
+end
+
+---@param connection jobq.Connection
+---@param deadline number
+---@return jobq.Failure?
+function Endpoint:greet(connection, deadline)
+  local login, commands = self.login, {}
+  if login.username or login.password then
+    commands[1] = login.username and { "AUTH", login.username, login.password or "" } or { "AUTH", login.password }
+  end
+  commands[#commands + 1] = (login.db or 0) ~= 0 and { "SELECT", login.db } or nil
+  commands[#commands + 1] = login.primary and { "ROLE" } or nil
+  -- TLS 1.3 rejects a client's certificate only at the first read, which must not be that of a job.
+  commands[1] = commands[1] or self.tls and { "PING" } or nil
+  if not commands[1] then
+    return nil
+  end
+  local replies, problem = connection:ask(commands, deadline)
+  if replies and replies.errors then
+    problem = self:refusal(commands[replies.errors[1]][1], replies[replies.errors[1]].err)
+  elseif replies and login.primary and replies[#replies][1] ~= "master" then
+    problem = failure.passing("READONLY", ("Redis at %s is not a primary"):format(self.node.name))
+  end
+  return problem
+end
+
+---@param deadline number
+---@return jobq.Connection?
+---@return jobq.Failure?
+function Endpoint:connect(deadline)
+  local carrier = transport.current()
+  local socket, fresh, final = carrier.open(self, deadline)
+  if not socket then
+    return nil, failure.of_link(self.node, "connect to", tostring(fresh), final)
+  end
+  local reader = self.reader or core.reader()
+  self.reader = nil
+  local connection =
+    setmetatable({ endpoint = self, transport = carrier, socket = socket, reader = reader }, Connection)
+  local problem = fresh and self:greet(connection, deadline)
+  if problem then
+    connection:close()
+    return nil, problem
+  end
+  return connection
+end
+
+--- One command, with no second try.
+---@param words (string|number)[]
+---@param deadline number
+---@return any reply
+---@return jobq.Failure?
+function Endpoint:ask(words, deadline)
+  local connection, problem = self:connect(deadline)
+  if not connection then
+    return nil, problem
+  end
+  local replies
+  replies, problem = connection:ask({ words }, deadline)
+  if not replies then
+    return nil, problem
+  end
+  connection:release()
+  if replies.errors then
+    return nil, failure.of_reply(self.node, replies[1].err)
+  end
+  return replies[1]
+end
+
+function Endpoint:close()
+  for _, socket in ipairs(self.idle) do
+    socket:close()
+  end
+  self.idle, self.reader, self.tls_context = {}, nil, nil
+end
+
+return Endpoint

@@ -1,0 +1,164 @@
+-- Automatic pipelining: the enqueues that one nginx worker's requests make on a partition share script calls.
+-- A timer sends them at the end of the event loop's turn, and what comes meanwhile goes with the next call.
+local Errand = require("jobq.nginx.errand")
+local core = require("jobq.core")
+local semaphore = require("ngx.semaphore")
+local status = require("jobq.queue.status")
+
+local CALLS_PER_TIMER = 200
+local SLACK = 0.05 -- after a caller's deadline, for the timer to give it a better answer than "unknown"
+
+---@class jobq.Ticket
+---@field wire string
+---@field deadline number
+---@field bell table
+---@field sent? boolean
+---@field over? boolean answered, or its caller has gone
+---@field letter? string
+---@field message? string
+---@field code? string
+
+---@class jobq.Gathering
+---@field router jobq.Router
+---@field shard jobq.Shard
+---@field tickets jobq.Ticket[] not sent yet, oldest first
+---@field errand jobq.Errand
+local Gathering = {}
+Gathering.__index = Gathering
+
+---@param ticket jobq.Ticket
+---@param letter? string
+---@param message? string
+---@param code? string
+local function answer(ticket, letter, message, code)
+  if not ticket.over then
+    ticket.over, ticket.letter, ticket.message, ticket.code = true, letter, message, code
+    ticket.bell:post(1)
+  end
+end
+
+--- Takes as many tickets as fit in one call.
+---@return jobq.Ticket[] taken
+---@return jobq.Request?
+function Gathering:take()
+  local taken, wires, rest = {}, {}, {}
+  for _, ticket in ipairs(self.tickets) do
+    if not ticket.over then
+      taken[#taken + 1], wires[#wires + 1] = ticket, ticket.wire
+    end
+  end
+  self.tickets = rest
+  if not taken[1] then
+    return taken
+  end
+  local request, last = self.shard:slice(wires, 1)
+  for i = 1, #taken do
+    if i > last then
+      rest[i - last], taken[i] = taken[i], nil
+    else
+      taken[i].sent = true
+    end
+  end
+  return taken, request
+end
+
+---@param tickets jobq.Ticket[]
+---@return number? deadline of the first caller that is still waiting
+local function earliest(tickets)
+  local deadline
+  for _, ticket in ipairs(tickets) do
+    deadline = not ticket.over and math.min(deadline or math.huge, ticket.deadline) or deadline
+  end
+  return deadline
+end
+
+--- Each caller gets all of its own time. A call that may have been applied has to be repeated as it is, for its
+--- receipt. One that certainly was not is taken apart, so that no job goes out after its caller heard "unavailable".
+---@param tickets jobq.Ticket[]
+---@param request jobq.Request
+function Gathering:deliver(tickets, request)
+  local router, uncertain, deadline = self.router, false, earliest(tickets)
+  while deadline do
+    local flight = router:begin(request, deadline)
+    flight.uncertain = uncertain
+    local replies, message, code = router:finish(flight)
+    local passing, waiting = not replies and flight.failure.passing, {}
+    for i, ticket in ipairs(tickets) do
+      if replies then
+        answer(ticket, status.letter(replies[1], i), replies.unconfirmed)
+      elseif not passing or ticket.deadline <= math.max(deadline, core.now()) + SLACK then
+        answer(ticket, nil, message, code)
+      elseif code ~= "unknown" then
+        ticket.sent, waiting[#waiting + 1] = false, ticket
+      end
+    end
+    for i, ticket in ipairs(waiting) do
+      table.insert(self.tickets, i, ticket)
+    end
+    uncertain = code == "unknown"
+    deadline = uncertain and earliest(tickets) or nil
+  end
+end
+
+---@return boolean more
+function Gathering:flush()
+  for _ = 1, CALLS_PER_TIMER do
+    local tickets, request = self:take()
+    if not request then
+      return false
+    end
+    self:deliver(tickets, request)
+  end
+  return true
+end
+
+---@param router jobq.Router
+---@param shard jobq.Shard|{gathering?: jobq.Gathering}
+---@return jobq.Gathering
+local function gathering_of(router, shard)
+  if not shard.gathering then
+    local self = setmetatable({ router = router, shard = shard, tickets = {} }, Gathering)
+    self.errand = Errand.new(function()
+      return self:flush()
+    end)
+    shard.gathering = self
+  end
+  return shard.gathering
+end
+
+---@param router jobq.Router
+---@param shard jobq.Shard
+---@param wire string
+---@param deadline number
+---@param send_alone function takes the same arguments, for when nginx has no timer to spare
+---@return string? letter
+---@return string? message
+---@return string? code
+return function(router, shard, wire, deadline, send_alone)
+  local gathering = gathering_of(router, shard)
+  local ticket = { wire = wire, deadline = deadline, bell = semaphore.new() }
+  table.insert(gathering.tickets, ticket)
+  local served = gathering.errand:start()
+  while served and not ticket.over do
+    local left = deadline + (ticket.sent and SLACK or 0) - core.now()
+    if left <= 0 then
+      local unknown = "no answer from Redis within the timeout (the request may have been applied)"
+      local unsent = "no answer from Redis to earlier requests within the timeout"
+      answer(ticket, nil, ticket.sent and unknown or unsent, ticket.sent and "unknown" or "unavailable")
+    else
+      ticket.bell:wait(math.max(math.min(left, 2 * Errand.START_WITHIN), 0.001))
+      served = ticket.over or ticket.sent or gathering.errand.running
+    end
+  end
+  if not ticket.over then
+    ticket.over = true
+    for i, other in ipairs(gathering.tickets) do
+      if other == ticket then
+        table.remove(gathering.tickets, i)
+        break
+      end
+    end
+    return send_alone(router, shard, wire, deadline)
+  end
+  return ticket.letter, ticket.message, ticket.code
+end

@@ -1,0 +1,30 @@
+-- A queue. Its methods are in jobq/queue/, by what they are for.
+local check = require("jobq.check")
+local core = require("jobq.core")
+
+---@class jobq.Queue
+---@field name string
+---@field _partitions jobq.Partitions
+---@field _defaults table?
+---@field _log jobq.Log
+local Queue = {}
+Queue.__index = Queue
+
+for _, part in ipairs({ "enqueue", "inspect", "control", "settings", "schedule", "wait" }) do
+  check.methods(Queue, require("jobq.queue." .. part).methods)
+end
+
+return {
+  ---@param partitions jobq.Partitions
+  ---@param defaults? table
+  ---@param log jobq.Log
+  ---@return jobq.Queue
+  new = function(partitions, defaults, log)
+    local problem = core.check_defaults(defaults)
+    if problem then
+      check.misuse("%s", problem)
+    end
+    local copy = defaults and core.unpack(core.pack(defaults, "options"))
+    return setmetatable({ name = partitions.name, _partitions = partitions, _defaults = copy, _log = log }, Queue)
+  end,
+}

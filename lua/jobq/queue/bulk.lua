@@ -1,0 +1,147 @@
+-- Sends many encoded jobs. Each partition has one slice on its way at a time, which keeps the order whatever has to
+-- be sent again, and the slices for different nodes go side by side.
+local status = require("jobq.queue.status")
+
+--- The unsent jobs of one partition.
+---@class jobq.Lane
+---@field shard jobq.Shard
+---@field wires string[]
+---@field indexes? integer[] of the jobs in the caller's list, unless they are the same
+---@field first integer
+---@field last? integer of the slice on its way
+---@field flight? jobq.Flight
+
+---@class jobq.Bulk
+---@field partitions jobq.Partitions
+---@field ids string[]
+---@field wires string[]
+---@field statuses (string|false)[]
+---@field halted? boolean
+---@field persist? boolean one job's refusal does not halt the rest
+---@field message? string of the first refusal
+---@field code? string
+local Bulk = {}
+Bulk.__index = Bulk
+
+---@return jobq.Lane[]
+function Bulk:lanes()
+  local partitions, lanes, by_shard = self.partitions, {}, {}
+  if not partitions.shards[2] and next(self.statuses) == nil then
+    return { { shard = partitions.shards[1], wires = self.wires, first = 1 } }
+  end
+  for i, id in ipairs(self.ids) do
+    local shard = self.statuses[i] == nil and partitions:of(id)
+    if shard and not by_shard[shard] then
+      by_shard[shard] = { shard = shard, wires = {}, indexes = {}, first = 1 }
+      lanes[#lanes + 1] = by_shard[shard]
+    end
+    if shard then
+      table.insert(by_shard[shard].wires, self.wires[i])
+      table.insert(by_shard[shard].indexes, i)
+    end
+  end
+  return lanes
+end
+
+---@param message? string
+---@param code? string
+---@param halt boolean
+function Bulk:refuse(message, code, halt)
+  self.halted = self.halted or halt
+  if not self.code or code == "unknown" then
+    self.message, self.code = message, code
+  end
+end
+
+---@param lane jobq.Lane
+---@param letters string
+function Bulk:record(lane, letters)
+  local statuses, indexes, first = self.statuses, lane.indexes, lane.first
+  for i = first, lane.last do
+    local index = indexes and indexes[i] or i
+    statuses[index] = letters == "" and "queued" or status.ACCEPTED[status.letter(letters, i - first + 1)] or false
+    if not statuses[index] then
+      local message, code = status.refusal(status.letter(letters, i - first + 1), self.ids[index], self.partitions.name)
+      self:refuse(("job %d: %s"):format(index, message), code, not self.persist)
+    end
+  end
+  lane.first = lane.last + 1
+end
+
+--- One lane for each node, in the order of their names: a caller that holds a connection to one node while it waits
+--- for the pool of another then cannot deadlock with a second caller.
+---@param lanes jobq.Lane[]
+---@return jobq.Lane[]
+function Bulk:choose(lanes)
+  local by_node, chosen = {}, {}
+  for _, lane in ipairs(lanes) do
+    local node = self.partitions.router:owner(lane.shard.slot)
+    if lane.wires[lane.first] and not by_node[node] then
+      by_node[node], chosen[#chosen + 1] = lane, node
+    end
+  end
+  table.sort(chosen)
+  for i, node in ipairs(chosen) do
+    chosen[i] = by_node[node]
+  end
+  return chosen
+end
+
+---@param lanes jobq.Lane[]
+---@return jobq.Shard? misshapen
+function Bulk:round(lanes)
+  local router, misshapen = self.partitions.router, nil
+  for _, lane in ipairs(lanes) do
+    local request
+    request, lane.last = lane.shard:slice(lane.wires, lane.first)
+    lane.flight = router:begin(request)
+  end
+  for _, lane in ipairs(lanes) do
+    local replies, message, code = router:finish(lane.flight)
+    if replies then
+      self:record(lane, replies[1])
+      message, code = replies.unconfirmed, replies.unconfirmed and "unconfirmed"
+    end
+    for i = lane.first, code == "unknown" and lane.last or 0 do
+      self.statuses[lane.indexes and lane.indexes[i] or i] = "unknown"
+    end
+    if code == "shape" then
+      misshapen = lane.shard
+    elseif code then
+      self:refuse(message, code, not (replies and self.persist))
+    end
+  end
+  return misshapen
+end
+
+---@param partitions jobq.Partitions
+---@param ids string[]
+---@param wires string[]
+---@param persist? boolean
+---@return (string|false)[] statuses
+---@return string? message
+---@return string? code
+return function(partitions, ids, wires, persist)
+  local bulk =
+    setmetatable({ partitions = partitions, ids = ids, wires = wires, statuses = {}, persist = persist }, Bulk)
+  local lanes, reconcile_by = bulk:lanes(), nil
+  while not bulk.halted do
+    local chosen = bulk:choose(lanes)
+    if not chosen[1] then
+      break
+    end
+    local misshapen = bulk:round(chosen)
+    reconcile_by = misshapen and (reconcile_by or partitions.router:deadline())
+    if misshapen and reconcile_by then
+      local ok, message, code = partitions:reconcile(misshapen, "write", reconcile_by)
+      if not ok then
+        bulk:refuse(message, code, true)
+      end
+      lanes = bulk:lanes()
+    end
+  end
+  for i = 1, bulk.halted and #ids or 0 do
+    bulk.statuses[i] = bulk.statuses[i] or false
+  end
+  return bulk.statuses, bulk.message, bulk.code
+end

@@ -1,0 +1,130 @@
+-- Producing jobs.
+local bulk = require("jobq.queue.bulk")
+local check = require("jobq.check")
+local core = require("jobq.core")
+local status = require("jobq.queue.status")
+local transport = require("jobq.net.transport")
+
+local gather = ngx and require("jobq.nginx.gather")
+local outbox = ngx and require("jobq.nginx.outbox")
+
+local enqueue = { methods = {} }
+local methods = enqueue.methods
+
+--- Passes on what the core's encoders return, raising where that is misuse.
+---@generic T
+---@param first T
+---@param second any
+---@param code? string
+---@return T, any, string?
+function enqueue.encoded(first, second, code)
+  if code == "misuse" then
+    check.misuse("%s", second)
+  end
+  return first, second, code
+end
+
+---@param router jobq.Router
+---@param shard jobq.Shard
+---@param wire string
+---@param deadline number
+---@return string? letter
+---@return string? message
+---@return string? code
+local function send_alone(router, shard, wire, deadline)
+  local replies, message, code = router:finish(router:begin((shard:slice({ wire }, 1)), deadline))
+  if not replies then
+    return nil, message, code
+  end
+  return status.letter(replies[1], 1), replies.unconfirmed
+end
+
+---@param self jobq.Queue
+---@param id string
+---@param wire string
+---@return string? id
+---@return string status_or_message
+---@return string? code
+---@return string? id
+local function deliver(self, id, wire)
+  local partitions, gathered = self._partitions, gather and transport.current() and transport.in_nginx()
+  local letter, message, code = partitions:settle("write", function(deadline)
+    local shard = partitions:of(id)
+    if gathered then
+      return shard, gather(partitions.router, shard, wire, deadline, send_alone)
+    end
+    return shard, send_alone(partitions.router, shard, wire, deadline)
+  end)
+  if not letter then
+    return nil,
+      message, --[[@as string]]
+      code,
+      code == "unknown" and id or nil
+  elseif not status.ACCEPTED[letter] then
+    return nil, status.refusal(letter, id, self.name)
+  elseif message then
+    return nil, message, "unconfirmed", id
+  end
+  return id, status.ACCEPTED[letter]
+end
+
+---@param self jobq.Queue
+---@param name string
+---@param args? table
+---@param options? table
+function methods.enqueue(self, name, args, options)
+  local id, wire, code = enqueue.encoded(core.encode_job(self.name, self._defaults, name, args, options))
+  if not id then
+    return nil, wire, code
+  end
+  return deliver(self, id, wire)
+end
+
+---@param self jobq.Queue
+---@param jobs table[]
+function methods.enqueue_many(self, jobs)
+  check.value(jobs, check.table, "the list of jobs")
+  local ids, wires, code = enqueue.encoded(core.encode_jobs(self.name, self._defaults, jobs))
+  if not ids then
+    return nil, wires, code
+  end
+  local statuses, message
+  statuses, message, code = bulk(self._partitions, ids, wires)
+  if code then
+    return nil, message, code, ids, statuses
+  end
+  return ids, statuses
+end
+
+---@param self jobq.Queue
+---@param name string
+---@param args? table
+---@param options? table
+function methods.enqueue_later(self, name, args, options)
+  local id, wire, code = enqueue.encoded(core.encode_job(self.name, self._defaults, name, args, options))
+  if not id then
+    return nil, wire, code
+  elseif transport.in_nginx() then
+    return outbox(self, id, wire)
+  end
+  local sent, message
+  sent, message, code = deliver(self, id, wire)
+  if not sent then
+    self._log("error", "enqueue_later failed for job %s of queue %s: %s", id, self.name, message)
+    return nil, message, code
+  end
+  return id
+end
+
+---@param self jobq.Queue
+---@param name string
+---@param args? table
+function methods.id(self, name, args)
+  local id, message, code = enqueue.encoded(core.encode_job(self.name, nil, name, args))
+  if not id then
+    return nil, message, code
+  end
+  return id
+end
+
+return enqueue

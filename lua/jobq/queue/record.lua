@@ -1,0 +1,66 @@
+-- What q:get and q:list give for a job, from what the scripts return (src/scripts/shared/records.lua).
+local core = require("jobq.core")
+
+local record = {}
+
+---@class jobq.Record
+---@field id string
+---@field name string
+---@field args? table
+---@field state string
+---@field attempt integer
+---@field enqueued_at? number
+---@field run_at? number
+---@field ended_at? number
+---@field worker? string
+---@field progress? any
+---@field result? any
+---@field error? string
+---@field traceback? string
+
+---@param list string[] fields and values in turn
+---@return table<string, string>
+function record.fields(list)
+  local fields = {}
+  for i = 1, #list, 2 do
+    fields[list[i]] = list[i + 1]
+  end
+  return fields
+end
+
+---@param microseconds? string
+---@return number?
+local function seconds(microseconds)
+  return tonumber(microseconds) and tonumber(microseconds) / 1e6
+end
+
+---@param bytes? string
+---@return any
+local function value(bytes)
+  return bytes and (core.unpack(bytes))
+end
+
+---@param reply table
+---@return jobq.Record
+function record.new(reply)
+  local state, fields = reply[2], record.fields(reply[3])
+  local name, args, problem = core.decode(reply[3])
+  local failures = tonumber((fields["jobq:failures"] or ""):match("^%d%d?%d?%d?%d?%d?%d?%d?%d?%d?$")) or 0
+  return {
+    id = reply[1],
+    name = name,
+    args = args,
+    state = state,
+    attempt = failures + ((state == "running" or state == "done") and 1 or 0),
+    enqueued_at = seconds(fields["jobq:at"]),
+    run_at = seconds(fields["jobq:run_at"] or fields["jobq:at"]),
+    ended_at = seconds(fields["jobq:ended"]),
+    worker = reply[4] or nil,
+    progress = value(fields["jobq:progress"]),
+    result = value(fields["jobq:result"]),
+    error = fields["jobq:error"] or problem,
+    traceback = fields["jobq:traceback"],
+  }
+end
+
+return record

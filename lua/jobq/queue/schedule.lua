@@ -1,0 +1,130 @@
+-- Schedules. They are stored on a queue's first partition, and workers enqueue their ticks.
+local Shard = require("jobq.shard")
+local check = require("jobq.check")
+local core = require("jobq.core")
+local cron = require("jobq.cron")
+local encoded = require("jobq.queue.enqueue").encoded
+local inspect = require("jobq.queue.inspect")
+local log = require("jobq.log")
+local record = require("jobq.queue.record")
+
+local methods = {}
+
+local MAX_KEY_BYTES = 256 -- the key is part of each job's id
+local MAX_JOB_BYTES = 64 * 1024 -- q:schedules returns them all at once
+local KEY = {
+  ("a string of 1 to %d bytes"):format(MAX_KEY_BYTES),
+  function(key)
+    return type(key) == "string" and #key > 0 and #key <= MAX_KEY_BYTES
+  end,
+}
+local ANY = {
+  "",
+  function()
+    return true
+  end,
+}
+local OPTIONS =
+  { every = check.seconds(0.01), cron = check.string, name = check.string, args = ANY, opts = check.table }
+local NOT_FOR_TICKS = { "id", "at", "replace", "debounce", "debounce_max" }
+
+--- The queue's defaults under the schedule's options. A tick has an id of its own, so it needs no marker.
+---@param queue jobq.Queue
+---@param key string
+---@param given table
+---@return table
+local function job_options(queue, key, given)
+  local options = {}
+  for name, value in pairs(queue._defaults or {}) do
+    options[name] = value
+  end
+  for _, name in ipairs(NOT_FOR_TICKS) do
+    options[name] = given[name] ~= nil and check.misuse("option 'opts.%s' cannot be used in a schedule", name) or nil
+  end
+  for name, value in pairs(given) do
+    options[name] = value
+  end
+  options.id, options.dedup = key, 0
+  return options
+end
+
+---@param self jobq.Queue
+---@param key string
+---@param options table
+function methods.schedule(self, key, options)
+  check.value(key, KEY, "the schedule's key")
+  local given = check.options(check.value(options, check.table, "the schedule"), OPTIONS)
+  if (given.every == nil) == (given.cron == nil) then
+    check.misuse("a schedule needs either option 'every' or option 'cron'")
+  end
+  check.value(given.name, check.string, "option 'name'")
+  local id, wire, code =
+    encoded(core.encode_job(self.name, nil, given.name, given.args, job_options(self, key, given.opts or {})))
+  if not id then
+    return nil, wire, code
+  elseif #wire > MAX_JOB_BYTES then
+    return nil, "a schedule's job is limited to 64 KiB", "too_big"
+  end
+  local timing, problem = given.every and ("every %.0f"):format(given.every * 1000), nil
+  if given.cron then
+    timing, problem = cron.compile(given.cron:sub(1, 1024))
+  end
+  if not timing then
+    return nil, "option 'cron' is not a valid expression: " .. log.printable(problem or ""), "invalid"
+  end
+
+  local stored, message
+  stored, message, code = self._partitions:call(nil, function(shard)
+    local bytes = core.slice(shard:head("schedule"), { timing, given.cron or "" }, { wire }, 1)
+    return { slot = shard.slot, script = Shard.scripts.schedule, bytes = bytes, writes = true }
+  end, "force")
+  if stored == 0 then
+    return nil, "a queue is limited to 1,000 schedules", "too_big"
+  elseif not stored then
+    return nil, message, code
+  end
+  return true
+end
+
+---@param self jobq.Queue
+---@param key string
+function methods.unschedule(self, key)
+  check.value(key, KEY, "the schedule's key")
+  local reply, message, code = self._partitions:call(nil, function(shard)
+    return shard:change("unschedule", { key })
+  end)
+  if reply == "not_found" then
+    return inspect.not_found(self, "schedule", key)
+  elseif not reply then
+    return nil, message, code
+  end
+  return true
+end
+
+---@param self jobq.Queue
+function methods.schedules(self)
+  local entries, message, code = self._partitions:call(nil, function(shard)
+    return shard:request("schedules")
+  end)
+  if not entries then
+    return nil, message, code
+  end
+  for i, entry in ipairs(entries) do
+    local fields, name, args = record.fields(entry[3]), core.decode(entry[3])
+    local every = tonumber((fields["jobq:timing"] or ""):match("^every (%d+)$"))
+    entries[i] = {
+      key = entry[1],
+      name = name,
+      args = args,
+      every = every and every / 1000,
+      cron = not every and fields["jobq:given"] or nil,
+      next_at = entry[2] / 1e6,
+    }
+  end
+  table.sort(entries, function(a, b)
+    return a.key < b.key
+  end)
+  return entries
+end
+
+return { methods = methods }

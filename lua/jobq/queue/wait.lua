@@ -1,0 +1,80 @@
+-- Waiting for a job's end.
+local check = require("jobq.check")
+local core = require("jobq.core")
+local inspect = require("jobq.queue.inspect")
+local log = require("jobq.log")
+local read_endings = require("jobq.queue.endings")
+local record = require("jobq.queue.record")
+local transport = require("jobq.net.transport")
+
+local listen = ngx and require("jobq.nginx.listener")
+
+local TIMEOUT = check.seconds(0, math.huge)
+local RECHECK = 5 -- in case an announcement was lost, as in a failover
+local PAUSE_AFTER_FAILURE = 0.1
+
+--- Returns when the job's end has been announced, at `deadline`, or when the stream cannot be read.
+---@param router jobq.Router
+---@param shard jobq.Shard
+---@param id string
+---@param cursor string
+---@param deadline number
+local function listen_alone(router, shard, id, cursor, deadline)
+  while core.now() < deadline do
+    local ids
+    ids, cursor = read_endings(router, shard, cursor, deadline - core.now())
+    if not ids then
+      return core.sleep(math.min(PAUSE_AFTER_FAILURE, deadline - core.now()))
+    end
+    for _, ended in ipairs(ids) do
+      if ended == id then
+        return
+      end
+    end
+  end
+end
+
+---@param job jobq.Record
+---@return jobq.Record?
+---@return string? message
+---@return string? code
+local function conclude(job)
+  if job.state == "done" then
+    return job
+  end
+  local why = job.state == "dead" and job.error and ": " .. log.printable(job.error) or ""
+  return nil, ("the job '%s' is %s%s"):format(log.printable(job.id), job.state, why), job.state
+end
+
+---@param self jobq.Queue
+---@param given string|integer
+---@param timeout number
+local function wait(self, given, timeout)
+  local deadline, partitions = core.now() + check.value(timeout, TIMEOUT, "the timeout"), self._partitions
+  local seen
+  while true do
+    local reply, id, code = inspect.by_id(self, given, "request", "watch")
+    local late = core.now() >= deadline
+    if not reply and not (seen and code == "unavailable" and not late) then
+      return nil, id, code
+    elseif not reply then
+      seen = true -- an outage in the middle of the wait does not end it
+    elseif reply[1] == "ended" then
+      return conclude(record.new(reply[2]))
+    elseif reply[1] == "not_found" then
+      return inspect.not_found(self, "job", id)
+    elseif reply[1] == "unkept" then
+      return nil,
+        ("the job '%s' has no option 'keep', so it leaves nothing to wait for"):format(log.printable(id)),
+        "invalid"
+    elseif late then
+      return nil, ("the job '%s' has not ended within %g s"):format(log.printable(id), timeout), "timeout"
+    else
+      local await = transport.in_nginx() and listen or listen_alone
+      await(partitions.router, partitions:of(id), id, reply[2], math.min(deadline, core.now() + RECHECK))
+      seen = true
+    end
+  end
+end
+
+return { methods = { wait = wait } }

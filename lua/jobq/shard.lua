@@ -1,0 +1,102 @@
+-- One partition of a queue: its keys, its slot, and the requests that call a script on it.
+local core = require("jobq.core")
+local keys = require("jobq.keys")
+
+local FORMAT, SLOTS = 1, 16384
+
+---@class jobq.Script
+---@field source string
+---@field sha string
+
+---@type table<string, jobq.Script>
+local scripts = {}
+for name, source in pairs(core.scripts) do
+  scripts[name] = { source = source, sha = core.sha1(source) }
+end
+
+---@class jobq.Shard
+---@field index integer from 0
+---@field slot integer
+---@field shape string
+---@field keys table<string, string>
+---@field heads table<string, table>
+---@field receipt_life integer milliseconds
+local Shard = { FORMAT = FORMAT, scripts = scripts }
+Shard.__index = Shard
+
+---@param key string
+---@return integer
+function Shard.slot_of(key)
+  return core.crc16(key) % SLOTS
+end
+
+--- Partitions are spaced evenly round the slots from the first, so that they use every node.
+---@param name string
+---@param index integer
+---@param count integer
+---@return string
+local function tag_of(name, index, count)
+  local home, salt, tag = Shard.slot_of(name), 0, name
+  while math.floor((Shard.slot_of(tag) - home) % SLOTS * count / SLOTS) ~= index do
+    tag, salt = ("%s#%d.%d"):format(name, index, salt), salt + 1
+  end
+  return tag
+end
+
+---@param config jobq.Config
+---@param name string
+---@param index integer
+---@param count integer
+---@return jobq.Shard
+function Shard.new(config, name, index, count)
+  local tag = tag_of(name, index, count)
+  return setmetatable({
+    index = index,
+    slot = Shard.slot_of(tag),
+    shape = ("%d %s %d"):format(FORMAT, config.layout, count),
+    keys = keys.of(keys.meta(config.prefix, tag), config.layout == "plain" and name),
+    heads = {},
+    receipt_life = math.ceil(config.timeout * 2000) + 3000,
+  }, Shard)
+end
+
+---@param script string
+---@return table words that every call of the script starts with
+function Shard:head(script)
+  local head = self.heads[script]
+  if not head then
+    head = { "EVALSHA", scripts[script].sha, 2, self.keys.meta, self.keys.absent, self.shape }
+    self.heads[script] = head
+  end
+  return head
+end
+
+---@param script string
+---@param words? (string|number)[]
+---@param more_words? (string|number)[]
+---@return jobq.Request
+function Shard:request(script, words, more_words)
+  return { slot = self.slot, script = scripts[script], bytes = core.command(self:head(script), words, more_words) }
+end
+
+--- For a script that keeps a receipt.
+---@param script string
+---@param words (string|number)[]
+---@return jobq.Request
+function Shard:change(script, words)
+  local request = self:request(script, { core.token(), self.receipt_life }, words)
+  request.writes = true
+  return request
+end
+
+--- Enqueues as many of the encoded jobs from `first` on as one call may take.
+---@param wires string[]
+---@param first integer
+---@return jobq.Request
+---@return integer last
+function Shard:slice(wires, first)
+  local bytes, last = core.slice(self:head("enqueue"), { core.token(), self.receipt_life }, wires, first)
+  return { slot = self.slot, script = scripts.enqueue, bytes = bytes, writes = true, confirm = true }, last
+end
+
+return Shard

@@ -1,0 +1,185 @@
+-- A worker: its handlers, and the frame of a run. The work itself is in jobq/worker/.
+local Partitions = require("jobq.partitions")
+local Shift = require("jobq.worker.shift")
+local check = require("jobq.check")
+local core = require("jobq.core")
+
+---@class jobq.Worker
+---@field _router jobq.Router
+---@field _log jobq.Log
+---@field _queues {partitions: jobq.Partitions, weight?: number}[]
+---@field _lease number
+---@field _grace number
+---@field _handlers table<string, function> as they were registered
+---@field _middleware function[]
+---@field _wrapped table<string, function> the handlers inside the middleware
+---@field _listeners table<string, function[]>
+---@field _running? boolean
+---@field _stopped? boolean
+---@field _shift? jobq.Shift
+---@field _supervisor? integer the process that gets SIGUSR1 while a handler is stuck
+local Worker = {}
+Worker.__index = Worker
+
+local OPTIONS = { queues = check.table, lease = check.seconds(0.1, 86400), grace = check.seconds(0, math.huge) }
+local RUN_OPTIONS = { burst = check.boolean, max_jobs = check.whole(0) }
+local EVENT = check.one_of("done", "retry", "dead")
+local JOB_NAME = check.matching(".", "a string that is not empty")
+local WEIGHT = {
+  "a number above 0",
+  function(weight)
+    return type(weight) == "number" and weight > 0 and weight < math.huge
+  end,
+}
+
+---@param router jobq.Router
+---@param given table a list of names, or weights by name
+---@return table[]
+local function read_queues(router, given)
+  local queues, seen = {}, {}
+  if given[1] ~= nil or next(given) == nil then
+    for _, name in ipairs(check.value(given, check.list_of(check.name), "option 'queues'")) do
+      queues[#queues + 1], seen[name] = not seen[name] and { partitions = Partitions.new(router, name) } or nil, true
+    end
+    return queues
+  end
+  for name, weight in pairs(given) do
+    check.value(name, check.name, "each name in option 'queues'")
+    check.value(weight, WEIGHT, "each weight in option 'queues'")
+    queues[#queues + 1] = { partitions = Partitions.new(router, name), weight = weight }
+  end
+  table.sort(queues, function(a, b)
+    return a.partitions.name < b.partitions.name
+  end)
+  return queues
+end
+
+--- An ordinary failure, so that a worker with newer code still gets the job.
+---@param job table
+---@return nil
+---@return string
+local function no_handler(_, job)
+  return nil, ("no handler for the job name '%s'"):format(job.name)
+end
+
+--- The first middleware is the outermost.
+---@param self jobq.Worker
+---@param name string
+local function wrap(self, name)
+  local handler = self._handlers[name]
+  for i = #self._middleware, 1, -1 do
+    local inner, middleware = handler, self._middleware[i]
+    handler = function(args, job)
+      return middleware(job, function()
+        return inner(args, job)
+      end)
+    end
+  end
+  self._wrapped[name] = handler
+end
+
+local methods = {}
+
+---@param self jobq.Worker
+---@param name string
+---@param handler fun(args: table, job: table): any, any
+function methods.handle(self, name, handler)
+  check.value(name, JOB_NAME, "the job name")
+  self._handlers[name] = check.value(handler, check.callback, "the handler")
+  wrap(self, name)
+  return self
+end
+
+---@param self jobq.Worker
+---@param middleware fun(job: table, run: function): any, any
+function methods.use(self, middleware)
+  table.insert(self._middleware, (check.value(middleware, check.callback, "the middleware")))
+  for name in pairs(self._handlers) do
+    wrap(self, name)
+  end
+  return self
+end
+
+---@param self jobq.Worker
+---@param event string
+---@param listener fun(job: table, value: any)
+function methods.on(self, event, listener)
+  check.value(event, EVENT, "the event")
+  check.value(listener, check.callback, "the listener")
+  self._listeners[event] = self._listeners[event] or {}
+  table.insert(self._listeners[event], listener)
+  return self
+end
+
+--- A shift ends early when a queue turns out to have other partitions.
+---@param self jobq.Worker
+---@param plan jobq.Plan
+local function work(self, plan)
+  repeat
+    self._shift = Shift.new(self, plan)
+    local again = self._shift:work()
+    self._shift:close()
+    self._shift = nil
+  until not again or self._stopped
+end
+
+---@param self jobq.Worker
+---@param options? {burst?: boolean, max_jobs?: integer}
+function methods.run(self, options)
+  local given = check.options(options, RUN_OPTIONS)
+  if ngx then
+    check.misuse("a worker cannot run inside nginx, where it would block every request: run it as its own process")
+  elseif self._running then
+    check.misuse("this worker is running already")
+  end
+  local plan, trap = { burst = given.burst, max_jobs = given.max_jobs or math.huge, ran = 0 }, core.trap()
+  self._running, self._stopped = true, false
+  local ok, problem = xpcall(work, debug.traceback, self, plan)
+  if self._shift then
+    pcall(self._shift.close, self._shift)
+  end
+  self._running, self._shift = false, nil
+  trap:close()
+  if not ok then
+    error(problem, 0)
+  elseif plan.code then
+    return nil, plan.message, plan.code
+  end
+  return plan.ran
+end
+
+---@param self jobq.Worker
+---@return true
+function methods.stop(self)
+  self._stopped = true
+  if self._shift then
+    self._shift:stop()
+  end
+  return true
+end
+
+methods.close = methods.stop -- a worker holds nothing outside `run`
+check.methods(Worker, methods)
+Worker.__close = methods.close
+
+return {
+  class = Worker,
+  ---@param router jobq.Router
+  ---@param log jobq.Log
+  ---@param options table
+  ---@return jobq.Worker
+  new = function(router, log, options)
+    local given = check.options(options, OPTIONS)
+    return setmetatable({
+      _router = router,
+      _log = log,
+      _queues = read_queues(router, check.value(given.queues, check.table, "option 'queues'")),
+      _lease = given.lease or 15,
+      _grace = given.grace or 25,
+      _handlers = { ["*"] = no_handler },
+      _wrapped = { ["*"] = no_handler },
+      _middleware = {},
+      _listeners = {},
+    }, Worker)
+  end,
+}

@@ -1,0 +1,90 @@
+-- What a handler's return or error means.
+local check = require("jobq.check")
+
+local outcome = {}
+
+local MAX_TEXT = 8192
+local SECONDS = check.seconds(0)
+
+---@class jobq.Outcome
+---@field kind "done"|"failed"|"fatal"|"later"
+---@field message? string
+---@field traceback? string
+---@field seconds? number
+---@field result? any
+local Outcome = {}
+
+---@param value table
+---@return string
+local function describe_table(value)
+  for _, field in ipairs({ "message", "msg", "error", "err" }) do
+    if type(rawget(value, field)) == "string" then
+      return rawget(value, field)
+    end
+  end
+  local parts = {}
+  for key, item in next, value do
+    local plain = type(item) == "string" or type(item) == "number" or type(item) == "boolean"
+    if (type(key) == "string" or type(key) == "number") and #parts < 20 then
+      parts[#parts + 1] = key .. " = " .. (plain and tostring(item) or type(item))
+    end
+  end
+  table.sort(parts)
+  return "{" .. table.concat(parts, ", ") .. "}"
+end
+
+--- Any value as text, whatever its __tostring does.
+---@param value any
+---@return string
+function outcome.describe(value)
+  local meta = debug.getmetatable(value)
+  if type(value) == "table" and not (meta and rawget(meta, "__tostring")) then
+    return describe_table(value):sub(1, MAX_TEXT)
+  end
+  local ok, text = pcall(tostring, value)
+  return ok and type(text) == "string" and text:sub(1, MAX_TEXT) or "a " .. type(value) .. " whose __tostring failed"
+end
+
+---@param message any
+---@return jobq.Outcome
+function outcome.fatal(message)
+  return setmetatable({ kind = "fatal", message = message == nil and "fatal" or outcome.describe(message) }, Outcome)
+end
+
+---@param seconds number
+---@return jobq.Outcome
+function outcome.later(seconds)
+  return setmetatable({ kind = "later", seconds = check.value(seconds, SECONDS, "the delay") }, Outcome)
+end
+
+--- The message handler of a handler's call.
+---@param raised any
+---@return jobq.Outcome
+function outcome.of_error(raised)
+  if debug.getmetatable(raised) == Outcome then
+    return raised
+  end
+  local trace = debug.traceback("", 2):gsub("^\nstack traceback:\n\t%[C%][^\n]*", "stack traceback:")
+  trace = trace:gsub("\n\t%[C%]: in %a+ 'run'\n.*$", "")
+  local message = raised == nil and "the handler raised nil" or outcome.describe(raised)
+  return setmetatable({ kind = "failed", message = message, traceback = trace:sub(1, MAX_TEXT) }, Outcome)
+end
+
+---@param returned boolean whether the call returned, rather than raised
+---@param first any
+---@param second any
+---@return jobq.Outcome
+function outcome.of_call(returned, first, second)
+  if debug.getmetatable(first) == Outcome then
+    return first
+  elseif not returned then -- out of memory or stack, so that not even the message handler ran
+    return { kind = "failed", message = outcome.describe(first) }
+  elseif first or second == nil then
+    return { kind = "done", result = first }
+  elseif debug.getmetatable(second) == Outcome then
+    return second
+  end
+  return { kind = "failed", message = outcome.describe(second) }
+end
+
+return outcome
