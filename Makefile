@@ -1,5 +1,5 @@
 # `make` builds the core for both runtimes into build/. LuaRocks calls `core` and `install` with its own variables.
-.PHONY: all core core-5.4 core-jit install demo test lint sanitize bench clean
+.PHONY: all core core-5.4 core-jit install demo test lint sanitize browser chaos fuzz compat bench clean
 .DELETE_ON_ERROR:
 
 LUA ?= lua5.4
@@ -64,6 +64,35 @@ test:
 lint:
 	@tools/need build lint
 	@tools/lint
+
+sanitize:
+	@tools/need build test
+	@$(MAKE) --no-print-directory -j2 all OUT=build/sanitize WERROR=-Werror \
+		CFLAGS="-O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all"
+	@tools/sanitize
+
+browser:
+	@tools/need build test browser
+	@$(MAKE) --no-print-directory -j2 all
+	@spec/browser/run
+
+chaos:
+	@tools/need build test
+	@$(MAKE) --no-print-directory -j2 all
+	@tools/run lua5.4 chaos/main.lua $(ARGS)
+
+fuzz:
+	@tools/need build fuzz
+	@fuzz/run $(ARGS)
+
+compat:
+	@tools/need build test
+	@tools/compat $(ARGS)
+
+bench:
+	@tools/need build bench
+	@$(MAKE) --no-print-directory -j2 all
+	@bench/run $(ARGS)
 
 clean:
 	rm -rf build

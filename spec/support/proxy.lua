@@ -50,7 +50,7 @@ end
 
 local function relay(from, link)
   from:settimeout(0)
-  local whole, problem, partial = from:receive(1 << 20)
+  local whole, problem, partial = from:receive(1048576)
   local bytes, to = whole or partial, from == link.client and link.server or link.client
   to:settimeout(nil)
   for i, trap in ipairs(traps) do
@@ -62,7 +62,7 @@ local function relay(from, link)
     table.insert(traps, 1, link.trap) -- nothing ran, so the next try is the one to cut
     link.trap = nil
   elseif from == link.server and link.trap then
-    to:send(link.trap.verb == "halve" and bytes:sub(1, #bytes // 2) or "")
+    to:send(link.trap.verb == "halve" and bytes:sub(1, math.floor(#bytes / 2)) or "")
     print("cut")
     return close(link)
   end
