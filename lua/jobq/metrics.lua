@@ -1,0 +1,101 @@
+-- Every queue's figures in Prometheus's text format. docs/monitoring.md lists them.
+local core = require("jobq.core")
+local inspect = require("jobq.queue.inspect")
+
+local metrics = {}
+
+local TOTALS = {
+  queued = "Jobs accepted.",
+  duplicates = "Enqueues refused as duplicates.",
+  done = "Jobs that succeeded.",
+  retried = "Retries, after a failed run or of a dead job.",
+  died = "Jobs that became dead.",
+  expired = "Jobs dropped because no worker fetched them in time.",
+  cancelled = "Jobs cancelled or purged.",
+  superseded = "Failed runs that gave way to a newer copy.",
+  lost = "Jobs whose details were missing.",
+}
+
+--- Samples gathered by family, since the format wants each family in one piece.
+---@class jobq.Exposition
+---@field families string[][]
+---@field by_name table<string, string[]>
+local Exposition = {}
+Exposition.__index = Exposition
+
+--- Queue names need no escaping in a label.
+---@param queue string
+---@param name string
+---@param kind string
+---@param help string
+---@return fun(value: number, label?: string, suffix?: string) add
+function Exposition:family(queue, name, kind, help)
+  local lines = self.by_name[name]
+  if not lines then
+    lines = { ("# HELP jobq_%s %s\n# TYPE jobq_%s %s\n"):format(name, help, name, kind) }
+    self.by_name[name], self.families[#self.families + 1] = lines, lines
+  end
+  return function(value, label, suffix)
+    local digits = (value % 1 == 0 and "%.0f" or "%.6f"):format(value)
+    lines[#lines + 1] = ('jobq_%s%s{queue="%s"%s} %s\n'):format(name, suffix or "", queue, label or "", digits)
+  end
+end
+
+---@param add function
+---@param timings table<string, number>
+---@param prefix string
+local function histogram(add, timings, prefix)
+  local count = 0
+  for _, bound in ipairs(core.buckets) do
+    count = count + (timings[prefix .. bound] or 0)
+    add(count, (',le="%s"'):format(bound), "_bucket")
+  end
+  add((timings[prefix .. "sum"] or 0) / 1e6, nil, "_sum")
+  add(count, nil, "_count")
+end
+
+---@param queue string
+---@param stats table
+---@param timings table<string, number>
+function Exposition:measure(queue, stats, timings)
+  local depth = self:family(queue, "jobs", "gauge", "Jobs in each state.")
+  for _, state in ipairs({ "waiting", "delayed", "running", "dead" }) do
+    depth(stats[state], (',state="%s"'):format(state))
+  end
+  self:family(queue, "oldest_age_seconds", "gauge", "How long the oldest waiting job has been ready.")(stats.oldest_age)
+  self:family(queue, "workers", "gauge", "Workers that hold a lease on the queue.")(stats.workers)
+  self:family(queue, "paused", "gauge", "1 while the queue is paused.")(stats.paused and 1 or 0)
+  for _, total in ipairs(inspect.TOTALS) do
+    self:family(queue, total .. "_total", "counter", TOTALS[total] or "A total of the queue.")(stats.totals[total])
+  end
+  histogram(self:family(queue, "wait_seconds", "histogram", "Time from being ready to starting."), timings, "wait:")
+  histogram(self:family(queue, "run_seconds", "histogram", "Time in the handler."), timings, "run:")
+end
+
+---@param client any a jobq.Client
+---@return string? text
+---@return string? message
+---@return string? code
+function metrics.render(client)
+  local names, message, code = client:queues()
+  if not names then
+    return nil, message, code
+  end
+  local exposition = setmetatable({ families = {}, by_name = {} }, Exposition)
+  for _, name in ipairs(names) do
+    local stats, timings, failure = inspect.measure(client:queue(name))
+    if stats then
+      exposition:measure(name, stats, timings --[[@as table]])
+    elseif failure ~= "redis" then -- one damaged queue does not hide the others
+      return nil, tostring(timings), failure
+    end
+    exposition:family(name, "readable", "gauge", "1 if the queue's figures could be read.")(stats and 1 or 0)
+  end
+  local parts = {}
+  for i, lines in ipairs(exposition.families) do
+    parts[i] = table.concat(lines)
+  end
+  return table.concat(parts)
+end
+
+return metrics
