@@ -45,7 +45,9 @@ end
 ---@return table
 local function pool_of(endpoint)
   local identity = core.sha1(core.pack({ endpoint.login, endpoint.tls }, "login"))
-  return { pool = ("jobq %s %s"):format(endpoint.node.name, identity), pool_size = POOL_SIZE, backlog = BACKLOG }
+  -- A listener blocks on its connection, so it must not queue behind other listeners.
+  local backlog = not endpoint.login.purpose and BACKLOG or nil
+  return { pool = ("jobq %s %s"):format(endpoint.node.name, identity), pool_size = POOL_SIZE, backlog = backlog }
 end
 
 ---@param path string
@@ -95,6 +97,8 @@ local function secure(endpoint, tcp)
     return nil
   elseif problem:find("^%d+: ") then
     return "TLS certificate not accepted: " .. problem .. " (nginx trusts only its lua_ssl_trusted_certificate)", true
+  elseif problem:find("host mismatch") then
+    return "TLS certificate is for another name (nginx matches only DNS names: see option 'tls.server_name')", true
   end
   return "TLS failed: " .. problem, problem:find("certificate") ~= nil
 end

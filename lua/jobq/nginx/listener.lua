@@ -6,6 +6,7 @@ local semaphore = require("ngx.semaphore")
 
 local READS_PER_TIMER = 100
 local CHECK_EVERY = 0.5 -- that the timer is there
+local PRUNE_EVERY = 0.5 -- or an aborted request would keep the timer, and an exiting worker, alive
 local PAUSE_AFTER_FAILURE = 0.25
 
 ---@class jobq.Listener
@@ -45,6 +46,7 @@ end
 ---@param shard jobq.Shard
 ---@return boolean more
 local function listen(listener, router, shard)
+  local pruned_at = core.now()
   for _ = 1, READS_PER_TIMER do
     local ids
     ids, listener.cursor = read_endings(router, shard, listener.cursor, math.huge)
@@ -56,6 +58,10 @@ local function listen(listener, router, shard)
     end
     if not ids then
       ngx.sleep(PAUSE_AFTER_FAILURE)
+    end
+    if core.now() - pruned_at > PRUNE_EVERY then
+      pruned_at = core.now()
+      prune(listener)
     end
     if next(listener.waiters) == nil then
       break

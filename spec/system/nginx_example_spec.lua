@@ -1,0 +1,66 @@
+-- examples/openresty, started by its one command.
+local Lab = require("spec.support.lab")
+local Nginx = require("spec.support.nginx")
+local core = require("jobq.core")
+local json = require("dkjson")
+
+describe("the report API", function()
+  local lab = Lab.each(before_each, after_each, true)
+  local port, process
+
+  local function start(...)
+    port = assert(core.free_port())
+    local argv = { "env", "API_KEYS=one=key-1,two=key-2", ... }
+    table.move({ "examples/openresty/run", tostring(port) }, 1, 2, #argv + 1, argv)
+    process = lab:spawn(argv)
+    lab:defer(function()
+      if not process:ended() then
+        process:signal("TERM")
+        process:wait()
+      end
+    end)
+    Lab.eventually(function()
+      return process:output():find("The report API is on"), process:output()
+    end, 120)
+  end
+
+  local function call(key, path, body)
+    local response = Nginx.fetch(port, path, { body = body, headers = { Authorization = key and "Bearer " .. key } })
+    return response.status, (json.decode(response.body))
+  end
+
+  it("takes an order once, gives the result only to its customer, and stops cleanly", function()
+    start()
+    local status, order = call("key-1", "/reports", '{"limit": 100000}')
+    assert.same({ 202, true }, { status, order.new })
+    assert.same({ 202, { id = order.id, new = false } }, { call("key-1", "/reports", '{ "limit": 1e5 }') })
+    local done = { id = order.id, state = "done", result = { count = 9592, largest = 99991 } }
+    assert.same({ 200, done }, { call("key-1", "/reports/" .. order.id .. "?wait=30") })
+    assert.equal(404, (call("key-2", "/reports/" .. order.id)))
+    assert.equal(404, (call("key-1", "/reports/" .. ("0"):rep(32))))
+    assert.equal(400, (call("key-1", "/reports/" .. order.id .. "?wait=nan")))
+    assert.equal(401, (call(nil, "/reports", '{"limit": 10}')))
+    assert.equal(401, (call("wrong", "/reports/" .. order.id)))
+    for _, body in ipairs({ "", "{", "[]", "7", '{"limit": "9"}', '{"limit": 2.5}', '{"limit": 1e9}', '{"limit": 9} x' }) do
+      assert.equal(400, (call("key-1", "/reports", body)), body)
+    end
+    process:signal("TERM")
+    assert.same({ "exit", 0 }, { process:wait() })
+    assert.not_matches("%[%a+%]", process:output())
+    assert.is_nil(require("socket").connect("127.0.0.1", port))
+  end)
+
+  it("answers 503 while Redis is full or unreachable", function()
+    lab:use(lab:start_server())
+    start("JOBQ_URL=" .. lab.server.url)
+    lab:redis("CONFIG", "SET", "maxmemory", 1)
+    assert.equal(503, (call("key-1", "/reports", '{"limit": 10}')))
+    assert.matches("OOM", process:output())
+    lab:redis("CONFIG", "SET", "maxmemory", 0)
+    local status, order = call("key-1", "/reports", '{"limit": 10}')
+    assert.same({ 202, true }, { status, order.new })
+    lab.server:kill()
+    assert.same({ 503, { error = "try again later" } }, { call("key-1", "/reports", '{"limit": 11}') })
+    assert.equal(503, (call("key-1", "/reports/" .. order.id)))
+  end)
+end)
