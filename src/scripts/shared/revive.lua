@@ -24,7 +24,7 @@ return function(id)
     progress = false, expires = false,
   })
   jobs.make_live(job)
-  if job.header.dedup == header.FOREVER and job.stamp then
+  if job.header.dedup == header.FOREVER and job.stamp and not (job.header.replace or job.header.debounce) then
     marker.take(id, job.stamp, header.FOREVER) -- death removed it
   end
   line.add(job)

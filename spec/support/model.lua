@@ -1,0 +1,211 @@
+-- The states of docs/guarantees.md, in memory. Times are either now or far away, so it needs no clock.
+local Model = {}
+Model.__index = Model
+
+function Model.new()
+  local totals = { queued = 0, duplicates = 0, done = 0, retried = 0, died = 0, cancelled = 0, superseded = 0 }
+  totals.expired, totals.lost = 0, 0
+  return setmetatable(
+    { live = {}, followup = {}, dead = {}, ended = {}, markers = {}, totals = totals, tick = 0 },
+    Model
+  )
+end
+
+function Model:count(total)
+  self.totals[total] = self.totals[total] + 1
+end
+
+function Model:stamp()
+  self.tick = self.tick + 1
+  return self.tick
+end
+
+function Model:line_up(job)
+  self.live[job.id], job.running, job.place, job.priority = job, false, self:stamp(), job.options.priority or 0
+end
+
+function Model:unmark(job, only_endless)
+  if self.markers[job.id] == job and not (only_endless and job.marked_for < math.huge) then
+    self.markers[job.id] = nil
+  end
+end
+
+function Model:finish(job, state)
+  self:count(state)
+  if state == "cancelled" then
+    self:unmark(job)
+  end
+  if job.options.keep then
+    self.ended[job.id] = { state = state, v = job.v, at = self:stamp() }
+  end
+end
+
+function Model:make_way(id)
+  self.live[id] = nil
+  if self.followup[id] then
+    self:line_up(self.followup[id])
+    self.followup[id] = nil
+  end
+end
+
+function Model:enqueue(name, v, o)
+  local id, followup, slot = o.id, self.followup[o.id], self.live[o.id]
+  local live = slot and not slot.cancelled and slot
+  if live and live.name ~= name or followup and followup.name ~= name then
+    return "conflict"
+  end
+  local waiting, replaces = followup or live and not live.running and live, o.replace or o.debounce
+  if waiting and replaces then
+    waiting.v, waiting.failures, waiting.options, waiting.delayed = v, 0, o, waiting.delayed or o.debounce ~= nil
+    return "replaced"
+  elseif waiting or live and (o.unique_until or live.options.unique_until) or not replaces and self.markers[id] then
+    self:count("duplicates")
+    return "duplicate"
+  end
+  local stats = self:stats()
+  if self.max_waiting and stats.waiting + stats.delayed >= self.max_waiting then
+    return "queue_full"
+  end
+  local job = { id = id, name = name, v = v, options = o, failures = 0, marked_for = o.dedup }
+  job.delayed = (o.delay or o.debounce) ~= nil
+  self.markers[id] = not replaces and o.dedup > 0 and job or self.markers[id]
+  if slot then
+    self.followup[id] = job
+  else
+    self:line_up(job)
+  end
+  self:count("queued")
+  return "queued"
+end
+
+function Model:fetch()
+  local best
+  for _, job in pairs(self.paused and {} or self.live) do
+    local ahead = not best or job.priority > best.priority or job.priority == best.priority and job.place < best.place
+    best = not job.delayed and ahead and job or best
+  end
+  if best then
+    best.running = true
+  end
+  return best
+end
+
+--- `how` is "done", "fail", "fatal" or "later".
+function Model:settle(job, how)
+  local id, followup = job.id, self.followup[job.id]
+  if job.cancelled or how == "done" then
+    if not job.cancelled then
+      self:finish(job, "done")
+    end
+    return self:make_way(id)
+  end
+  local failures = job.failures + (how == "later" and 0 or 1)
+  local dies = how == "fatal" or how == "fail" and failures >= job.options.attempts
+  if followup then
+    self:unmark(job, true)
+    if followup.v ~= job.v then
+      self:count("superseded")
+      return self:make_way(id)
+    end
+    job, self.followup[id] = followup, nil
+    self.totals.died = self.totals.died + (dies and 1 or 0)
+  end
+  job.failures = failures
+  if dies then
+    self:count("died")
+    self:unmark(job, true)
+    self.live[id], self.dead[id], job.at = nil, job, self:stamp()
+  else
+    job.delayed = how == "later" or followup and followup.delayed or false
+    self.totals.retried = self.totals.retried + (how == "fail" and 1 or 0)
+    self:line_up(job)
+  end
+end
+
+function Model:cancel(id)
+  local job, followup = self.live[id], self.followup[id]
+  local found = followup or job and not job.cancelled
+  if job and not job.cancelled then
+    self:finish(job, "cancelled")
+    job.cancelled, self.live[id] = true, job.running and job or nil
+  end
+  if followup then
+    self:finish(followup, "cancelled")
+  end
+  self.followup[id] = nil
+  return found and "ok" or "not_found"
+end
+
+function Model:retry(id)
+  local job = self.dead[id]
+  if not job or self.live[id] then
+    return job and "conflict" or "not_found"
+  end
+  self.dead[id], job.failures, job.delayed = nil, 0, false
+  if job.options.dedup == math.huge and not (self.markers[id] or job.options.replace or job.options.debounce) then
+    self.markers[id], job.marked_for = job, math.huge
+  end
+  self:count("retried")
+  self:line_up(job)
+  return "ok"
+end
+
+function Model:retry_dead()
+  local dead, count = {}, 0
+  for _, job in pairs(self.dead) do
+    dead[#dead + 1] = job
+  end
+  table.sort(dead, function(a, b)
+    return a.at < b.at
+  end)
+  for _, job in ipairs(dead) do
+    count = count + (self:retry(job.id) == "ok" and 1 or 0)
+  end
+  return count
+end
+
+local function state_of(job)
+  return job.running and "running" or job.delayed and "delayed" or "waiting"
+end
+
+function Model:purge(state)
+  local count = 0
+  for _, copies in ipairs(state == "dead" and { self.dead } or { self.followup, self.live }) do
+    for id, job in pairs(copies) do
+      if state == "dead" then
+        self:unmark(job)
+      elseif state_of(job) == state then
+        self:finish(job, "cancelled")
+      end
+      if state == "dead" or state_of(job) == state then
+        copies[id], count = nil, count + 1
+      end
+    end
+  end
+  return count
+end
+
+--- The newest copy's state and argument.
+function Model:get(id)
+  local job = self.followup[id] or self.live[id] and not self.live[id].cancelled and self.live[id]
+  local dead, ended = self.dead[id], self.ended[id]
+  if job then
+    return state_of(job), job.v
+  elseif ended and not (dead and dead.at > ended.at) then
+    return ended.state, ended.v
+  end
+  return dead and "dead" or "not_found", dead and dead.v
+end
+
+function Model:stats()
+  local stats = { waiting = 0, delayed = 0, running = 0, dead = 0, paused = self.paused or false, totals = self.totals }
+  for _, copies in ipairs({ self.live, self.followup, self.dead }) do
+    for _, job in pairs(copies) do
+      local state = copies == self.dead and "dead" or state_of(job)
+      stats[state] = stats[state] + 1
+    end
+  end
+  return stats
+end
+
+return Model
