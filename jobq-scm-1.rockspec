@@ -14,6 +14,9 @@ description = {
 supported_platforms = { "linux" }
 dependencies = {
   "lua >= 5.1, < 5.5",
+  -- For the command and the dashboard; the library loads neither.
+  "argparse >= 0.7",
+  "dkjson >= 2.5",
 }
 external_dependencies = {
   HIREDIS = { header = "hiredis/hiredis.h" },
@@ -31,5 +34,6 @@ build = {
     INST_LIBDIR = "$(LIBDIR)",
     INST_LUADIR = "$(LUADIR)",
   },
+  install = { bin = { jobq = "bin/jobq" } },
   copy_directories = {},
 }

@@ -1,0 +1,133 @@
+-- The commands that act on jobs and queues: retry, cancel, purge, pause and resume.
+local connection = require("jobq.cli.connection")
+local core = require("jobq.core")
+local exit = require("jobq.cli.exit")
+local json = require("jobq.json")
+local output = require("jobq.cli.output")
+local purge = require("jobq.queue.control").purge
+
+local control = { retry = {}, cancel = {}, purge = {} }
+
+--- Tries every id, whatever becomes of the others.
+---@param args table
+---@param queue any
+---@param method string
+---@param past string
+---@return integer status
+local function for_each_id(args, queue, method, past)
+  local count, failed = 0, {}
+  for _, id in ipairs(args.ids) do
+    local ok, message, code = queue[method](queue, id)
+    if ok then
+      count = count + 1
+    else
+      failed[#failed + 1] = { id = id, code = code, message = message }
+      output.note("%s", message)
+    end
+  end
+  output.result(args, { [past] = count, failed = failed }, "%s %s", past, output.count(count, "job"))
+  return failed[1] and exit.FAILURE or exit.OK
+end
+
+function control.retry.describe(command)
+  command:argument("queue")
+  command:argument("id", "These dead jobs."):args("*"):target("ids")
+  command:flag("--all", "Every dead job.")
+  command:option("--name", "The dead jobs with this name.")
+  command:option("--error", "The dead jobs with exactly this message."):argname("<message>")
+  command:option("--like", "The dead jobs with the same name and message as this one."):argname("<id>")
+  output.describe(command)
+end
+
+function control.retry.run(args, options)
+  local filter = { name = args.name, error = args.error }
+  if (args.ids[1] and 1 or 0) + (args.all and 1 or 0) + (args.like and 1 or 0) + (next(filter) and 1 or 0) ~= 1 then
+    exit.misuse("say which jobs in one way: ids, --all, --like, or --name and --error")
+  end
+  local queue = connection.queue(options, args.queue)
+  if args.ids[1] then
+    return for_each_id(args, queue, "retry", "retried")
+  elseif args.like then
+    local job = exit.unless(queue:get(args.like))
+    if job.state ~= "dead" then
+      exit.fail("the job '%s' is %s, not dead", job.id, job.state)
+    end
+    filter = { name = job.name or "", error = job.error or "" }
+  end
+  local count = exit.unless(queue:retry_dead(filter))
+  output.result(args, { retried = count, failed = {} }, "retried %s", output.count(count, "job"))
+end
+
+function control.cancel.describe(command)
+  command:argument("queue")
+  command:argument("id"):args("+"):target("ids")
+  output.describe(command)
+end
+
+function control.cancel.run(args, options)
+  return for_each_id(args, connection.queue(options, args.queue), "cancel", "cancelled")
+end
+
+function control.purge.describe(command)
+  command:argument("queue")
+  command:argument("state"):choices({ "waiting", "delayed", "dead" })
+  command:flag("-y --yes", "Do not ask.")
+  output.describe(command)
+end
+
+---@param what string
+local function confirm(what)
+  if not core.stream(0) then
+    exit.misuse("this would delete %s, and there is no terminal to ask on: add --yes", what)
+  end
+  io.stderr:write(("Delete %s? [y/N] "):format(what))
+  local answer = (io.read("*l") or ""):lower():match("^%s*(.-)%s*$")
+  if answer ~= "y" and answer ~= "yes" then
+    exit.fail("nothing was deleted")
+  end
+end
+
+function control.purge.run(args, options)
+  local queue = connection.queue(options, args.queue)
+  local total = exit.unless(queue:stats())[args.state]
+  if not args.yes then
+    confirm(("%s of queue '%s'"):format(output.count(total, args.state .. " job"), queue.name))
+  end
+  local terminal, so_far, due = core.stream(2), 0, 0
+  local count, message = purge(queue, args.state, function(purged)
+    so_far = purged
+    if purged < total and core.now() >= due then
+      io.stderr:write(("purged %d of %d%s"):format(purged, total, terminal and "\r" or "\n"))
+      due = core.now() + (terminal and 0.1 or 2)
+    end
+  end)
+  io.stderr:write(terminal and "\27[K" or "")
+  if not count then
+    exit.fail("stopped after %s; run it again for the rest: %s", output.count(so_far, "job"), message)
+  end
+  output.result(args, { purged = count }, "purged %s", output.count(count or 0, "job"))
+end
+
+---@param method string
+---@param past string
+---@return jobq.Command
+local function switch(method, past)
+  return {
+    describe = function(command)
+      command:argument("queue"):args("+"):target("queues")
+      output.describe(command)
+    end,
+    run = function(args, options)
+      local result = json.object({})
+      for _, queue in ipairs((connection.queues(options, args.queues))) do
+        exit.unless(queue[method](queue))
+        result[queue.name] = { paused = method == "pause" }
+      end
+      output.result(args, result, "%s %s", past, table.concat(args.queues, ", "))
+    end,
+  }
+end
+
+control.pause, control.resume = switch("pause", "paused"), switch("resume", "resumed")
+
+return control

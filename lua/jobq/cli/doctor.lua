@@ -1,0 +1,218 @@
+-- jobq doctor: whether Redis could lose jobs or stop them, and what to do about it.
+local acl = require("jobq.cli.acl")
+local exit = require("jobq.cli.exit")
+local jobq = require("jobq")
+local output = require("jobq.cli.output")
+
+local doctor = {}
+
+local LOW_MEMORY, NO_MEMORY = 0.8, 0.98
+
+--- What a check found: "ok", "unknown", "warn" or "fail"; the fact; what to do.
+---@alias jobq.Check fun(info: table<string, string>, ask: jobq.Ask, config: jobq.Config): string, string, string?
+
+---@type jobq.Check
+local function version(info)
+  local major, minor = (info.redis_version or ""):match("^(%d+)%.(%d+)")
+  local name = info.valkey_version and "Valkey " .. info.valkey_version or "Redis " .. (info.redis_version or "?")
+  if not major then
+    return "unknown", "the server does not give its version", "Make sure that it is Redis 6.2 or later, or Valkey."
+  elseif major * 100 + minor < 602 then
+    return "fail", name .. " is too old", "Upgrade to Redis 6.2 or later, or to Valkey."
+  end
+  return "ok", name
+end
+
+---@type jobq.Check
+local function role(info, _, config)
+  if info.role == "slave" then
+    return "fail", "this server is a replica", "Connect to the primary, or use --sentinel-nodes."
+  elseif info.cluster_enabled == "1" and not config.cluster then
+    return "fail", "this server is part of a cluster", "Connect with --cluster."
+  end
+  local replicas = tonumber(info.connected_slaves) or 0
+  local fact = "a primary with " .. output.count(replicas, "replica")
+  if replicas < config.replicas then
+    return "fail", fact, "Enqueues will be unconfirmed. Add a replica, or lower --replicas."
+  end
+  return "ok", fact
+end
+
+---@type jobq.Check
+local function eviction(info)
+  local policy, advice = info.maxmemory_policy, "Set maxmemory-policy to noeviction."
+  if not policy then
+    return "unknown", "the server does not give its policy", advice
+  elseif policy == "noeviction" then
+    return "ok", "maxmemory-policy is noeviction"
+  elseif policy:find("^volatile") then
+    return "warn", ("maxmemory-policy is %s: a full Redis drops markers and results"):format(policy), advice
+  end
+  return "fail", ("maxmemory-policy is %s: a full Redis drops jobs"):format(policy), advice
+end
+
+---@type jobq.Check
+local function persistence(info, ask)
+  local advice = "Set appendonly to yes."
+  if info.aof_last_write_status == "err" or info.rdb_last_bgsave_status == "err" then
+    return "fail", "the last write to disk failed", "Look at Redis's log, and at the space and rights of its directory."
+  elseif info.aof_enabled == "1" then
+    return "ok", "the append-only file is on"
+  end
+  local save = ask("CONFIG", "GET", "save")
+  if save and save[2] == "" then
+    return "warn", "nothing is saved: a restart of Redis loses every job", advice
+  end
+  return "warn", "the append-only file is off: a crash of Redis loses the jobs since its last snapshot", advice
+end
+
+---@type jobq.Check
+local function memory(info)
+  local used, limit = tonumber(info.used_memory), tonumber(info.maxmemory) or 0
+  if not used then
+    return "unknown", "the server does not give its memory use", "Watch it by other means."
+  elseif limit == 0 then
+    local advice = "Set maxmemory, so that a backlog refuses enqueues before the kernel kills Redis."
+    return "warn", ("%.1f MiB used, with no limit"):format(used / 2 ^ 20), advice
+  end
+  local share = used / limit
+  local fact = ("%.1f of %.1f MiB used (%.0f%%)"):format(used / 2 ^ 20, limit / 2 ^ 20, share * 100)
+  if share >= LOW_MEMORY then
+    local advice = "A full Redis refuses enqueues. Raise maxmemory, add workers, or purge dead jobs."
+    return share >= NO_MEMORY and "fail" or "warn", fact, advice
+  end
+  return "ok", fact
+end
+
+local CHECKS = {
+  { "version", version },
+  { "role", role },
+  { "eviction", eviction },
+  { "persistence", persistence },
+  { "memory", memory },
+}
+
+---@alias jobq.Report fun(check: string, subject: string, status: string, message: string, advice?: string)
+
+--- Every primary.
+---@param router any
+---@return jobq.Node[] nodes
+---@return jobq.Failure?
+local function primaries(router)
+  local first, problem = router.topology:locate(0, router:deadline())
+  local nodes, seen = {}, {}
+  for _, node in pairs(first and router.topology.owners or { first }) do
+    nodes[#nodes + 1], seen[node.name] = not seen[node.name] and node or nil, true
+  end
+  table.sort(nodes, function(a, b)
+    return a.name < b.name
+  end)
+  return nodes, problem
+end
+
+---@param problem jobq.Failure
+---@return string
+local function connection_advice(problem)
+  return problem.code == "auth" and "Check the user and password in --url, and that user's ACL."
+    or "Check that Redis is running, and --url or $JOBQ_URL."
+end
+
+---@param router any
+---@param node jobq.Node
+---@param queues string[]
+---@param report jobq.Report
+---@return boolean reached
+local function examine_node(router, node, queues, report)
+  local function ask(...)
+    return router:endpoint(node):ask({ ... }, router:deadline())
+  end
+  local text, problem = ask("INFO")
+  if problem and problem.kind ~= "NOPERM" and problem.kind ~= "error" then
+    report("connection", node.name, "fail", problem.message, connection_advice(problem))
+    return false
+  end
+  local info = {}
+  for name, value in (text or ""):gmatch("([%w_]+):([^\r\n]*)") do
+    info[name] = value
+  end
+  for _, check in ipairs(CHECKS) do
+    if text then
+      report(check[1], node.name, check[2](info, ask, router.config))
+    else
+      report(check[1], node.name, "unknown", "INFO is refused", "Run doctor as a user that has +info.")
+    end
+  end
+  local gaps = acl.gaps(ask, router.config, queues)
+  if not gaps then
+    report("acl", node.name, "unknown", "this server cannot list what the user lacks", "That takes Redis 7 or Valkey.")
+  elseif gaps[1] then
+    local advice = ("ACL SETUSER %s %s"):format(router.config.username or "default", table.concat(gaps, " "))
+    report("acl", node.name, "fail", "the user lacks commands or keys that jobq needs", advice)
+  else
+    report("acl", node.name, "ok", "the user has the commands and keys that jobq needs")
+  end
+  return true
+end
+
+---@param queue any
+---@return string status
+---@return string message
+---@return string? advice
+local function examine_queue(queue)
+  local stats, message = queue:stats()
+  if not stats then
+    return "fail", message, "Mend the failures above first, and check --prefix and --layout."
+  end
+  local jobs = stats.waiting + stats.delayed + stats.running
+  local fact = ("%s and %s"):format(output.count(jobs, "job"), output.count(stats.workers, "worker"))
+  if stats.paused then
+    return "warn", "paused, with " .. fact, "jobq resume " .. queue.name
+  elseif stats.workers == 0 and jobs > 0 then
+    return "warn", output.count(jobs, "job") .. " and no worker", "Start a worker for this queue: jobq work app.lua"
+  elseif stats.workers == 0 and (queue:schedules() or {})[1] then
+    return "warn", "schedules and no worker", "Start a worker for this queue: jobq work app.lua"
+  elseif stats.totals.lost > 0 then
+    local advice = "Check the eviction policy, and what else deletes keys under the prefix."
+    return "warn", output.count(stats.totals.lost, "job") .. " lost so far, for want of details", advice
+  end
+  return "ok", fact
+end
+
+---@param client any
+---@param report jobq.Report
+local function examine(client, report)
+  local nodes, problem = primaries(client._router)
+  if not nodes[1] and problem then
+    return report("connection", "redis", "fail", problem.message, connection_advice(problem))
+  end
+  local names, message = client:queues()
+  local reached = false
+  for _, node in ipairs(nodes) do
+    reached = examine_node(client._router, node, names or {}, report) or reached
+  end
+  if reached and not names then
+    report("queue", "*", "fail", message, "Mend the failures above first.")
+  end
+  for _, name in ipairs(names or {}) do
+    report("queue", name, examine_queue(client:queue(name)))
+  end
+end
+
+function doctor.describe(command)
+  command:flag("--strict", "Exit with 1 for a warning too.")
+  output.describe(command)
+end
+
+function doctor.run(args, options)
+  local findings, rows, status = {}, {}, exit.OK
+  examine(jobq.new(options), function(check, subject, found, message, advice)
+    findings[#findings + 1] = { check = check, subject = subject, status = found, message = message, advice = advice }
+    rows[#rows + 1] = { found, check, subject, message }
+    rows[#rows + 1] = advice and { "", "", "", "-> " .. advice }
+    status = (found == "fail" or found == "warn" and args.strict) and exit.FAILURE or status
+  end)
+  output.listing(args, findings, { "STATUS", "CHECK", "OF", "FINDING" }, rows, "")
+  return status
+end
+
+return doctor

@@ -1,0 +1,108 @@
+-- jobq enqueue: one job from the command line. Many from standard input are jobq.cli.lines.
+local core = require("jobq.core")
+local exit = require("jobq.cli.exit")
+local jobq = require("jobq")
+local jobs = require("jobq.cli.jobs")
+local json = require("jobq.json")
+local lines = require("jobq.cli.lines")
+local output = require("jobq.cli.output")
+local values = require("jobq.cli.values")
+
+local enqueue = {}
+
+local KEEP_FOR_WAIT = 60
+local OPTIONS = {
+  { "id", "<id>", tostring, "The job's id (default: derived from the name and arguments)." },
+  { "dedup", "<time>", values.or_off(values.seconds), "Refuse equal jobs for this long (10s), forever, or off." },
+  { "unique_until", "<when>", tostring, "started (the default) or finished." },
+  { "debounce", "<time>", values.seconds, "Replace a waiting copy, and start this long from now." },
+  { "debounce_max", "<time>", values.seconds, "Never put it off for longer than this." },
+  { "attempts", "<n>", values.whole(), "Runs before it is dead (3)." },
+  { "backoff", "<time>", values.seconds, "Before the first retry (1s)." },
+  { "timeout", "<time>", values.seconds, "The limit of one run (30m), or forever." },
+  { "delay", "<time>", values.seconds, "Start this long from now." },
+  { "at", "<moment>", values.moment, "Start then: Unix seconds, or as in 2030-01-31T09:00Z." },
+  { "expires", "<time>", values.seconds, "Drop it if it is not fetched within this time." },
+  { "priority", "<n>", values.whole(), "A higher one goes first (0)." },
+  { "keep", "<time>", values.seconds, "Keep the finished record and result (0; with --wait, 60s)." },
+}
+
+function enqueue.describe(command)
+  command:usage([[
+Usage: jobq enqueue <queue> <name> [<json>] [<options>]
+       jobq enqueue <queue> <name> - [<options>]    each line of standard input is a job's arguments
+       jobq enqueue <queue> - [<options>]           each line is {"name": ..., "args": ..., "opts": ...}]])
+  command:argument("queue")
+  command:argument("name", "The job's name.")
+  command:argument("json", "Its arguments, as a JSON object."):args("?"):target("text")
+  for _, option in ipairs(OPTIONS) do
+    command:option("--" .. option[1]:gsub("_", "-"), option[4]):argname(option[2]):convert(option[3])
+  end
+  command:flag("--replace", "Give a waiting job with this --id the new arguments.")
+  command:flag("--wait", "Wait for the job to end, and print its result.")
+  command:option("--wait-timeout", "As --wait, but give up after this long."):argname("<time>"):convert(values.seconds)
+  output.describe(command)
+end
+
+---@param text? string
+---@return table?
+local function read_arguments(text)
+  local terminal, pending = core.stream(0)
+  if not text and not terminal and pending > 0 then
+    exit.misuse("standard input has data: end the command with - to read jobs from it, or with {} to leave it alone")
+  elseif not text then
+    return nil
+  end
+  local arguments, problem = lines.decode_object(text)
+  return arguments or exit.misuse("the arguments are %s; write them as in '{\"user\": 42}'", problem)
+end
+
+---@param args table
+---@param queue any
+---@param id string
+---@param status string
+local function await(args, queue, id, status)
+  if not args.json then
+    output.note("%s %s", id, status)
+  end
+  local job, message, code = queue:wait(id, args.wait_timeout or math.huge)
+  if args.json then
+    local last = job or queue:get(id)
+    output.json({ id = id, status = status, job = last and jobs.exported(queue, last), code = code })
+  elseif job then
+    output.write(json.encode(job.result) .. "\n")
+  end
+  if code == "not_found" and status == "duplicate" then
+    exit.fail("an equal job has ended and left no record; add --dedup 0 to run it again")
+  elseif not job then
+    exit.fail("%s", message)
+  end
+end
+
+function enqueue.run(args, client_options)
+  local client = jobq.new(client_options) --[[@as any]]
+  local options, wait = { replace = args.replace }, args.wait or args.wait_timeout
+  for _, option in ipairs(OPTIONS) do
+    options[option[1]] = args[option[1]]
+  end
+  if args.name == "-" and not args.text or args.text == "-" then
+    if wait or options.id then
+      exit.misuse("--id and --wait are for one job, not for standard input")
+    end
+    return lines.enqueue(client:queue(args.queue, options), args.text and args.name, args.json)
+  elseif not args.text and args.name:find("^%s*{") then
+    exit.misuse("the job's name is missing before its arguments")
+  elseif wait and options.keep == 0 then
+    exit.misuse("--wait needs a --keep above 0")
+  end
+  options.keep = options.keep or wait and KEEP_FOR_WAIT or nil
+  local queue = client:queue(args.queue)
+  local id, status, code, possible_id = queue:enqueue(args.name, read_arguments(args.text), options)
+  exit.unless(id, possible_id and ("job %s: %s"):format(possible_id, status) or status, code)
+  if wait then
+    return await(args, queue, id, status)
+  end
+  output.result(args, { id = id, status = status }, "%s %s", id, status)
+end
+
+return enqueue

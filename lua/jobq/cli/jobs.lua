@@ -1,0 +1,137 @@
+-- The commands that look at jobs: show, list and errors.
+local connection = require("jobq.cli.connection")
+local errors = require("jobq.errors")
+local exit = require("jobq.cli.exit")
+local inspect = require("jobq.queue.inspect")
+local json = require("jobq.json")
+local output = require("jobq.cli.output")
+local overview = require("jobq.cli.overview")
+local values = require("jobq.cli.values")
+
+local jobs = { show = {}, list = {}, errors = {} }
+
+local MAX_PAGE = 1000
+local FIELDS = {
+  { "id" },
+  { "queue" },
+  { "name" },
+  { "state" },
+  { "attempt" },
+  { "enqueued_at", output.time },
+  { "run_at", output.time },
+  { "ended_at", output.time },
+  { "worker" },
+  { "args", json.encode },
+  { "progress", json.encode },
+  { "result", json.encode },
+  { "error" },
+  { "traceback" },
+}
+
+--- A record as --json prints it.
+---@param queue any
+---@param job table
+---@return table
+function jobs.exported(queue, job)
+  job.queue, job.args = queue.name, job.args and json.object(job.args)
+  return job
+end
+
+function jobs.show.describe(command)
+  command:usage("Usage: jobq show [--json] [<queue>] <id>")
+  command:argument("job", "Without a queue, every queue is searched."):args("1-2"):argname({ "[<queue>]", "<id>" })
+  output.describe(command)
+end
+
+---@param options table
+---@param name? string
+---@param id string
+---@return table job
+local function find(options, name, id)
+  local found, places = nil, {}
+  for _, queue in ipairs((connection.queues(options, { name }))) do
+    local job, message, code = queue:get(id)
+    if code == "redis" and not name then
+      output.note("queue '%s': %s", queue.name, message)
+    elseif code ~= "not_found" then
+      found, places[#places + 1] = jobs.exported(queue, (exit.unless(job, message, code))), queue.name
+    end
+  end
+  if not found then
+    local where = name and ("queue '%s' has no"):format(name) or "no queue has a"
+    exit.fail("%s job '%s'; a finished job leaves a record only if it has 'keep'", where, id)
+  elseif places[2] then
+    exit.misuse("several queues have the job '%s', so name one: %s", id, table.concat(places, ", "))
+  end
+  return found --[[@as table]]
+end
+
+function jobs.show.run(args, options)
+  local job = find(options, args.job[2] and args.job[1], args.job[#args.job])
+  if args.json then
+    return output.json(job)
+  end
+  for _, field in ipairs(FIELDS) do
+    local label, value = field[1], job[field[1]]
+    local text = value ~= nil and (field[2] or tostring)(value)
+    if text and (label == "error" or label == "traceback") then
+      for line in text:gmatch("[^\n]+") do
+        output.line("%-12s %s", label, (line:gsub("^\t", "  ")))
+        label = ""
+      end
+    elseif text then
+      output.write(("%-12s %s\n"):format(label, output.safe(text)))
+    end
+  end
+end
+
+function jobs.list.describe(command)
+  command:argument("queue")
+  command:argument("state", "The default is waiting."):args("?"):choices(inspect.STATES)
+  command:option("--limit", "At most this many jobs.", "50"):argname("<n>"):convert(values.whole(1))
+  command:option("--cursor", "Go on where an earlier list stopped.")
+  output.describe(command)
+end
+
+function jobs.list.run(args, options)
+  local queue, state = connection.queue(options, args.queue), args.state or "waiting"
+  local all, rows, cursor = {}, {}, args.cursor
+  repeat
+    local page
+    page, cursor = exit.unless(queue:list(state, { cursor = cursor, limit = math.min(args.limit - #all, MAX_PAGE) }))
+    for _, job in ipairs(page) do
+      all[#all + 1] = jobs.exported(queue, job)
+    end
+  until not cursor or #all >= args.limit
+  for i, job in ipairs(args.json and {} or all) do
+    local detail = state == "dead" and (job.error or "") or json.encode(job.args)
+    rows[i] = { job.id, job.name or "-", job.attempt, output.time(job.ended_at or job.run_at), output.clip(detail, 80) }
+  end
+  local live = state == "waiting" or state == "delayed" or state == "running"
+  local headings = { "ID", "NAME", ">ATTEMPT", live and "RUN AT" or "ENDED AT", state == "dead" and "ERROR" or "ARGS" }
+  output.listing(args, { jobs = all, cursor = cursor }, headings, rows, ("No %s jobs."):format(state))
+  if cursor and not args.json then
+    output.note("there are more: add --cursor %s", cursor)
+  end
+end
+
+jobs.errors.describe = overview.describe
+
+function jobs.errors.run(args, options)
+  local queues, all, rows = connection.queues(options, args.queues), {}, {}
+  local by_name, status = connection.each(queues, errors.groups)
+  for _, queue in ipairs(queues) do
+    for _, group in ipairs(by_name[queue.name] or {}) do
+      group.queue, all[#all + 1] = queue.name, group
+      rows[#all] =
+        { queue.name, group.count, group.name, output.time(group.last_at), group.id, output.clip(group.error, 120) }
+    end
+  end
+  output.listing(args, all, { "QUEUE", ">COUNT", "NAME", "LAST", "EXAMPLE", "ERROR" }, rows, "No dead jobs.")
+  if all[1] and not args.json then
+    output.note("to retry one group: jobq retry QUEUE --like EXAMPLE")
+  end
+  return status
+end
+
+return jobs

@@ -1,0 +1,156 @@
+-- Jobs as JSON Lines on standard input. Every line is checked before any is sent.
+local core = require("jobq.core")
+local exit = require("jobq.cli.exit")
+local json = require("jobq.json")
+local output = require("jobq.cli.output")
+
+local lines = {}
+
+local MAX_REPORTED = 20
+local JOB_KEYS = { name = true, args = true, opts = true }
+
+---@param value any
+---@return boolean
+local function is_object(value)
+  return type(value) == "table" and not json.is_array(value)
+end
+
+---@param text string
+---@return table? object
+---@return string? problem
+function lines.decode_object(text)
+  local value, problem = json.decode(text)
+  if problem then
+    return nil, "not JSON: " .. problem
+  elseif not is_object(value) then
+    return nil, "not a JSON object"
+  end
+  return value
+end
+
+--- A line that holds a whole job. A null counts as absent.
+---@param object table
+---@return table? job
+---@return string? problem
+local function whole_job(object)
+  for key, value in pairs(object) do
+    if not JOB_KEYS[key] then
+      return nil,
+        ('unknown key "%s": a line has "name", "args" and "opts", unless the command names the job'):format(key)
+    elseif value == core.null then
+      object[key] = nil
+    elseif key ~= "name" and not is_object(value) and not (type(value) == "table" and next(value) == nil) then
+      return nil, ('"%s" must be an object'):format(key)
+    end
+  end
+  if type(object.name) ~= "string" then
+    return nil, '"name" must be a string'
+  end
+  for option, value in pairs(object.opts or {}) do
+    if value == core.null then
+      object.opts[option] = nil
+    elseif value == "forever" and option ~= "id" then
+      object.opts[option] = math.huge
+    end
+  end
+  return { object.name, object.args, object.opts }
+end
+
+---@param queue any
+---@param name? string
+---@param line string
+---@return table? job
+---@return string? problem
+local function read_job(queue, name, line)
+  local job, problem = lines.decode_object(line)
+  if job and name then
+    job = { name, job }
+  elseif job then
+    job, problem = whole_job(job)
+  end
+  if not job then
+    return nil, problem
+  end
+  local id, message = core.encode_job(queue.name, queue._defaults, job[1], job[2], job[3])
+  return id and job, not id and message:gsub("math%.huge", '"forever"') or nil
+end
+
+---@param queue any
+---@param name? string
+---@return table[] jobs
+---@return integer[] numbers of their lines
+local function read_all(queue, name)
+  local text, unreadable = io.stdin:read("*a")
+  if not text then
+    exit.fail("cannot read standard input: %s", unreadable)
+  elseif text:sub(1, 4):find("%z") or text:find("^\255\254") or text:find("^\254\255") then
+    exit.misuse("standard input looks like UTF-16: save it as UTF-8")
+  end
+  local jobs, numbers, number, bad = {}, {}, 0, 0
+  for line in (text:gsub("\r\n?", "\n") .. "\n"):gmatch("([^\n]*)\n") do
+    number = number + 1
+    if line:find("%S", line:match("^\239\187\191()") or 1) then
+      local job, problem = read_job(queue, name, line)
+      bad = job and bad or bad + 1
+      if job then
+        jobs[#jobs + 1], numbers[#numbers + 1] = job, number
+      elseif bad <= MAX_REPORTED then
+        output.note("line %d: %s", number, problem)
+      end
+    end
+  end
+  if bad > 0 then
+    exit.misuse("%s, so nothing was enqueued; each line must be one JSON object", output.count(bad, "bad line"))
+  end
+  return jobs, numbers
+end
+
+--- The lines whose job has a status, as in "3, 7-12".
+---@param numbers integer[]
+---@param statuses (string|false)[]
+---@param wanted string|false
+---@return string
+local function ranges(numbers, statuses, wanted)
+  local parts, first = {}, nil
+  for i, number in ipairs(numbers) do
+    first = statuses[i] == wanted and (first or number) or nil
+    if first and statuses[i + 1] ~= wanted then
+      parts[#parts + 1] = first == number and tostring(number) or first .. "-" .. number
+    end
+  end
+  return table.concat(parts, ", ")
+end
+
+---@param queue any its defaults are the command's job options
+---@param name? string of every job, if the lines hold only arguments
+---@param as_json? boolean
+---@return integer status
+function lines.enqueue(queue, name, as_json)
+  local jobs, numbers = read_all(queue, name)
+  local ids, statuses, code, all_ids, all_statuses = queue:enqueue_many(jobs)
+  local message = code and statuses
+  ids, statuses = exit.unless(ids or all_ids, all_statuses or statuses, code)
+  local counts, results = { queued = 0, duplicate = 0, replaced = 0 }, {}
+  for i, id in ipairs(ids) do
+    local status = statuses[i] or "not_stored"
+    counts[status] = (counts[status] or 0) + 1
+    results[i] = as_json and json.encode({ line = numbers[i], id = id, status = status }) .. "\n" or nil
+  end
+  local summary = ("%d queued, %d duplicate, %d replaced\n"):format(counts.queued, counts.duplicate, counts.replaced)
+  output.write(as_json and table.concat(results) or summary)
+  if not code then
+    return exit.OK
+  end
+  output.note("%s", (message:gsub("^job (%d+):", function(index)
+    return ("line %d:"):format(numbers[tonumber(index)])
+  end)))
+  if counts.unknown then
+    output.note("lines that may have been stored: %s", ranges(numbers, statuses, "unknown"))
+  end
+  if counts.not_stored then
+    output.note("lines not stored: %s", ranges(numbers, statuses, false))
+  end
+  return exit.FAILURE
+end
+
+return lines

@@ -1,0 +1,108 @@
+-- The commands that look at all queues: stats, workers, schedules and metrics.
+local connection = require("jobq.cli.connection")
+local exit = require("jobq.cli.exit")
+local jobq = require("jobq")
+local json = require("jobq.json")
+local metrics = require("jobq.metrics")
+local output = require("jobq.cli.output")
+
+local overview = { stats = {}, workers = {}, schedules = {}, metrics = {} }
+
+---@param command any
+function overview.describe(command)
+  command:argument("queue", "Only these queues."):args("*"):target("queues")
+  output.describe(command)
+end
+
+---@param stats table
+---@return string
+local function condition(stats)
+  return stats.paused and "paused" or stats.workers == 0 and stats.waiting > 0 and "no worker" or "ok"
+end
+
+--- A row for each queue that has stats. `extra` gives the cells under `extra_headings`.
+---@param queues any[]
+---@param by_name table<string, table>
+---@param extra_headings string[]
+---@param extra fun(stats: table, name: string): ...
+---@return string[] headings
+---@return table[] rows
+function overview.queue_table(queues, by_name, extra_headings, extra)
+  local headings, rows = { "QUEUE", "STATUS", ">WAITING", ">DELAYED", ">RUNNING", ">DEAD", ">OLDEST", ">WORKERS" }, {}
+  for _, heading in ipairs(extra_headings) do
+    headings[#headings + 1] = heading
+  end
+  for _, queue in ipairs(queues) do
+    local name, s = queue.name, by_name[queue.name]
+    if s then
+      local oldest = s.waiting > 0 and output.duration(s.oldest_age) or "-"
+      rows[#rows + 1] =
+        { name, condition(s), s.waiting, s.delayed, s.running, s.dead, oldest, s.workers, extra(s, name) }
+    end
+  end
+  return headings, rows
+end
+
+overview.stats.describe = overview.describe
+
+function overview.stats.run(args, options)
+  local queues = connection.queues(options, args.queues)
+  local by_name, status = connection.each(queues, function(queue)
+    return queue:stats()
+  end)
+  local headings, rows = overview.queue_table(queues, by_name, { ">DONE", ">RETRIED", ">DIED" }, function(stats)
+    return stats.totals.done, stats.totals.retried, stats.totals.died
+  end)
+  output.listing(args, json.object(by_name), headings, rows, "No queues.")
+  return status
+end
+
+---@param workers table[]
+---@return string[] headings
+---@return table[] rows
+function overview.worker_table(workers)
+  local rows = {}
+  for i, worker in ipairs(workers) do
+    local job, queues = worker.job, table.concat(worker.queues, ",")
+    rows[i] = job
+        and { worker.id, queues, job.stuck and "stuck" or "running", output.duration(job.age), job.name, job.id }
+      or { worker.id, queues, "ready", "-", "-", "-" }
+  end
+  return { "WORKER", "QUEUES", "STATUS", ">FOR", "NAME", "ID" }, rows
+end
+
+overview.workers.describe = output.describe
+
+function overview.workers.run(args, options)
+  local client = jobq.new(options) --[[@as any]]
+  local workers = exit.unless(client:workers())
+  local headings, rows = overview.worker_table(workers)
+  output.listing(args, workers, headings, rows, "No workers.")
+end
+
+overview.schedules.describe = overview.describe
+
+function overview.schedules.run(args, options)
+  local queues, all, rows = connection.queues(options, args.queues), {}, {}
+  local by_name, status = connection.each(queues, function(queue)
+    return queue:schedules()
+  end)
+  for _, queue in ipairs(queues) do
+    for _, entry in ipairs(by_name[queue.name] or {}) do
+      entry.queue, entry.args = queue.name, json.object(entry.args or {})
+      local when, shown = entry.cron or ("every %gs"):format(entry.every), output.clip(json.encode(entry.args), 60)
+      all[#all + 1] = entry
+      rows[#all] = { queue.name, entry.key, when, output.time(entry.next_at), entry.name or "-", shown }
+    end
+  end
+  output.listing(args, all, { "QUEUE", "KEY", "WHEN", "NEXT", "NAME", "ARGS" }, rows, "No schedules.")
+  return status
+end
+
+function overview.metrics.describe() end
+
+function overview.metrics.run(_, options)
+  output.write((exit.unless(metrics.render(jobq.new(options)))))
+end
+
+return overview

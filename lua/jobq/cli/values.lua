@@ -1,0 +1,93 @@
+-- Converters for argparse: a flag's text to its value, or nil and what was expected.
+local values = {}
+
+local UNITS = { [""] = 1, ms = 0.001, s = 1, m = 60, min = 60, h = 3600, d = 86400 }
+
+---@param text string
+---@return number?
+---@return string? problem
+function values.seconds(text)
+  local digits, unit = text:lower():match("^%s*([%d.]+)%s*(%a*)%s*$")
+  if text == "forever" then
+    return math.huge
+  elseif not (digits and tonumber(digits) and UNITS[unit]) then
+    return nil, ("'%s' is not a duration: write seconds, or as in 500ms, 30s, 5m, 2h or 7d"):format(text)
+  end
+  return tonumber(digits) * UNITS[unit]
+end
+
+---@param least? integer
+---@param most? integer
+---@return fun(text: string): number?, string?
+function values.whole(least, most)
+  return function(text)
+    local number = tonumber(text:match("^%s*([+-]?%d+)%s*$") or "")
+    if not number or least and number < least or most and number > most then
+      local range = (least and " from " .. least or "") .. (most and " to " .. most or "")
+      return nil, ("'%s' is not a whole number%s"):format(text, range)
+    end
+    return number
+  end
+end
+
+--- argparse takes only nil for a refusal, so `false` passes through it.
+---@param convert fun(text: string): any, string?
+---@return fun(text: string): any, string?
+function values.or_off(convert)
+  return function(text)
+    if text == "off" or text == "false" then
+      return false
+    end
+    return convert(text)
+  end
+end
+
+--- "100/1m" or "100/m"
+---@param text string
+---@return table?
+---@return string? problem
+function values.rate(text)
+  local count, period = text:match("^%s*(%d+)%s*/%s*(.+)$")
+  local per = period and values.seconds(period:find("^%a") and "1" .. period or period)
+  if not per then
+    return nil, ("'%s' is not a rate: write jobs/period, as in 10/s or 100/5m"):format(text)
+  end
+  return { n = tonumber(count), per = per }
+end
+
+---@param year number
+---@param month number
+---@param day number
+---@return number days since 1970
+local function days_of(year, month, day)
+  local y, m = month > 2 and year or year - 1, (month + 9) % 12 -- years that start in March end with the leap day
+  local leap_days = math.floor(y / 4) - math.floor(y / 100) + math.floor(y / 400)
+  return y * 365 + leap_days + math.floor((m * 153 + 2) / 5) + day - 719469
+end
+
+--- Unix seconds, or ISO 8601 with a zone.
+---@param text string
+---@return number?
+---@return string? problem
+function values.moment(text)
+  if text:find("^%d+%.?%d*$") then
+    return tonumber(text)
+  end
+  local y, m, d, clock, zone = text:upper():match("^(%d%d%d%d)%-(%d%d)%-(%d%d)[T ]([%d:.]+) ?(.*)$")
+  local hour, minute, second = (clock or ""):match("^([01]?%d):([0-5]%d):?([%d.]*)$")
+  if not hour then
+    hour, minute, second = (clock or ""):match("^(2[0-3]):([0-5]%d):?([%d.]*)$")
+  end
+  local sign, hours, minutes = ((zone == "Z" or zone == "UTC") and "+00:00" or zone or ""):match(
+    "^([+-])(%d%d):?(%d%d)$"
+  )
+  local day = hour and sign and days_of(tonumber(y) or 0, tonumber(m) or 0, tonumber(d) or 0) * 86400
+  local seconds = day and tonumber(second == "" and "0" or second)
+  if not (day and seconds and seconds < 61) or os.date("!%Y%m%d", day) ~= y .. m .. d then
+    return nil,
+      ("'%s' is not a time: write Unix seconds, or a date with its zone, as in 2030-01-31T09:00Z"):format(text)
+  end
+  return day + hour * 3600 + minute * 60 + seconds - (sign == "+" and 1 or -1) * (hours * 3600 + minutes * 60)
+end
+
+return values
