@@ -1,4 +1,5 @@
 -- The HTTP side of a paid report service. nginx only checks and enqueues; worker.lua does the computing.
+-- luacheck: globals ngx
 local jobq = require("jobq")
 local json = require("dkjson")
 

@@ -41,7 +41,8 @@ describe("the report API", function()
     assert.equal(400, (call("key-1", "/reports/" .. order.id .. "?wait=nan")))
     assert.equal(401, (call(nil, "/reports", '{"limit": 10}')))
     assert.equal(401, (call("wrong", "/reports/" .. order.id)))
-    for _, body in ipairs({ "", "{", "[]", "7", '{"limit": "9"}', '{"limit": 2.5}', '{"limit": 1e9}', '{"limit": 9} x' }) do
+    local bad = { "", "{", "[]", "7", '{"limit": "9"}', '{"limit": 2.5}', '{"limit": 1e9}', '{"limit": 9} x' }
+    for _, body in ipairs(bad) do
       assert.equal(400, (call("key-1", "/reports", body)), body)
     end
     process:signal("TERM")

@@ -80,10 +80,11 @@ end
 return function(router, shard, id, cursor, deadline)
   local listener = shard.listener
   if not listener then
-    listener = { waiters = {} }
-    listener.errand = Errand.new(function()
-      return listen(listener, router, shard)
+    local errand = Errand.new(function()
+      return listen(shard.listener, router, shard)
     end)
+    listener =
+      { waiters = {}, cursor = cursor, began = cursor, began_at = 0, heard = {}, heard_before = {}, errand = errand }
     shard.listener = listener
   end
   if not listener.errand.running and (not next(listener.waiters) or is_before(cursor, listener.cursor)) then

@@ -1,0 +1,155 @@
+-- jobq inside nginx: enqueues per second against the recipe, memory over many requests, and the dashboard's pages.
+-- Usage: tools/run lua5.4 bench/nginx.lua [quick]. `quick` only shows that it runs.
+local Lab = require("spec.support.lab")
+local Nginx = require("spec.support.nginx")
+local core = require("jobq.core")
+
+assert(arg[1] == nil or arg[1] == "quick", "usage: bench/nginx.lua [quick]")
+local SIZE = arg[1] and { rounds = 1, seconds = 1, requests = 20000, backlog = 5000, visits = 5 }
+  or { rounds = 5, seconds = 3, requests = 1000000, backlog = 1000000, visits = 200 }
+local CONNECTIONS, SMALL_BACKLOG = 64, 1000
+
+-- Every request makes another job, with the same three arguments either way.
+local PRODUCERS = [[
+local redis, port, serial = require("nginx.redis"), tonumber(app.options.url:match("%d+$")), 0
+
+function app.jobq_enqueue()
+  serial = serial + 1
+  ngx.print((assert(q:enqueue("render", { user = serial, format = "pdf", month = "2024-05" }))))
+end
+
+function app.recipe_enqueue()
+  serial = serial + 1
+  local id, connection = ngx.md5("render:" .. serial .. ":pdf:2024-05"), redis:new()
+  assert(connection:connect("127.0.0.1", port))
+  connection:init_pipeline(3)
+  connection:set("job:" .. id, 1, "NX", "EX", 10)
+  connection:rpush("queue", id)
+  connection:hset("jobDetails:" .. id, "user", serial, "format", "pdf", "month", "2024-05")
+  assert(connection:commit_pipeline())
+  connection:set_keepalive(60000, 128)
+  ngx.print(id)
+end
+]]
+local LOCATIONS = [[
+  keepalive_requests 1000000;
+  location = /jobq { content_by_lua_block { require("app").jobq_enqueue() } }
+  location = /recipe { content_by_lua_block { require("app").recipe_enqueue() } }
+]]
+local LISTS = { jobq = "jobq:{q}:queue", recipe = "queue" }
+
+local DASHBOARD = [[location / { content_by_lua_block {
+  require("jobq.web").serve({ client = require("app").client, authorize = function() return true end })
+} }]]
+local PAGES = {
+  "/",
+  "/?view=workers",
+  "/?view=schedules",
+  "/?queue=q",
+  "/?queue=q&state=dead",
+  "/?queue=q&view=errors",
+  "/?queue=q&id=last",
+  "/?id=last",
+  "/metrics",
+}
+
+local function median(values)
+  table.sort(values)
+  return values[math.ceil(#values / 2)]
+end
+
+--- One run of wrk on an empty Redis. Returns requests per second and their number, once the jobs have been counted.
+local function load(lab, nginx, way, seconds)
+  lab:redis("FLUSHALL")
+  local report, status =
+    lab:shell(("wrk -t1 -c%d -d%ds http://127.0.0.1:%d/%s"):format(CONNECTIONS, seconds, nginx.port, way))
+  assert(status == 0 and not report:find("Non%-2xx") and not report:find("Socket errors"), report .. nginx:complaints())
+  nginx:request("/" .. way) -- behind those that wrk left open
+  local requests, jobs = tonumber(report:match("(%d+) requests in")), lab:redis("LLEN", LISTS[way]) - 1
+  assert(
+    jobs >= requests and jobs <= requests + CONNECTIONS,
+    ("%s: %d jobs of %d requests"):format(way, jobs, requests)
+  )
+  return tonumber(report:match("Requests/sec:%s*([%d.]+)")), requests
+end
+
+local function throughput(lab, nginx)
+  print(
+    ("Requests per second: one nginx worker, %d connections, %d rounds of %d s"):format(
+      CONNECTIONS,
+      SIZE.rounds,
+      SIZE.seconds
+    )
+  )
+  local rates = { recipe = {}, jobq = {} }
+  for round = 0, SIZE.rounds do -- round 0 warms up
+    for _, way in ipairs({ "recipe", "jobq" }) do
+      rates[way][round] = load(lab, nginx, way, round == 0 and 1 or SIZE.seconds)
+    end
+  end
+  for _, way in ipairs({ "recipe", "jobq" }) do
+    print(
+      ("  %-8s median %6.0f, from %.0f to %.0f"):format(way, median(rates[way]), rates[way][1], rates[way][SIZE.rounds])
+    )
+  end
+  print(("  ratio    %.2f"):format(median(rates.jobq) / median(rates.recipe)))
+end
+
+local function memory(lab, nginx)
+  print("The nginx worker's resident memory")
+  local status, served = ("/proc/%s/status"):format(nginx:worker_pids()[1]), 0
+  for fifth = 0, 5 do
+    while served < SIZE.requests * fifth / 5 do
+      served = served + select(2, load(lab, nginx, "jobq", 1))
+    end
+    print(("  after %8d requests  %6.1f MiB"):format(served, Lab.read(status):match("VmRSS:%s*(%d+)") / 1024))
+  end
+end
+
+--- A dashboard on a Redis of its own, with some dead jobs and `count` waiting.
+local function dashboard_over(lab, count)
+  lab:use(lab:start_server())
+  for from = -99, count, 100 do
+    local jobs = {}
+    for n = from, from + 99 do
+      jobs[#jobs + 1] = { "render", { user = n }, { attempts = 1, dedup = 0, id = n == count and "last" or nil } }
+    end
+    assert(lab.q:enqueue_many(jobs))
+    if from < 0 then
+      lab:drain(function()
+        return nil, "broken"
+      end)
+    end
+  end
+  assert(lab.q:stats().waiting == count)
+  return Nginx.start(lab, { server = DASHBOARD })
+end
+
+local function pages(lab)
+  local servers = { dashboard_over(lab, SMALL_BACKLOG), dashboard_over(lab, SIZE.backlog) }
+  print(("Median milliseconds a page, with %d and %d jobs waiting"):format(SMALL_BACKLOG, SIZE.backlog))
+  for _, path in ipairs(PAGES) do
+    local times = { {}, {} }
+    for visit = 1, SIZE.visits do
+      for i, nginx in ipairs(servers) do
+        local began = core.now()
+        assert(nginx:request(path).status < 400, path)
+        times[i][visit] = (core.now() - began) * 1000
+      end
+    end
+    print(("  %-24s %6.2f %6.2f"):format(path, median(times[1]), median(times[2])))
+  end
+end
+
+local lab = Lab.new()
+local ok, problem = xpcall(function()
+  lab:use(lab:start_server())
+  local nginx = Nginx.start(lab, { init = PRODUCERS, server = LOCATIONS })
+  throughput(lab, nginx)
+  memory(lab, nginx)
+  assert(nginx:complaints() == "", nginx:complaints())
+  lab:redis("FLUSHALL")
+  pages(lab)
+end, debug.traceback)
+lab:close()
+assert(ok, problem)

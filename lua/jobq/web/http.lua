@@ -1,0 +1,134 @@
+-- The dashboard's requests and responses, and the refusals that cut a page short.
+-- luacheck: globals ngx
+local core = require("jobq.core")
+
+local http = {}
+
+local POLICY = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+  .. "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+local STATUS_OF_CODE = { invalid = 400, too_big = 400, not_found = 404, conflict = 409 }
+local ASSET_KINDS = { ["page.css"] = "text/css", ["page.js"] = "text/javascript", ["icon.svg"] = "image/svg+xml" }
+local FOLDER = debug.getinfo(1, "S").source:match("^@(.*/)")
+
+local assets = {}
+for name, kind in pairs(ASSET_KINDS) do
+  local file = assert(io.open(FOLDER .. name, "rb"))
+  local body = file:read("*a")
+  file:close()
+  assets[name] = { kind = kind, body = body, version = core.sha1(body):sub(1, 8) }
+end
+
+---@param fields? table as nginx parses them: a repeated one is a list, and one with no value is true
+---@return table<string, string>
+local function strings(fields)
+  local kept = {}
+  for name, value in pairs(fields or kept) do
+    kept[name] = type(value) == "string" and value or nil
+  end
+  return kept
+end
+
+function http.query()
+  return strings((ngx.req.get_uri_args()))
+end
+
+function http.form()
+  ngx.req.read_body()
+  return strings((ngx.decode_args(ngx.req.get_body_data() or "")))
+end
+
+--- A link to a page of the dashboard.
+---@param query table<string, string|number?>
+---@return string
+function http.link(query)
+  local fields = {}
+  for name, value in pairs(query) do
+    fields[#fields + 1] = name .. "=" .. ngx.escape_uri(tostring(value))
+  end
+  table.sort(fields)
+  return "?" .. table.concat(fields, "&")
+end
+
+---@param status integer
+---@param kind string
+---@param body string
+---@param caching? string
+function http.send(status, kind, body, caching)
+  local header = ngx.header
+  ngx.status = status
+  header["Content-Type"], header["Content-Length"] = kind .. "; charset=utf-8", #body
+  header["Cache-Control"], header["Content-Security-Policy"] = caching or "no-store", POLICY
+  header["X-Content-Type-Options"], header["Referrer-Policy"] = "nosniff", "same-origin"
+  ngx.print(body)
+end
+
+---@param link string
+function http.redirect(link)
+  ngx.header["Location"] = link
+  return http.send(303, "text/plain", "")
+end
+
+---@param name string
+---@return string
+function http.asset_link(name)
+  return http.link({ asset = name, v = assets[name].version })
+end
+
+---@param name string
+function http.send_asset(name)
+  if not assets[name] then
+    return http.send(404, "text/plain", "Not found\n")
+  end
+  return http.send(200, assets[name].kind, assets[name].body, "private, max-age=86400")
+end
+
+--- Adds a cookie to those that `authorize` may have set.
+---@param name string
+---@param value string
+function http.set_cookie(name, value)
+  local secure = ngx.var.scheme == "https" and "; Secure" or ""
+  local cookie = ("%s=%s; Path=/; HttpOnly; SameSite=Lax%s"):format(name, value, secure)
+  require("ngx.resp").add_header("Set-Cookie", cookie)
+end
+
+--- Compares digests, so that the time it takes tells nothing about the secret.
+---@param given any
+---@param secret string
+---@return boolean
+function http.is_secret(given, secret)
+  return type(given) == "string" and core.sha1(given) == core.sha1(secret)
+end
+
+---@alias jobq.Refusal {status: integer, message: string}
+
+---@param status integer
+---@param message string
+---@return any never
+function http.refuse(status, message)
+  error({ status = status, message = message })
+end
+
+--- Passes on the results of a jobq call that succeeded.
+---@param result any
+---@param second any
+---@param code? string
+---@return any, any
+function http.must(result, second, code)
+  if result == nil then
+    http.refuse(STATUS_OF_CODE[code] or 503, second)
+  end
+  return result, second
+end
+
+---@param respond function
+---@param ... any
+---@return jobq.Refusal?
+function http.attempt(respond, ...)
+  local ok, raised = xpcall(respond, debug.traceback, ...)
+  if not ok and type(raised) ~= "table" then
+    error(raised, 0)
+  end
+  return not ok and raised or nil
+end
+
+return http

@@ -1,0 +1,57 @@
+-- What runs inside the nginx of `jobq web`: the dashboard for one person, who holds a token.
+local blocking = require("jobq.net.blocking")
+local core = require("jobq.core")
+local http = require("jobq.web.http")
+local jobq = require("jobq")
+local transport = require("jobq.net.transport")
+local web = require("jobq.web")
+
+local private = {}
+
+-- Any port, for an SSH tunnel. Another name would be that of a site that has pointed its DNS here.
+local HOSTS = { ["127.0.0.1"] = true, localhost = true, ["[::1]"] = true }
+
+-- This nginx has nobody else to keep waiting. On the core's sockets, host names and TLS options mean exactly what
+-- they do to the other commands, while nginx's would ignore /etc/hosts and tls.ca_file.
+local direct = { open = blocking.open, sleep = blocking.sleep }
+
+function direct.keep(endpoint, socket)
+  table.insert(endpoint.idle, socket)
+end
+
+local settings, client
+
+function private.init()
+  local path = ngx.config.prefix() .. "settings"
+  local file = assert(io.open(path, "rb"))
+  settings = core.unpack(file:read("*a"))
+  file:close()
+  os.remove(path) -- it holds the passwords
+  client = jobq.new(settings.client)
+  rawset(transport, "current", function()
+    return direct
+  end)
+end
+
+function private.serve()
+  local cookie, query = "jobq_token_" .. ngx.var.server_port, http.query()
+  local bearer = (ngx.var.http_authorization or ""):match("^Bearer (.+)$")
+  if not HOSTS[(ngx.var.http_host or ""):lower():gsub(":%d+$", "")] then
+    return http.send(403, "text/plain", "jobq web answers only to 127.0.0.1 and localhost.\n")
+  elseif http.is_secret(query.token, settings.token) then
+    http.set_cookie(cookie, settings.token)
+    query.token = nil
+    return http.redirect(http.link(query))
+  elseif not http.is_secret(bearer or ngx.var["cookie_" .. cookie], settings.token) then
+    return http.send(403, "text/plain", "Open the address that jobq web printed, with its token.\n")
+  end
+  return web.serve({
+    client = client,
+    writable = settings.writable,
+    authorize = function()
+      return true
+    end,
+  })
+end
+
+return private

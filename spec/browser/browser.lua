@@ -1,0 +1,129 @@
+-- Headless Chromium, through chromedriver's WebDriver protocol, on `jobq web`.
+local Lab = require("spec.support.lab")
+local core = require("jobq.core")
+local http = require("socket.http")
+local json = require("jobq.json")
+local ltn12 = require("ltn12")
+local mime = require("mime")
+
+local Browser = {}
+Browser.__index = Browser
+
+local ELEMENT = "element-6066-11e4-a52e-4f735466cecf"
+local FLAGS = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+  .. "--disable-component-update --disable-sync --disable-dev-shm-usage --hide-scrollbars"
+
+--- Returns the command's value, or nil and a message.
+function Browser:ask(method, path, body)
+  local text, chunks = body and json.encode(json.object(body)), {}
+  local _, status = http.request({
+    url = self.base .. path,
+    method = method,
+    headers = { ["Content-Length"] = text and #text },
+    source = text and ltn12.source.string(text),
+    sink = ltn12.sink.table(chunks),
+  })
+  local value = (json.decode(table.concat(chunks)) or {}).value
+  if status ~= 200 then
+    return nil, value and value.message or status
+  end
+  return value
+end
+
+function Browser:post(path, body)
+  local value, message = self:ask("POST", path, body or {})
+  assert(value ~= nil, message)
+  return value
+end
+
+--- Starts `jobq web --writable` on the lab's server, and opens the address that it prints.
+function Browser.start(lab)
+  local web = lab:spawn({ "lua5.4", "bin/jobq", "--url", lab.server.url, "web", "--writable" })
+  lab:defer(function()
+    web:signal("TERM")
+    web:wait()
+  end)
+  local driver, args = lab:spawn({ "chromedriver", "--port=0" }), { "--user-data-dir=" .. lab:path() }
+  local self = setmetatable({ web = web }, Browser)
+  self.base = "http://127.0.0.1:"
+    .. Lab.eventually(function()
+      return driver:output():match("successfully on port (%d+)"), driver:output()
+    end)
+  for flag in (FLAGS .. (lab:shell("id -u") == "0\n" and " --no-sandbox" or "")):gmatch("%S+") do
+    args[#args + 1] = flag
+  end
+  local wanted = {
+    ["goog:chromeOptions"] = { args = args },
+    ["goog:loggingPrefs"] = { browser = "SEVERE" },
+    unhandledPromptBehavior = "ignore",
+  }
+  self.base = self.base .. "/session/" .. self:post("/session", { capabilities = { alwaysMatch = wanted } }).sessionId
+  lab:defer(function()
+    self:ask("DELETE", "")
+  end)
+  local address = Lab.eventually(function()
+    return web:output():match("^(http://%S+)\n"), web:output()
+  end)
+  self.home = address:match("^[^?]*")
+  self:post("/url", { url = address })
+  return self
+end
+
+function Browser:open(query)
+  self:post("/url", { url = self.home .. query })
+end
+
+function Browser:script(source, ...)
+  return self:ask("POST", "/execute/sync", { script = source, args = { ... } })
+end
+
+--- Tries again while the element is not there yet, or has just been renewed.
+function Browser:act(selector, action, body)
+  Lab.eventually(function()
+    local found, message = self:ask("POST", "/element", { using = "css selector", value = selector })
+    if not found then
+      return nil, message
+    end
+    return self:ask("POST", ("/element/%s/%s"):format(found[ELEMENT], action), body or {})
+  end)
+end
+
+function Browser:click(selector)
+  self:act(selector, "click")
+end
+
+function Browser:submit(selector, text)
+  self:act(selector, "value", { text = text .. "\238\128\135" }) -- the Enter key
+end
+
+--- Waits until an element's text holds `text`.
+function Browser:await(selector, text)
+  Lab.eventually(function()
+    local shown =
+      self:script("return [...document.querySelectorAll(arguments[0])].map(e => e.textContent).join()", selector)
+    return shown and shown:find(text, 1, true), shown
+  end)
+end
+
+function Browser:emulate(width, height, scheme)
+  local metrics = { width = width, height = height, deviceScaleFactor = 1.5, mobile = false }
+  local media = { features = { { name = "prefers-color-scheme", value = scheme or "light" } } }
+  self:post("/goog/cdp/execute", { cmd = "Emulation.setDeviceMetricsOverride", params = metrics })
+  self:post("/goog/cdp/execute", { cmd = "Emulation.setEmulatedMedia", params = media })
+end
+
+--- Script errors, refusals by the page's policy, and failed loads.
+function Browser:errors()
+  local messages = {}
+  for i, entry in ipairs(self:post("/se/log", { type = "browser" })) do
+    messages[i] = entry.message
+  end
+  return table.concat(messages, "\n")
+end
+
+function Browser:screenshot(path)
+  core.sleep(0.2) -- for the paint
+  Lab.write(path, (mime.unb64(assert(self:ask("GET", "/screenshot")))))
+end
+
+return Browser
