@@ -1,4 +1,5 @@
 local Lab = require("spec.support.lab")
+local core = require("jobq.core")
 local jobq = require("jobq")
 
 local function numbered(count, options)
@@ -40,13 +41,14 @@ describe("a lost reply", function()
   end)
 
   it("that cannot be asked for again is `unknown`, with the id", function()
-    local hasty = lab:connect({ url = proxy.url, timeout = 0.3 }):queue("q")
+    local hasty = lab:connect({ timeout = 0.3 }):queue("q")
     for _, call in ipairs({ "enqueue", "enqueue_many" }) do
       Lab.eventually(function()
         return hasty:stats()
       end)
-      proxy.order("silence")
+      assert(core.kill(lab.server.pid, "STOP"))
       local result = { hasty[call](hasty, call == "enqueue" and "job" or { { "job" } }) }
+      assert(core.kill(lab.server.pid, "CONT"))
       local id = hasty:id("job")
       local expected = call == "enqueue" and { "unknown", id } or { "unknown", { id }, { "unknown" } }
       assert.same(expected, { result[3], result[4], result[5] })
