@@ -157,7 +157,7 @@ end
 local function read_number(word, position)
   local sign, digits, rest = word:match("^(%-?)(%d+)(.*)$")
   if not digits or digits:find("^0.") or rest:gsub("^%.%d+", ""):gsub("^[eE][+-]?%d+$", "") ~= "" then
-    refuse("expected a JSON value", position)
+    refuse(word == "" and "expected a value" or ("'%s' is not a JSON value"):format(word:sub(1, 30)), position)
   elseif rest ~= "" then
     local number = tonumber(word)
     return number and math.abs(number) < math.huge and number or refuse("a number is too large", position)
@@ -187,6 +187,9 @@ local function read_table(text, position, closer, depth)
       refuse(("expected ',' or '%s'"):format(closer), position)
     elseif count > 0 then
       position, character = skip_space(text, position + 1)
+      if character == closer then
+        refuse("a comma comes before the closing bracket", position)
+      end
     end
     count = count + 1
     local key, start = count, position
@@ -239,7 +242,7 @@ function json.decode(text)
     local value, position = read(text, text:match("^\239\187\191()") or 1, 1)
     position = skip_space(text, position)
     if position <= #text then
-      refuse("more text follows the value", position)
+      refuse(text:sub(position, position) == "," and "a comma follows the value" or "more follows the value", position)
     end
     return value
   end)

@@ -51,6 +51,9 @@ describe("jobq enqueue", function()
       ["with its zone"] = { "job", "--at", "2030-01-31 09:00" },
       ["not a time"] = { "job", "--at", "2030-02-30T09:00Z" },
       ["end the command with -"] = { "job", input = "{}\n" },
+      ["'NaN' is not"] = { "job", '{"x": NaN}' },
+      ["a comma comes"] = { "job", '{"x": 1,}' },
+      ["line 1: this is a JSON array"] = { "job", "-", input = "[\n{}\n]\n" },
       ["UTF-16"] = { "job", "-", input = "\255\254{\0}\0" },
     }) do
       table.insert(words, 1, "q")

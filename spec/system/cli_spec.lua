@@ -177,7 +177,7 @@ describe("the jobq command", function()
 
   describe("doctor", function()
     local function diagnose(status, url)
-      local _, out = cli:refused(status, { "doctor", "--json", "--redis-timeout", "1", "--url", url or lab.server.url })
+      local _, out = cli:refused(status, { "doctor", "--json", "--url", url or lab.server.url })
       local by_check = {}
       for _, finding in ipairs(json.decode(out)) do
         assert.equal(finding.status ~= "ok", finding.advice ~= nil)

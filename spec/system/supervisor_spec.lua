@@ -9,7 +9,7 @@ local function note(...)
   ledger:write(table.concat({ ... }, " ") .. "\n")
   ledger:close()
 end
-local worker = jobq.new():worker({ queues = { "q" }, lease = 1, grace = GRACE })
+local worker = jobq.new():worker({ queues = { "q" }, lease = 5, grace = GRACE })
 worker:handle("note", function(_, job) note("ran", job.id, "VERSION", jit and "luajit" or "lua5.4") end)
 worker:handle("gated", function()
   note("began", core.pid())
@@ -155,7 +155,7 @@ describe("jobq work", function()
       [worker .. ":run()"] = "app.lua:1: return the worker instead",
     }) do
       Lab.write(lab.dir .. "/app.lua", source)
-      local err = cli:refused(1, { "work", "app.lua", "-p", "4" })
+      local err = cli:refused(1, { "work", "app.lua", "--processes", "4" })
       assert.equal(1, select(2, err:gsub(expected:gsub("%p", "%%%0"), "")), err)
     end
     assert.matches("cannot open none.lua", cli:refused(1, { "work", "none.lua" }))

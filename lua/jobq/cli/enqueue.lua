@@ -53,7 +53,7 @@ local function read_arguments(text)
   elseif not text then
     return nil
   end
-  local arguments, problem = lines.decode_object(text)
+  local arguments, problem = lines.decode_object(text --[[@as string]])
   return arguments or exit.misuse("the arguments are %s; write them as in '{\"user\": 42}'", problem)
 end
 

@@ -39,7 +39,7 @@ end
 
 function jobs.show.describe(command)
   command:usage("Usage: jobq show [--json] [<queue>] <id>")
-  command:argument("job", "Without a queue, every queue is searched."):args("1-2"):argname({ "[<queue>]", "<id>" })
+  command:argument("id", "The job's id. Without a queue before it, every queue is searched."):args("1-2"):target("job")
   output.describe(command)
 end
 

@@ -85,6 +85,8 @@ local function read_all(queue, name)
     exit.fail("cannot read standard input: %s", unreadable)
   elseif text:sub(1, 4):find("%z") or text:find("^\255\254") or text:find("^\254\255") then
     exit.misuse("standard input looks like UTF-16: save it as UTF-8")
+  elseif text:find("^%s*%[", text:match("^\239\187\191()") or 1) then
+    exit.misuse("line 1: this is a JSON array, not one object a line; jq -c '.[]' converts it")
   end
   local jobs, numbers, number, bad = {}, {}, 0, 0
   for line in (text:gsub("\r\n?", "\n") .. "\n"):gmatch("([^\n]*)\n") do

@@ -15,10 +15,7 @@ local MAX_PROCESSES = 1024
 function work.describe(command)
   command:description("Run and supervise worker processes. TERM drains them, and HUP replaces them one by one.")
   command:argument("app", "A Lua file that returns a worker."):argname("<app.lua>")
-  command
-    :option("-p --processes", "How many (default: the cores).")
-    :argname("<n>")
-    :convert(values.whole(1, MAX_PROCESSES))
+  command:option("--processes", "How many (default: the cores)."):argname("<n>"):convert(values.whole(1, MAX_PROCESSES))
   command:option("--log-format", "Of the lines on standard error.", "text"):choices({ "text", "json" })
   command:option("--log-level", "The lowest to write.", "info"):choices(logger.LEVELS)
 end
