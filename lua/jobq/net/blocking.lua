@@ -3,7 +3,8 @@ local core = require("jobq.core")
 
 --- A transport carries bytes, and knows nothing of Redis. Its sockets have send, receive and close.
 ---@class jobq.Transport
----@field open fun(endpoint: jobq.Endpoint, deadline: number): table?, string|boolean?, boolean? a socket and whether it is new; or nil, the problem, and whether that is final
+--- `open` gives a socket and whether it is new; or nil, the problem, and whether that is final.
+---@field open fun(endpoint: jobq.Endpoint, deadline: number): table?, string|boolean?, boolean?
 ---@field keep fun(endpoint: jobq.Endpoint, socket: table)
 ---@field sleep fun(seconds: number)
 
@@ -16,9 +17,8 @@ local MAX_IDLE = 4
 ---@param deadline number
 ---@return boolean?, string?, boolean?
 local function secure(endpoint, socket, deadline)
-  local tls, problem =
-    endpoint.tls, --[[@as table]]
-    nil
+  local tls = endpoint.tls --[[@as table]]
+  local problem
   if not endpoint.tls_context then
     endpoint.tls_context, problem = core.tls(tls.verify, tls.ca_file, tls.cert_file, tls.key_file)
   end
@@ -27,9 +27,10 @@ local function secure(endpoint, socket, deadline)
   end
   local ok, final
   ok, problem, final = endpoint.tls_context:secure(socket, tls.server_name or endpoint.node.host, deadline)
-  return ok,
-    (ok or final) and problem or "no TLS handshake (" .. tostring(problem) .. "); does this port speak TLS?",
-    final
+  if not ok and (not final or problem:find("wrong version number")) then
+    problem = "no TLS handshake (" .. problem .. "); does this port speak TLS?"
+  end
+  return ok, problem, final
 end
 
 function blocking.open(endpoint, deadline)

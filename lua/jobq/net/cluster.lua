@@ -37,7 +37,7 @@ function Cluster:adopt(ranges, teller)
   for _, range in ipairs(ranges) do
     for i = #range, 3, -1 do -- the replicas, then the primary
       local host = range[i][1]
-      local node = note(url.node(host and host ~= "" and host or teller.host, range[i][2]))
+      local node = note(url.node(host and host ~= "" and host ~= "?" and host or teller.host, range[i][2]))
       for slot = range[1], i == 3 and range[2] or -1 do
         owners[slot] = node
       end
@@ -67,7 +67,7 @@ function Cluster:read(deadline)
     table.insert(known, node)
     local ranges, problem =
       self.endpoint(node):ask({ "CLUSTER", "SLOTS" }, now + (deadline - now) / math.min(#known, 3))
-    if ranges and ranges[1] then
+    if type(ranges) == "table" and ranges[1] then
       return self:adopt(ranges, node)
     end
     worst = worst and not worst.passing and worst or problem
@@ -83,6 +83,7 @@ function Cluster:locate(slot, deadline)
   if not self.owners[slot] or self.doubted and core.now() - self.read_at > MIN_INTERVAL then
     self.doubted, self.read_at = false, core.now()
     problem = self:read(deadline)
+    self.read_at = core.now()
   end
   local owner = self.owners[slot]
   return owner,

@@ -10,6 +10,7 @@ local transport = require("jobq.net.transport")
 ---@field transport jobq.Transport
 ---@field socket table
 ---@field reader table
+---@field reused boolean it came from the pool
 local Connection = {}
 Connection.__index = Connection
 
@@ -40,18 +41,21 @@ end
 
 ---@param count integer
 ---@param deadline number
+---@param begin_by? number an earlier deadline for the first byte
 ---@return jobq.Replies?
 ---@return jobq.Failure?
-function Connection:receive(count, deadline)
+function Connection:receive(count, deadline, begin_by)
   local replies = {}
   while true do
-    local bytes, problem, final = self.socket:receive(deadline)
-    local have, garbage = bytes and self.reader:feed(bytes, replies), nil
+    local bytes, problem, final = self.socket:receive(begin_by or deadline)
+    begin_by = nil
+    local have = bytes and self.reader:feed(bytes, replies)
     if have == count then
       return replies
     elseif not have or have > count then
       self:close()
-      garbage = bytes and "its answer is not the Redis protocol"
+      self.endpoint:drop_idle() -- what befell this one has probably befallen them
+      local garbage = bytes and "its answer is not the Redis protocol"
       return nil, failure.of_link(self.endpoint.node, "read from", garbage or problem, garbage and true or final)
     end
   end
@@ -88,6 +92,7 @@ end
 ---@field tls_context? table
 ---@field pool? table the cosocket transport's
 ---@field reader? table a spare one
+---@field rest? {failure: jobq.Failure, till: number}
 local Endpoint = {}
 Endpoint.__index = Endpoint
 
@@ -104,7 +109,7 @@ end
 ---@return jobq.Failure
 function Endpoint:refusal(command, text)
   local found = failure.of_reply(self.node, text)
-  if command == "AUTH" and not found.passing then
+  if command == "AUTH" and not found.passing and not text:find("^DENIED") then
     -- Redis's own text can repeat the command, password and all.
     local why = text:find("WRONGPASS") and "wrong user name or password" or "it does not ask for this kind of password"
     found.code, found.message = "auth", ("Redis at %s refused the login: %s"):format(self.node.name, why)
@@ -122,16 +127,17 @@ function Endpoint:greet(connection, deadline)
   end
   commands[#commands + 1] = (login.db or 0) ~= 0 and { "SELECT", login.db } or nil
   commands[#commands + 1] = login.primary and { "ROLE" } or nil
-  -- TLS 1.3 rejects a client's certificate only at the first read, which must not be that of a job.
-  commands[1] = commands[1] or self.tls and { "PING" } or nil
-  if not commands[1] then
-    return nil
-  end
+  -- A server that wants a password, TLS or a client certificate hangs up on a job, whose outcome is then unknown.
+  commands[1] = commands[1] or { "PING" }
   local replies, problem = connection:ask(commands, deadline)
   if replies and replies.errors then
-    problem = self:refusal(commands[replies.errors[1]][1], replies[replies.errors[1]].err)
-  elseif replies and login.primary and replies[#replies][1] ~= "master" then
-    problem = failure.passing("READONLY", ("Redis at %s is not a primary"):format(self.node.name))
+    local command, text = commands[replies.errors[1]][1], replies[replies.errors[1]].err
+    local unwelcome = text:find("^NOAUTH") or text:find("^DENIED") or text:find("max number of clients")
+    return (command ~= "PING" or unwelcome) and self:refusal(command, text) or nil
+  elseif replies and login.primary and (type(replies[#replies]) ~= "table" or replies[#replies][1] ~= "master") then
+    return failure.passing("READONLY", ("Redis at %s is not a primary"):format(self.node.name))
+  elseif problem and problem.passing and not problem.silent and not self.tls then
+    problem.message = problem.message .. " (before its first answer: does it need rediss://?)"
   end
   return problem
 end
@@ -139,7 +145,7 @@ end
 ---@param deadline number
 ---@return jobq.Connection?
 ---@return jobq.Failure?
-function Endpoint:connect(deadline)
+function Endpoint:open(deadline)
   local carrier = transport.current()
   local socket, fresh, final = carrier.open(self, deadline)
   if not socket then
@@ -147,14 +153,32 @@ function Endpoint:connect(deadline)
   end
   local reader = self.reader or core.reader()
   self.reader = nil
-  local connection =
-    setmetatable({ endpoint = self, transport = carrier, socket = socket, reader = reader }, Connection)
+  local connection = { endpoint = self, transport = carrier, socket = socket, reader = reader, reused = not fresh }
+  setmetatable(connection, Connection)
   local problem = fresh and self:greet(connection, deadline)
   if problem then
     connection:close()
     return nil, problem
   end
   return connection
+end
+
+--- Connections with a purpose only listen, and a worker opens one for each partition. So after a silence they fail at
+--- once for as long again, or that one node would take all of the worker's time.
+---@param deadline number
+---@return jobq.Connection?
+---@return jobq.Failure?
+function Endpoint:connect(deadline)
+  if not self.login.purpose then
+    return self:open(deadline)
+  end
+  local began = core.now()
+  if self.rest and began < self.rest.till then
+    return nil, self.rest.failure
+  end
+  local connection, problem = self:open(deadline)
+  self.rest = problem and problem.silent and { failure = problem, till = 2 * core.now() - began } or nil
+  return connection, problem
 end
 
 --- One command, with no second try.
@@ -179,11 +203,16 @@ function Endpoint:ask(words, deadline)
   return replies[1]
 end
 
-function Endpoint:close()
+function Endpoint:drop_idle()
   for _, socket in ipairs(self.idle) do
     socket:close()
   end
-  self.idle, self.reader, self.tls_context = {}, nil, nil
+  self.idle = {}
+end
+
+function Endpoint:close()
+  self:drop_idle()
+  self.reader, self.tls_context = nil, nil
 end
 
 return Endpoint

@@ -9,6 +9,7 @@ local failure = {}
 ---@field kind string the same for as long as the same thing is wrong
 ---@field passing? boolean trying again may help
 ---@field misplaced? boolean the node is the wrong one to ask, or the connection is spent
+---@field silent? boolean the node said nothing in time
 
 -- The first that an error's text contains decides, because Redis 6.2 wraps what a script raised in other text.
 local KINDS = {
@@ -59,6 +60,7 @@ function failure.of_link(node, doing, problem, final)
     code = "unavailable",
     kind = final and "rejected" or "connection",
     passing = not final,
+    silent = problem:find("timeout") ~= nil or problem:find("timed out") ~= nil,
     misplaced = true,
   }
 end

@@ -33,18 +33,20 @@ local ASKING = core.command({ "ASKING" })
 ---@field prelude? string a command to send first
 ---@field detour? jobq.Node
 ---@field uncertain? boolean it was sent, and no reply came
+---@field patient? boolean it has given up on one silent connection already
 
 ---@class jobq.Router
 ---@field config jobq.Config
 ---@field endpoints table<string, jobq.Endpoint>
 ---@field topology jobq.Topology
+---@field shunned table<string, {failure: jobq.Failure, till: number}> cluster nodes that have just been silent
 local Router = {}
 Router.__index = Router
 
 ---@param config jobq.Config
 ---@return jobq.Router
 function Router.new(config)
-  local self = setmetatable({ config = config, endpoints = {} }, Router)
+  local self = setmetatable({ config = config, endpoints = {}, shunned = {} }, Router)
   if config.cluster then
     self.topology = Cluster.new(config.cluster, function(node)
       return self:endpoint(node)
@@ -88,6 +90,18 @@ function Router:owner(slot)
   return node and node.name or ""
 end
 
+--- A worker that waited out a silent node once for each partition there would lose its leases on the other nodes.
+---@param flight jobq.Flight
+function Router:shun(flight)
+  local node, last, request = flight.node, flight.failure, flight.request
+  if node and last and last.silent and self.topology.owners and request.once and not request.purpose then
+    local known = self.shunned[node.name]
+    if not known or known.failure ~= last then
+      self.shunned[node.name] = { failure = last, till = core.now() + self.config.timeout }
+    end
+  end
+end
+
 ---@param flight jobq.Flight
 function Router:send(flight)
   local request, deadline = flight.request, flight.deadline
@@ -95,7 +109,10 @@ function Router:send(flight)
   if not node then
     node, problem = self.topology:locate(request.slot, deadline)
   end
-  if node then
+  local shunned = node and request.once and self.shunned[node.name]
+  if shunned and core.now() < shunned.till then
+    problem = shunned.failure
+  elseif node then
     connection, problem = self:endpoint(node, request.purpose):connect(deadline)
   end
   if connection then
@@ -109,7 +126,8 @@ end
 ---@param text string
 ---@return jobq.Failure
 function Router:interpret(flight, text)
-  local request, node = flight.request, flight.node --[[@as jobq.Node]]
+  local request = flight.request
+  local node = flight.node --[[@as jobq.Node]]
   local found = failure.of_reply(node, text)
   local redirect, slot, host, port = text:match("^(%u+) (%d+) (.*):(%d+)$")
   local owners = self.topology.owners
@@ -173,8 +191,11 @@ function Router:receive(flight)
   if not connection then
     return nil
   end
-  local replies, problem = connection:receive((request.count or 1) + skipped, flight.deadline)
+  -- A pooled connection may have died without a word, so half of the time is kept for a try on a new one.
+  local begin_by = connection.reused and not (request.once or flight.patient) and (core.now() + flight.deadline) / 2
+  local replies, problem = connection:receive((request.count or 1) + skipped, flight.deadline, begin_by or nil)
   if not replies then
+    flight.patient = flight.patient or problem and problem.silent
     flight.failure, flight.uncertain = problem, request.writes
     return nil
   end
@@ -232,9 +253,9 @@ function Router:finish(flight)
     if replies then
       return replies
     end
-    local last, left =
-      flight.failure, --[[@as jobq.Failure]]
-      flight.deadline - core.now()
+    local last = flight.failure --[[@as jobq.Failure]]
+    local left = flight.deadline - core.now()
+    self:shun(flight)
     if last.misplaced then
       self.topology:doubt()
     end

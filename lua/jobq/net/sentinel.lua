@@ -1,7 +1,6 @@
 -- Finds the primary through Sentinel, and keeps asking: after a failover the old primary can take writes for seconds.
 local Endpoint = require("jobq.net.endpoint")
 local core = require("jobq.core")
-local failure = require("jobq.net.failure")
 local url = require("jobq.url")
 
 local TRUSTED_FOR = 0.25
@@ -25,30 +24,36 @@ Sentinel.__index = Sentinel
 ---@param config jobq.Config
 ---@return jobq.Sentinel
 function Sentinel.new(config)
-  local given, sentinels =
-    config.sentinel, --[[@as table]]
-    {}
+  local given = config.sentinel --[[@as table]]
+  local sentinels = {}
   for i, node in ipairs(given.nodes) do
     sentinels[i] = Endpoint.new(node, { username = given.username, password = given.password }, config.tls)
   end
   return setmetatable({ name = given.name, sentinels = sentinels, asked_at = 0 }, Sentinel)
 end
 
---- Asks the first Sentinel. One that has no answer goes to the back.
+--- Asks the first Sentinel. One that has no answer goes to the back, and so does one that names a primary which has
+--- just failed: it may be cut off from the others, and know nothing of their failover.
 ---@param deadline number
 ---@return jobq.Node?
 ---@return jobq.Failure?
 function Sentinel:ask(deadline)
   local sentinel = self.sentinels[1]
   local address, problem = sentinel:ask({ "SENTINEL", "get-master-addr-by-name", self.name }, deadline)
-  local port = type(address) == "table" and tonumber(address[2])
-  if port then
-    return url.node(address[1], math.floor(port))
-  elseif self.sentinels[1] == sentinel then
+  local port = type(address) == "table" and type(address[1]) == "string" and tonumber(address[2])
+  local named = port and url.node(address[1], math.floor(port)) or nil
+  local suspect = named and self.asked_at == 0 and self.primary and self.primary.name == named.name
+  if (suspect or not named) and self.sentinels[1] == sentinel then
     table.insert(self.sentinels, table.remove(self.sentinels, 1))
   end
+  if named then
+    return named
+  elseif problem then
+    problem.message = problem.message:gsub("Redis at", "the Sentinel at", 1)
+    return nil, problem
+  end
   local unknown = ("the Sentinel at %s knows no primary named '%s'"):format(sentinel.node.name, self.name)
-  return nil, problem or failure.of_link(sentinel.node, "find", unknown, true)
+  return nil, { message = unknown, code = "unavailable", kind = "rejected" }
 end
 
 function Sentinel:locate(_, deadline)
