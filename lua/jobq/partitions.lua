@@ -4,6 +4,9 @@ local Shard = require("jobq.shard")
 local core = require("jobq.core")
 local keys = require("jobq.keys")
 local log = require("jobq.log")
+local transport = require("jobq.net.transport")
+
+local PAUSE_WHILE_FROZEN = 0.02
 
 ---@class jobq.Partitions
 ---@field router jobq.Router
@@ -101,6 +104,8 @@ function Partitions:reconcile(shard, intent, deadline)
     return nil, ("queue '%s' %s"):format(self.name, problem), "redis"
   elseif count ~= #self.shards then
     self:assume(count)
+  elseif shard.index > 0 and stored[3] == 1 then
+    transport.current().sleep(PAUSE_WHILE_FROZEN)
   elseif shard.index > 0 and shard.shape == stored[1] then
     return self.router:call(shard:request("shape", { "copy", stored[2] }), deadline)
   end

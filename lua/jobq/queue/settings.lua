@@ -102,8 +102,26 @@ local function change(partitions, stored)
   return true
 end
 
---- Every old partition refuses enqueues from the moment that it is found empty. The first partition is rewritten
---- first and is the authority, so clients finish the change if this call does not.
+--- Makes each partition refuse enqueues from the moment that it is found empty.
+---@param partitions jobq.Partitions
+---@return true?
+---@return string? message
+---@return string? code
+local function close_all(partitions)
+  local router = partitions.router
+  local deadline, freeze = router:deadline(), { "freeze", math.ceil(router.config.timeout * 3000) }
+  for i, shard in ipairs(partitions.shards) do
+    local empty, message, code = router:call(shard:request("shape", i == 1 and freeze or { "seal" }), deadline)
+    if empty ~= 1 then
+      local not_empty = ("queue '%s' must be empty, of dead jobs too, to change its partitions"):format(partitions.name)
+      return nil, message or not_empty, code or "conflict"
+    end
+  end
+  return true
+end
+
+--- The first partition is rewritten first and is the authority. If this call is cut short before that, clients reopen
+--- the old partitions once the freeze is over; if after, they finish the change.
 ---@param partitions jobq.Partitions
 ---@param count integer
 ---@param text string the settings
@@ -112,12 +130,10 @@ end
 ---@return string? code
 local function repartition(partitions, count, text)
   local router, old = partitions.router, partitions.shards
-  local freeze = math.ceil(router.config.timeout * 3000)
-  local empty, message, code = partitions:each("shape", { "freeze", freeze })
-  if not empty or table.concat(empty):find("0") then
+  local closed, message, code = close_all(partitions)
+  if not closed then
     change(partitions, { frozen = false })
-    local not_empty = ("queue '%s' must be empty, of dead jobs too, to change its partitions"):format(partitions.name)
-    return nil, message or not_empty, code or "conflict"
+    return nil, message, code
   end
   partitions:assume(count)
   local deadline, requests, current = router:deadline(), {}, {}
