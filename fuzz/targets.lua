@@ -1,0 +1,86 @@
+-- What the core parses, and what has to hold for any bytes. An input's first byte picks the target. A raised error is
+-- a finding, like a sanitizer's report.
+local core = ...
+
+---@param a any
+---@param b any
+---@return boolean
+local function same(a, b)
+  if type(a) ~= "table" or type(b) ~= "table" then
+    return a == b
+  end
+  for key, value in pairs(a) do
+    if not same(value, b[key]) then
+      return false
+    end
+  end
+  return #a == #b
+end
+
+---@param bytes string
+---@param piece integer
+---@return table replies
+---@return boolean accepted
+local function read(bytes, piece)
+  local reader, replies, accepted = core.reader(), {}, true
+  for at = 1, #bytes, piece do
+    accepted = accepted and reader:feed(bytes:sub(at, at + piece - 1), replies) ~= nil
+  end
+  reader:close()
+  return replies, accepted
+end
+
+--- A value that can be packed comes back as one that packs the same.
+---@param value any
+local function check_round_trip(value)
+  local packed, _, code = core.pack(value, "value")
+  assert(packed or code == "invalid" or code == "too_big", code)
+  assert(not packed or core.pack(core.unpack(packed), "value") == packed, "the value changed on its way")
+end
+
+---@param fields table
+local function check_details(fields)
+  local name, args, problem = core.decode(fields)
+  assert(type(name) == "string" and (type(args) == "table" or type(problem) == "string"), "neither job nor problem")
+  if args then
+    check_round_trip(args)
+  end
+end
+
+local targets = {}
+
+--- Replies: how the bytes are split makes no difference, and any list can be taken for a job's details.
+function targets.r(bytes)
+  local whole, accepted = read(bytes, #bytes + 1)
+  local split, accepted_split = read(bytes, #bytes % 7 + 1)
+  assert(accepted == accepted_split and same(whole, split), "the replies depend on how they arrive")
+  for _, position in ipairs(whole.errors or {}) do
+    assert(type(whole[position].err) == "string", "an error without a text")
+  end
+  for _, reply in ipairs(whole) do
+    if type(reply) == "table" then
+      check_details(reply)
+    end
+  end
+end
+
+--- Stored jobs: the fields and values of a hash, one to a line.
+function targets.d(bytes)
+  local fields = {}
+  for field in (bytes .. "\n"):gmatch("(.-)\n") do
+    fields[#fields + 1] = field
+  end
+  check_details(fields)
+end
+
+--- MessagePack: tables in arguments, results and progress.
+function targets.m(bytes)
+  local value = core.unpack(bytes)
+  if type(value) ~= "nil" then
+    check_round_trip(value)
+  end
+end
+
+return function(input)
+  (targets[input:sub(1, 1)] or targets.m)(input:sub(2))
+end
