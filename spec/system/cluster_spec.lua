@@ -1,0 +1,268 @@
+local Lab = require("spec.support.lab")
+local core = require("jobq.core")
+local topology = require("spec.support.topology")
+
+local must = topology.must
+
+local function numbered(first, last)
+  local jobs = {}
+  for n = first, last do
+    jobs[#jobs + 1] = { "job", { n = n } }
+  end
+  return jobs
+end
+
+local function slot_of(key)
+  return core.crc16(key) % 16384
+end
+
+describe("a cluster", function()
+  local lab, servers, cluster = Lab.each(before_each, after_each, true), nil, nil
+
+  -- A new cluster takes two seconds to serve, so these tests share one.
+  setup(function()
+    servers = Lab.new()
+    cluster = topology.cluster(servers, { config = { ["cluster-node-timeout"] = 60000 } })
+  end)
+  teardown(function()
+    servers:close()
+  end)
+  before_each(function()
+    for _, node in ipairs(cluster.primaries) do
+      must(node, "FLUSHALL")
+      must(node, "CONFIG", "RESETSTAT")
+    end
+    cluster:await_health()
+  end)
+
+  local function errors(kind)
+    local count = 0
+    for _, node in ipairs(cluster.primaries) do
+      count = count + tonumber((topology.info(node, "errorstats", "errorstat_" .. kind) or "0"):match("%d+"))
+    end
+    return count
+  end
+
+  local function elsewhere(slot)
+    return cluster:owner(slot) % 3 + 1
+  end
+
+  local function assert_each_ran_once(count)
+    local runs, seen = lab:notes("job"), {}
+    for _, n in ipairs(runs) do
+      assert.is_nil(seen[n])
+      seen[n] = true
+    end
+    assert.equal(count, #runs)
+  end
+
+  it("serves one worker from queues on three nodes, and lists them", function()
+    local names, down = { "a", "b", "c" }, topology.server(lab)
+    down:kill()
+    local client = lab:connect({ cluster = { down.address, cluster.options.cluster[1] } })
+    assert.same({ 3, 1, 2 }, { cluster:owner("a"), cluster:owner("b"), cluster:owner("c") })
+    local worker = topology.worker(lab, cluster.options, [[note("job", job.queue)]], { queues = names })
+    for i, name in ipairs(names) do
+      lab:await_stat("workers", 1, client:queue(name))
+      assert(client:queue(name):enqueue("job"))
+      lab:await_notes("job", i)
+    end
+    assert.same(names, lab:notes("job"))
+    assert.same(names, client:queues())
+    local workers = assert(client:workers())
+    assert.same({ 1, worker.pid, names }, { #workers, workers[1].pid, workers[1].queues })
+  end)
+
+  it("sends the slices of a bulk enqueue to the nodes side by side", function()
+    local q = lab:connect(cluster.options):queue("q")
+    assert(q:configure({ partitions = 3 }))
+    assert(q:enqueue_many(numbered(1, 30)))
+    for i, held in ipairs(cluster.primaries) do -- whichever node is held up, the others get theirs
+      local before = {}
+      for j, node in ipairs(cluster.primaries) do
+        before[j] = must(node, "DBSIZE")
+      end
+      local producer = lab:lua(([[
+        local q, jobs = jobq.new(%s):queue("q"), {}
+        for n = 1, 60 do jobs[n] = { "job", {}, { dedup = false } } end
+        assert(q:stats())
+        note("ready", "") await("go%d")
+        assert(q:enqueue_many(jobs))
+      ]]):format(topology.source(topology.options(cluster, { timeout = 60 })), i))
+      lab:await_notes("ready", i)
+      must(held, "CLIENT", "PAUSE", 60000, "WRITE")
+      lab:release("go" .. i)
+      for j, node in ipairs(cluster.primaries) do
+        Lab.eventually(function()
+          return j == i or must(node, "DBSIZE") > before[j]
+        end, 20)
+      end
+      must(held, "CLIENT", "UNPAUSE")
+      assert.same({ "exit", 0 }, { producer:wait() })
+    end
+    assert.equal(210, q:stats().waiting)
+  end)
+
+  it("runs each job of 12 partitions once, on all three nodes, while 4,000 slots move", function()
+    local q = lab:connect(cluster.options):queue("q")
+    assert(q:configure({ partitions = 12 }))
+    assert(q:enqueue_many(numbered(1, 3000)))
+    for _, node in ipairs(cluster.primaries) do
+      assert.is_true(#must(node, "KEYS", "*:queue") >= 3)
+    end
+    for _ = 1, 2 do
+      topology.worker(lab, cluster.options, [[note("job", args.n) core.sleep(0.0005)]])
+    end
+    local producer = lab:lua(([[
+      local q, n = jobq.new(%s):queue("q"), 3000
+      repeat
+        local jobs = {}
+        for i = 1, 20 do jobs[i] = { "job", { n = n + i } } end
+        assert(table.concat((select(2, assert(q:enqueue_many(jobs))))) == ("queued"):rep(20))
+        n = n + 20
+        core.sleep(0.01)
+      until os.rename(DIR .. "/stop", DIR .. "/stop")
+      note("sent", n)
+    ]]):format(topology.source(topology.options(cluster, { timeout = 30 }))))
+    lab:await_notes("job", 100)
+    assert.equal(4000, cluster:move(0, 3999, 2))
+    lab:release("stop")
+    assert.same({ "exit", 0 }, { producer:wait() }, producer:output())
+    local sent = tonumber(lab:notes("sent")[1])
+    local stats = lab:await_stat("done", sent, q)
+    assert_each_ran_once(sent)
+    assert.same({ sent, 0, 0 }, { stats.totals.queued, stats.totals.lost, stats.waiting })
+    assert.is_true(errors("MOVED") > 0)
+    cluster:move(0, 3999, 1)
+  end)
+
+  it("has every operation wait while its slot is on two nodes, and then go to the new one", function()
+    local client, slot, moves = lab:connect(cluster.options), slot_of("tour"), 0
+    local router, move = client._router, nil
+    -- The move ends only once the call under test has met it.
+    local interpret = router.interpret
+    function router.interpret(self, flight, text)
+      if move and (text:find("^TRYAGAIN") or text:find("^ASK")) then
+        move, moves = move.finish(), moves + 1
+      end
+      return interpret(self, flight, text)
+    end
+    topology.tour(client, "tour", function()
+      if not move then
+        cluster:await_health()
+        move = cluster:begin_move({ slot }, elsewhere(slot))
+        move.keys(3)
+      end
+    end)
+    assert.is_true(moves >= 25, moves)
+    assert.is_true(errors("MOVED") > 0)
+    assert.equal(0, errors("CROSSSLOT"))
+    assert(move).finish()
+  end)
+
+  it("recovers a dead worker's jobs across a move, and keeps a live one's lease", function()
+    local q, slot = lab:connect(cluster.options):queue("q", { backoff = 0.01 }), slot_of("q")
+    local body = [[note("start", job.name) await("gate") note("job", job.name)]]
+    local workers = {}
+    for i, name in ipairs({ "orphan", "kept" }) do
+      assert(q:enqueue(name))
+      workers[i] = topology.worker(lab, cluster.options, body, { lease = 2 })
+      lab:await_notes("start", i)
+    end
+    local move = cluster:begin_move({ slot }, elsewhere(slot))
+    move.keys(2)
+    workers[1]:kill()
+    topology.worker(lab, cluster.options, body, { lease = 2 })
+    lab:await_notes("log")
+    move.finish()
+    assert.same({ "orphan", "kept", "orphan" }, lab:await_notes("start", 3))
+    lab:release("gate")
+    assert.equal(0, lab:await_stat("done", 2, q).totals.lost)
+    assert_each_ran_once(2)
+  end)
+
+  it("follows ASK for the list of queues", function()
+    local client, slot = lab:connect(cluster.options), slot_of("jobq:queues")
+    assert(client:queue("q"):enqueue("job"))
+    local move = cluster:begin_move({ slot }, elsewhere(slot))
+    assert.equal(1, move.keys(10))
+    assert.same({ "q" }, client:queues())
+    assert.equal(1, errors("ASK"))
+    move.finish()
+  end)
+
+  it("keeps a worker going on the other nodes while one is silent", function()
+    local q = lab:connect(cluster.options):queue("q")
+    assert(q:configure({ partitions = 90 }))
+    local ids, silent = {}, elsewhere(slot_of("q"))
+    for n = 1, 100 do
+      ids[#ids + 1] = cluster:owner(q._partitions:of(tostring(n)).slot) ~= silent and n or nil
+    end
+    topology.worker(lab, topology.options(cluster, { timeout = 1 }), [[note("job", job.id)]])
+    lab:await_stat("workers", 1, q)
+    assert(core.kill(cluster.primaries[silent].pid, "STOP"))
+    lab:defer(function()
+      core.kill(cluster.primaries[silent].pid, "CONT")
+    end)
+    lab:await_notes("log")
+    for _, id in ipairs(ids) do
+      assert(q:enqueue("job", {}, { id = id }))
+    end
+    lab:await_notes("job", #ids, 20) -- a timeout for each of the node's 30 partitions would take longer
+  end)
+
+  it("gives `unavailable` while it is down, and its workers wait", function()
+    local slot = slot_of("q")
+    local q, owner = lab:connect(cluster.options):queue("q"), cluster.primaries[cluster:owner(slot)]
+    topology.worker(lab, topology.options(cluster, { timeout = 20 }), [[note("job", job.name)]], { lease = 2 })
+    lab:await_stat("workers", 1, q)
+    local spare = ({ 5000, 10000, 16000 })[cluster:owner(slot)] -- one of the same node's
+    must(owner, "CLUSTER", "DELSLOTS", spare)
+    assert.matches("CLUSTERDOWN", lab:await_notes("log")[1])
+    local hasty = lab:connect(topology.options(cluster, { timeout = 0.4 })):queue("q")
+    Lab.eventually(function()
+      local code, message = Lab.code(hasty:enqueue("refused"))
+      return code == "unavailable" and message:find("CLUSTERDOWN"), message
+    end)
+    must(owner, "CLUSTER", "ADDSLOTS", spare)
+    assert(q:enqueue("accepted"))
+    assert.same({ "accepted" }, lab:await_notes("job"))
+    assert.equal(2, #lab:await_notes("log", 2))
+  end)
+
+  it("is told apart from a single server", function()
+    local wrong = cluster.primaries[elsewhere(slot_of("q"))]
+    assert.matches("use option 'cluster'", select(2, Lab.code(lab:connect({ url = wrong.url }):queue("q"):stats())))
+    local single = lab:connect({ cluster = { topology.server(lab).address } })
+    assert.matches("cluster support disabled", select(2, Lab.code(single:queue("q"):stats())))
+  end)
+end)
+
+describe("a cluster with replicas", function()
+  local lab = Lab.each(before_each, after_each, true)
+
+  it("is followed through a failover and a crash, over TLS and under the documented ACL", function()
+    local config = { ["cluster-node-timeout"] = 2000 }
+    local cluster = topology.cluster(lab, { replicas = true, certs = topology.certificates(lab), config = config })
+    for _, node in ipairs(cluster.nodes) do
+      topology.grant(node, "Cluster", "`replicas")
+    end
+    local options = topology.options(cluster, { url = "rediss://jobq:s3cret@", replicas = 1 })
+    local client = lab:connect(options)
+    local q, home = client:queue("q"), cluster:owner("q")
+    assert(client:queue("tour"):configure({ partitions = 6 }))
+    topology.tour(client, "tour")
+
+    assert(q:enqueue("slow"))
+    topology.worker(lab, options, [[note("job", job.name) await("gate")]], { lease = 10 })
+    lab:await_notes("job")
+    cluster:failover(home)
+    assert(q:enqueue("confirmed"))
+    assert.same({}, must(cluster.primaries[home], "ACL", "LOG"))
+    cluster.primaries[home]:kill()
+    assert.equal(1, assert(q:stats()).waiting) -- one call spans the failover
+    lab:release("gate")
+    assert.equal(0, lab:await_stat("done", 2, q).totals.retried)
+    assert.same({ "slow", "confirmed" }, lab:notes("job"))
+  end)
+end)

@@ -1,0 +1,128 @@
+local Lab = require("spec.support.lab")
+local core = require("jobq.core")
+local topology = require("spec.support.topology")
+
+describe("Sentinel", function()
+  local lab = Lab.each(before_each, after_each, true)
+
+  local function waiting_on(server)
+    return topology.must(server, "LLEN", "jobq:{q}:queue")
+  end
+
+  it("is followed by a blocked worker and a writing producer when primary and replica swap", function()
+    local watched = topology.sentinel(lab, { sentinels = 1, down_after = 30 })
+    local options = topology.options(watched, { replicas = 1 })
+    topology.worker(lab, options, [[note("job", job.id)]])
+    local q = lab:connect(watched.options):queue("q")
+    lab:await_stat("workers", 1, q)
+    local producer = lab:lua(([[
+      local q = jobq.new(%s):queue("q")
+      for n = 1, math.huge do
+        local id, _, code = q:enqueue("job", { n = n })
+        note(id and "confirmed" or code, id or "")
+        core.sleep(0.005)
+      end
+    ]]):format(topology.source(options)))
+    for _ = 1, 2 do
+      lab:await_notes("confirmed", #lab:notes("confirmed") + 20)
+      watched:failover()
+      watched:rejoin()
+    end
+    lab:await_notes("confirmed", #lab:notes("confirmed") + 20)
+    producer:kill()
+    Lab.eventually(function()
+      local ran = "\n" .. table.concat(lab:notes("job"), "\n")
+      for _, id in ipairs(lab:notes("confirmed")) do
+        if not ran:find("\n" .. id, 1, true) then
+          return false, id .. " has not run"
+        end
+      end
+      return true
+    end)
+  end)
+
+  it("is followed while the old primary still takes writes, by the heartbeat of a computing handler too", function()
+    local watched = topology.sentinel(lab, { sentinels = 1, down_after = 30 })
+    local q = lab:connect(topology.options(watched, { replicas = 1 })):queue("q")
+    local body = [[note("start", job.id) repeat until os.rename(DIR .. "/gate", DIR .. "/gate") or core.sleep(0.01)]]
+    assert(q:enqueue("slow"))
+    topology.worker(lab, watched.options, body, { lease = 3 })
+    lab:await_notes("start")
+    topology.await_sync(watched.primary, watched.replica)
+    watched:failover()
+
+    local function expiry()
+      return topology.must(watched.primary, "ZRANGE", "jobq:{q}:leases", 0, 0, "WITHSCORES")[2]
+    end
+    local inherited, plain = expiry(), lab:connect(watched.options):queue("q")
+    Lab.eventually(function()
+      return expiry() ~= inherited
+    end)
+    assert(plain:enqueue("quick"))
+    assert.same({ 1, 0 }, { waiting_on(watched.primary), waiting_on(watched.replica) })
+    assert.equal("master", topology.must(watched.replica, "ROLE")[1])
+    lab:release("gate")
+    assert.equal(0, lab:await_stat("done", 2, q).totals.retried)
+    assert.equal(2, #lab:notes("start"))
+  end)
+
+  it("replaces a crashed primary, over TLS, with passwords and the documented ACL", function()
+    local certs = topology.certificates(lab)
+    local config = { requirepass = "admin", masterauth = "admin" }
+    local watched = topology.sentinel(lab, { certs = certs, config = config, password = "watcher", down_after = 2 })
+    topology.grant(watched.primary, "Sentinel", "`replicas")
+    topology.grant(watched.replica, "Sentinel", "`replicas")
+    local options = topology.options(watched, { url = "rediss://jobq:s3cret@", replicas = 1 })
+    topology.tour(lab:connect(options), "tour")
+    local id = assert(lab:connect(options):queue("q"):enqueue("before"))
+    options.replicas = nil
+    local q = lab:connect(options):queue("q")
+    assert(q:pause())
+    topology.worker(lab, options, [[note("job", job.id)]])
+    lab:await_stat("workers", 1, q)
+    topology.await_sync(watched.primary, watched.replica)
+    assert.same({}, topology.must(watched.primary, "ACL", "LOG"))
+
+    watched.sentinels[1]:kill()
+    watched.primary:kill()
+    assert(q:resume()) -- one call spans the failover
+    assert.same({ id }, lab:await_notes("job"))
+
+    options.sentinel = { name = "main", nodes = { watched.sentinels[2].address }, password = "hunter2" }
+    local code, message = Lab.code(lab:connect(options):queue("q"):stats())
+    assert.equal("auth", code)
+    assert.matches("^the Sentinel at [%d.:]+ refused the login: wrong user name or password$", message)
+  end)
+
+  it("gets past Sentinels that are down, silent or out of date, and does without any once it knows", function()
+    local stale, watched = topology.sentinel(lab, { sentinels = 1 }), topology.sentinel(lab, { sentinels = 1 })
+    local down, silent = topology.server(lab), topology.server(lab)
+    down:kill()
+    assert(core.kill(silent.pid, "STOP"))
+    topology.must(stale.sentinels[1], "SENTINEL", "SET", "main", "down-after-milliseconds", 600000)
+    topology.follow(stale.primary, watched.primary)
+    local nodes = { down.address, silent.address, stale.sentinels[1].address, watched.sentinels[1].address }
+    local q = lab:connect({ sentinel = { name = "main", nodes = nodes }, timeout = 4 }):queue("q")
+    assert(q:enqueue("first"))
+    watched.sentinels[1]:kill()
+    stale.sentinels[1]:kill()
+    topology.must(watched.primary, "CLIENT", "KILL", "TYPE", "normal")
+    assert(q:enqueue("second"))
+    assert.equal(2, waiting_on(watched.primary))
+  end)
+
+  it("names a primary that it does not know, and refuses one that is a replica", function()
+    local watched = topology.sentinel(lab, { sentinels = 1, down_after = 600 })
+    local misnamed = { name = "other", nodes = watched.options.sentinel.nodes }
+    local code, message = Lab.code(lab:connect({ sentinel = misnamed }):queue("q"):enqueue("job"))
+    assert.equal("unavailable", code)
+    assert.matches("knows no primary named 'other'", message)
+
+    topology.must(watched.replica, "REPLICAOF", "NO", "ONE")
+    topology.follow(watched.primary, watched.replica)
+    Lab.eventually(function()
+      code, message = Lab.code(lab:connect(topology.options(watched, { timeout = 0.3 })):queue("q"):stats())
+      return code == "unavailable" and message:find("is not a primary"), message
+    end)
+  end)
+end)
