@@ -114,6 +114,21 @@ describe("inside nginx", function()
       assert.equal("second", nginx:run("return q:get(2).name"))
     end)
 
+    it("that have all gone silent cost one call half of its time, and fail none", function()
+      local proxy = lab:proxy()
+      local nginx = Nginx.start(lab, { client = { url = proxy.url, timeout = 2 } })
+      nginx:run([[
+        local threads = {}
+        for i = 1, 8 do threads[i] = ngx.thread.spawn(q.stats, q) end
+        for i = 1, 8 do assert(select(2, ngx.thread.wait(threads[i]))) end
+      ]])
+      proxy.order("silence")
+      for id = 1, 3 do
+        assert.same({ tostring(id), "queued" }, { nginx:run(("return q:enqueue('job', nil, { id = %d })"):format(id)) })
+      end
+      assert.equal(1, select(2, nginx:complaints():gsub("timed out", "")))
+    end)
+
     it("come back after Redis restarts", function()
       local nginx = Nginx.start(lab)
       assert.equal("queued", select(2, nginx:run("return q:enqueue('job')")))

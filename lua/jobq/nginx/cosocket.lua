@@ -12,6 +12,26 @@ function cosocket.sleep(seconds)
   ngx.sleep(math.max(seconds, 0.001))
 end
 
+--- The name holds everything that a connection's state depends on.
+---@param endpoint jobq.Endpoint
+---@param generation integer a pool cannot be emptied, only left to expire
+---@return table
+local function pool_of(endpoint, generation)
+  local identity = core.sha1(core.pack({ endpoint.login, endpoint.tls }, "login"))
+  return {
+    pool = ("jobq %s %s %d"):format(endpoint.node.name, identity, generation),
+    pool_size = POOL_SIZE,
+    -- A listener blocks on its connection, so it must not queue behind other listeners.
+    backlog = not endpoint.login.purpose and BACKLOG or nil,
+    generation = generation,
+  }
+end
+
+---@class jobq.Cosocket
+---@field tcp table
+---@field endpoint jobq.Endpoint
+---@field pool table
+---@field reused? boolean
 local Socket = {}
 Socket.__index = Socket
 
@@ -33,21 +53,15 @@ end
 function Socket:receive(deadline)
   self:limit(deadline)
   local bytes, problem = self.tcp:receiveany(READ_BYTES)
+  -- nginx drops the idle connections that are closed, but not those that have gone silent as this one has.
+  if problem == "timeout" and self.reused and self.endpoint.pool == self.pool then
+    self.endpoint.pool = pool_of(self.endpoint, self.pool.generation + 1)
+  end
   return bytes, problem
 end
 
 function Socket:close()
   self.tcp:close()
-end
-
---- The name holds everything that a connection's state depends on.
----@param endpoint jobq.Endpoint
----@return table
-local function pool_of(endpoint)
-  local identity = core.sha1(core.pack({ endpoint.login, endpoint.tls }, "login"))
-  -- A listener blocks on its connection, so it must not queue behind other listeners.
-  local backlog = not endpoint.login.purpose and BACKLOG or nil
-  return { pool = ("jobq %s %s"):format(endpoint.node.name, identity), pool_size = POOL_SIZE, backlog = backlog }
 end
 
 ---@param path string
@@ -104,8 +118,9 @@ local function secure(endpoint, tcp)
 end
 
 function cosocket.open(endpoint, deadline)
-  local node, socket = endpoint.node, setmetatable({ tcp = ngx.socket.tcp() }, Socket)
-  endpoint.pool = endpoint.pool or pool_of(endpoint)
+  endpoint.pool = endpoint.pool or pool_of(endpoint, 1)
+  local node = endpoint.node
+  local socket = setmetatable({ tcp = ngx.socket.tcp(), endpoint = endpoint, pool = endpoint.pool }, Socket)
   socket:limit(deadline)
   local ok, problem
   if node.port then
@@ -120,6 +135,7 @@ function cosocket.open(endpoint, deadline)
     return nil, problem
   end
   local fresh, final = socket.tcp:getreusedtimes() == 0, nil
+  socket.reused = not fresh
   if fresh and endpoint.tls then
     socket:limit(deadline)
     problem, final = secure(endpoint, socket.tcp)
