@@ -49,11 +49,12 @@ static char **check_argv(lua_State *L) {
   luaL_argcheck(L, count > 0, 1, "no program named");
   luaL_checkstack(L, count + 4, NULL);
   char **argv = (char **)lua_newuserdata(L, ((size_t)count + 1) * sizeof *argv);
-  for (int i = 0; i < count; i++) {
+  int i = 0;
+  do {
     lua_rawgeti(L, 1, i + 1);
     argv[i] = (char *)luaL_checkstring(L, -1);
-  }
-  argv[count] = NULL;
+  } while (++i < count);
+  argv[i] = NULL;
   return argv;
 }
 

@@ -234,6 +234,8 @@ describe("the jobq command", function()
       assert(lab.q:enqueue("job"))
       lab:redis("ACL", "SETUSER", "app", "resetkeys", "~jobq:queues")
       assert.equal("ACL SETUSER app ~jobq:{q*", diagnose(1, url).acl.advice)
+      lab:redis("ACL", "SETUSER", "app", "resetkeys", "~other:*")
+      assert.equal("ACL SETUSER app ~jobq:*", diagnose(1, url).acl.advice)
     end)
 
     it("knows every command that the scripts call", function()

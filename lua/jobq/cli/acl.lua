@@ -80,13 +80,15 @@ function acl.gaps(ask, config, queues)
   if config.layout == "plain" then
     probes[#probes + 1], probes[#probes + 2] = { "~job:*", "SET job:x 1" }, { "~jobDetails:*", "HSET jobDetails:x x 1" }
   end
-  -- A refusal does not say whether the command or the key was the cause. All of a set being refused does.
+  -- The probe does not say whether a command or its key was refused, so the commands go with a key that is allowed.
+  local _, refusal = ask("SISMEMBER", registry, "")
+  if refusal and refusal.code == "auth" and not refusal.message:find("to run the", 1, true) then
+    return { "~" .. config.prefix .. ":*" }
+  end
   local commands
   commands, problem = denied(ask, sha, command_probes(config, registry))
   if not commands then
     return problem and problem.code == "auth" and { "+evalsha" } or nil
-  elseif #commands >= #command_probes(config, registry) - 2 then
-    return { "+@read", "+@write", "+time", "~" .. config.prefix .. ":*" }
   end
   return commands[1] and commands or (denied(ask, sha, probes))
 end
