@@ -39,7 +39,6 @@ local STATES = {
   LOADING = function(lab)
     lab:redis("EVAL", "for i = 1, 5000 do redis.call('SET', i, redis.sha1hex(i):rep(30)) end return 1", 0)
     lab:redis("CONFIG", "SET", "rdbcompression", "no")
-    lab:redis("CONFIG", "SET", "loading-process-events-interval-bytes", 1024)
     lab:redis("CONFIG", "SET", "key-load-delay", 10000)
     local loader = assert(core.connect(lab.server.socket, nil, core.now() + 10))
     assert(loader:send(core.command({ "DEBUG", "RELOAD" }), core.now() + 10))
@@ -63,8 +62,12 @@ describe("a server that answers", function()
 
   for _, state in ipairs({ "READONLY", "MASTERDOWN", "NOREPLICAS", "BUSY", "LOADING" }) do
     it(state .. " makes producers try until their deadline, and workers until it is over", function()
-      local version = lab:shell("${JOBQ_REDIS_SERVER:-redis-server} --version")
-      lab:use(lab:start_server({ not version:find("v=6") and "enable-debug-command local" or nil }))
+      local old = lab:shell("${JOBQ_REDIS_SERVER:-redis-server} --version"):find("v=6")
+      if old and state == "NOREPLICAS" then
+        return pending("Redis 6.2 does not apply min-replicas-to-write to scripts")
+      end
+      local debuggable = not old and "enable-debug-command local" or nil
+      lab:use(lab:start_server({ "loading-process-events-interval-bytes 1024", debuggable }))
       assert(lab.q:configure({ partitions = 3 }))
       topology.worker(lab, { url = lab.server.url, timeout = 20 }, [[note("job", job.name)]], { lease = 2 })
       lab:await_stat("workers", 1)

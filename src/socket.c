@@ -147,8 +147,9 @@ static int readable(lua_State *L) {
 }
 
 void open_socket(lua_State *L) {
-  static const luaL_Reg methods[] = {{"send", socket_send},   {"receive", socket_receive}, {"reusable", socket_reusable},
-                                     {"close", socket_close}, {"__gc", socket_close},      {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"send", socket_send},         {"receive", socket_receive},
+                                     {"reusable", socket_reusable}, {"close", socket_close},
+                                     {"__gc", socket_close},        {NULL, NULL}};
   static const luaL_Reg functions[] = {{"connect", socket_connect}, {"readable", readable}, {NULL, NULL}};
   define_class(L, SOCKET, methods);
   add_functions(L, functions);

@@ -12,7 +12,8 @@ enum { RECORD_BYTES = 16 * 1024, WRITE_BYTES = 16 * RECORD_BYTES };
 
 static const char *openssl_reason(void) {
   unsigned long code = ERR_get_error();
-  const char *reason = ERR_GET_LIB(code) == ERR_LIB_SYS ? strerror(ERR_GET_REASON(code)) : ERR_reason_error_string(code);
+  const char *reason =
+      ERR_GET_LIB(code) == ERR_LIB_SYS ? strerror(ERR_GET_REASON(code)) : ERR_reason_error_string(code);
   ERR_clear_error();
   return reason ? reason : "unknown error";
 }
