@@ -15,24 +15,15 @@ function keys.meta(prefix, tag)
   return prefix .. ":{" .. tag .. "}:meta"
 end
 
---- Names that end in a colon are prefixes.
----@param meta string
----@param plain_queue? string|false the queue's name, in the plain layout
+--- The keys that a plain enqueue does not need, and so does not spend Redis's time on.
+---@param base string
 ---@return table<string, string>
-function keys.of(meta, plain_queue)
-  local base = meta:sub(1, -5)
-  local recipe = plain_queue and "" or base
+local function bookkeeping(base)
   return {
-    marker = recipe .. "job:",
-    queue = plain_queue or base .. "queue",
-    details = recipe .. "jobDetails:",
-    meta = meta,
     absent = base .. "absent",
     running = base .. "running",
     leases = base .. "leases",
     lease = base .. "lease:",
-    receipt = base .. "receipt:",
-    wake = base .. "wake",
     unblock = base .. "unblock:",
     doomed = base .. "doomed",
     delayed = base .. "delayed",
@@ -56,6 +47,27 @@ function keys.of(meta, plain_queue)
     aside = base .. "aside",
     native = base .. "native",
   }
+end
+
+--- Names that end in a colon are prefixes.
+---@param meta string
+---@param plain_queue? string|false the queue's name, in the plain layout
+---@return table<string, string>
+function keys.of(meta, plain_queue)
+  local base, lazy = meta:sub(1, -5), {}
+  function lazy.__index(_, name)
+    lazy.__index = bookkeeping(base)
+    return lazy.__index[name]
+  end
+  local recipe = plain_queue and "" or base
+  return setmetatable({
+    marker = recipe .. "job:",
+    queue = plain_queue or base .. "queue",
+    details = recipe .. "jobDetails:",
+    meta = meta,
+    receipt = base .. "receipt:",
+    wake = base .. "wake",
+  }, lazy)
 end
 
 return keys

@@ -6,7 +6,7 @@
 local header = require("shared.header")
 local marker = require("shared.marker")
 local q = require("shared.queue")
-local keys, call, ARGV = q.keys, redis.call, ARGV
+local keys, call, unpack, ARGV = q.keys, redis.call, unpack, ARGV
 
 local MAX_DIRECT_WORDS = 4000
 
@@ -18,17 +18,20 @@ if q.settings.frozen and q.settings.frozen * 1000 > q.now and call("EXISTS", rec
 end
 
 -- The common job has a new id and options that need no more than the recipe's three commands.
+local stamp, prefix = q.digits(q.now), keys.details
 local headers, details, count = {}, {}, 0
 local at, direct = 4, not (q.mixed or q.plain or q.settings.max_waiting)
 while ARGV[at] do
-  local h = header.parse(ARGV[at + 1])
-  if not h.words then
-    h.words = 2 + 2 * #h.tags
+  local text = ARGV[at + 1]
+  local h = headers[text]
+  if not h then
+    h = header.parse(text)
+    headers[text], h.words, h.take_marker = h, 2 + 2 * #h.tags, marker.taker(stamp, h.dedup)
     local placed = h.delay or h.at or h.debounce or h.replace or h.expires or h.kib or h.priority ~= 0
     direct = direct and not placed and h.words < MAX_DIRECT_WORDS
   end
   count = count + 1
-  headers[count], details[count] = h, keys.details .. ARGV[at]
+  details[count] = prefix .. ARGV[at]
   at = at + h.words
 end
 local all_new = direct and call("EXISTS", unpack(details)) == 0
@@ -43,7 +46,6 @@ if not first_send or first_send.err then
   return call("PEXPIRE", receipt, ARGV[3]) == 1 and call("GET", receipt) or first_send
 end
 
-local stamp = q.digits(q.now)
 local ready, listed, seen = {}, 0, {}
 local statuses, tally = {}, { q = count, d = 0 }
 
@@ -56,10 +58,10 @@ end
 
 at = 4
 for i = 1, count do
-  local id, h = ARGV[at], headers[i]
+  local id, h = ARGV[at], headers[ARGV[at + 1]]
   local last, status = at + h.words - 1, "q"
   if direct and not seen[id] and (all_new or call("EXISTS", details[i]) == 0) then
-    if marker.take(id, stamp, h.dedup) then
+    if h.take_marker(id) then
       call("HSET", details[i], "jobq:at", stamp, "jobq:job", unpack(ARGV, at + 1, last))
       listed = listed + 1
       ready[listed], seen[id] = id, true

@@ -3,7 +3,7 @@
 -- ARGV: shape, worker, lease, flags, jobs wanted, the new claim's number, timings, the highest claim number accounted
 --       for, the running job's age; then the claims (see shared/trim.lua).
 --   flags: r may reap other workers, u unblock this worker's BLPOP, k it is stuck, l it is leaving
--- Returns: ids, their details or nil, hints, microseconds until there may be more, now, verdicts, jobs recovered.
+-- Returns: the ids as MessagePack, their details or nil, hints, microseconds until there may be more, now, verdicts, jobs recovered.
 --   hints: m more is ready, s fetch nothing ahead, p watch the list for foreign ids, w work may be about to return
 -- A call can be repeated: it gives the same claim and the same verdicts.
 local lease = require("shared.lease")
@@ -25,6 +25,9 @@ if q.read("ZADD", keys.leases, q.digits(expiry), worker) == 1 then
 end
 q.due_at(expiry)
 local held, reports = lease.read(worker), trim.parse(10)
+if held.fresh then
+  redis.call("DEL", keys.lease .. worker)
+end
 local answers = trim.run(held, reports, tonumber(ARGV[8]), present)
 
 local recovered = 0
@@ -32,20 +35,12 @@ if q.now >= q.due or q.due > q.now + 2000000 then -- the second, if the clock we
   recovered = require("shared.upkeep").run(flags:find("r") ~= nil)
 end
 
-local batch, claim = { ids = {}, kib = 0 }, lease.find(held, number)
+local batch, claim, packed = { ids = {}, kib = 0 }, lease.find(held, number), nil
 if claim then
-  batch = { ids = cmsgpack.unpack(claim.ids), kib = math.huge, solo = claim.solo }
+  batch = { ids = lease.ids(held, claim), kib = math.huge, solo = claim.solo }
 elseif want > 0 and number > held.high then
-  local alone = true
-  for _, other in ipairs(held.claims) do
-    alone = alone and not other.verdicts:find(lease.OPEN, 1, true)
-  end
-  batch = fetch.run(want, alone, lease.holder(worker, ARGV[6]))
-  if batch.ids[1] then
-    local verdicts = lease.OPEN:rep(#batch.ids)
-    held.high = number
-    table.insert(held.claims, { number = number, ids = cmsgpack.pack(batch.ids), verdicts = verdicts, solo = batch.solo })
-  end
+  batch = fetch.run(want, held, lease.holder(worker, ARGV[6]))
+  packed = batch.ids[1] and lease.add(held, number, batch.ids, batch.solo)
 end
 
 --- What client:workers shows. Only a heartbeat finds a job running.
@@ -54,7 +49,7 @@ local function running_job()
     local position = report.marks:find(">", 1, true)
     local its_claim = position and lease.find(held, report.number)
     if its_claim then
-      local id = cmsgpack.unpack(its_claim.ids)[position]
+      local id = lease.ids(held, its_claim)[position]
       local job = require("shared.jobs").live(id)
       return { id = id, name = job and job.header.name or "", since = q.now - ARGV[9] }
     end
@@ -62,7 +57,7 @@ local function running_job()
 end
 
 if flags:find("l") then
-  trim.put_back(lease.open_ids(held.claims), "b")
+  trim.put_back(lease.open_ids(held), "b")
   lease.remove(worker)
 else
   if held.job and flags:find("k") then
@@ -71,7 +66,7 @@ else
     held.job = running_job()
   end
   held.length = length
-  lease.write(worker, held)
+  lease.write(held)
 end
 if flags:find("u") then
   redis.pcall("RPUSH", keys.unblock .. worker, "1")
@@ -102,4 +97,4 @@ local hints = (more and "m" or "")
   .. (q.foreign and not left and "p" or "")
   .. (not left and redis.call("EXISTS", keys.doomed, keys.aside) > 0 and "w" or "")
 local wait = math.min(q.due - q.now, barrier > 0 and barrier or math.huge)
-return { batch.ids, details, hints, math.max(wait, 0), q.now, answers, recovered }
+return { packed or cmsgpack.pack(batch.ids), details, hints, math.max(wait, 0), q.now, answers, recovered }

@@ -64,7 +64,7 @@ end
 ---@param sent_at number
 ---@return jobq.Claim?
 function Desk:take(step, reply, sent_at)
-  local ids, now, claim = reply[1], core.now(), nil
+  local ids, now, claim = core.unpack(reply[1]), core.now(), nil
   self:succeed(step, reply)
   self.hints = reply[3]
   self.due = (ids[1] or self.hints:find("m")) and 0 or now + reply[4] / 1e6

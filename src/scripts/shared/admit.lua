@@ -79,7 +79,8 @@ end
 ---@param parked boolean
 local function create(request, h, parked)
   local id, stamp = request.id, q.digits(q.now)
-  local job = { id = id, key = (parked and keys.followup or keys.details) .. id, header = h, stamp = stamp, failures = 0 }
+  local job =
+    { id = id, key = (parked and keys.followup or keys.details) .. id, header = h, stamp = stamp, failures = 0 }
   if parked then
     redis.call("UNLINK", job.key)
   end
@@ -132,7 +133,7 @@ local function admit(request)
     return "d"
   elseif is_full() then
     return not replaces and redis.call("EXISTS", keys.marker .. id) == 1 and "d" or "f"
-  elseif not replaces and not marker.take(id, q.digits(q.now), h.dedup) then
+  elseif not replaces and not marker.taker(q.digits(q.now), h.dedup)(id) then
     return "d"
   end
   create(request, h, running)

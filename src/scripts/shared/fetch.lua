@@ -86,37 +86,44 @@ local function take_each(batch, want, alone, holder)
   end
 end
 
+--- Undoes a claim on ids that were running already, or that the batch has twice.
+---@param ids string[]
+---@param held jobq.script.Lease
+---@return string[]
+local function without_repeats(ids, held)
+  local holders, kept, taken = require("shared.lease").holders(held), {}, {}
+  for _, id in ipairs(ids) do
+    if holders[id] then
+      redis.call("HSET", keys.running, id, holders[id])
+    elseif id ~= "" and not taken[id] then
+      kept[#kept + 1], taken[id] = id, true
+    end
+  end
+  q.count("lost", #ids - #kept)
+  return kept
+end
+
 --- The same as take_each when the list is all there is, in a few commands for the whole batch.
 ---@param batch jobq.script.Batch
 ---@param want number
+---@param held jobq.script.Lease
 ---@param holder string
-local function take_listed(batch, want, holder)
-  local ids = redis.call("LPOP", keys.queue, want) or {}
-  local count = #ids
-  if count <= FEW then
+local function take_listed(batch, want, held, holder)
+  local ids = redis.call("LPOP", keys.queue, q.digits(want)) or {}
+  if #ids <= FEW then
     for _, id in ipairs(ids) do
       batch.ids[#batch.ids + 1] = hold(id, holder) and id or nil
     end
     return
   end
-  redis.call("HSET", keys.running, "", LONG_VALUE)
-  local holders, fields, taken, size = redis.call("HMGET", keys.running, unpack(ids)), {}, {}, 0
-  for i = 1, count do
-    local id = ids[i]
-    if not (holders[i] or taken[id]) then
-      size, taken[id] = size + 1, true
-      ids[size], fields[2 * size - 1], fields[2 * size] = id, id, holder
-    end
+  local fields = { "", LONG_VALUE }
+  for i = 1, #ids do
+    fields[2 * i + 1] = ids[i]
+    fields[2 * i + 2] = holder
   end
-  if size > 0 then
-    redis.call("HSET", keys.running, unpack(fields))
-  end
+  local added = redis.call("HSET", keys.running, unpack(fields))
   redis.call("HDEL", keys.running, "")
-  if size < count then
-    q.count("lost", count - size)
-    ids = { unpack(ids, 1, size) }
-  end
-  batch.ids = ids
+  batch.ids = added == #ids + 1 and ids or without_repeats(ids, held)
 end
 
 --- How long until the limits let a job out: 0, or math.huge if that is up to someone else.
@@ -140,10 +147,14 @@ local function spend_rate()
 end
 
 ---@param want number
----@param alone boolean the worker holds nothing else
+---@param held jobq.script.Lease
 ---@param holder string
 ---@return jobq.script.Batch
-function fetch.run(want, alone, holder)
+function fetch.run(want, held, holder)
+  local alone = true
+  for _, claim in ipairs(held.claims) do
+    alone = alone and not claim.verdicts:find(".", 1, true)
+  end
   local batch = { ids = {}, kib = 0, solo = (settings.rate or settings.concurrency) ~= nil }
   if fetch.barrier() > 0 or batch.solo and not alone then
     return batch
@@ -151,7 +162,7 @@ function fetch.run(want, alone, holder)
   if batch.solo or q.foreign or redis.call("EXISTS", keys.ranked, keys.stale, keys.sizes, keys.expiring) > 0 then
     take_each(batch, want, alone, holder)
   else
-    take_listed(batch, want, holder)
+    take_listed(batch, want, held, holder)
   end
   if settings.rate and batch.ids[1] then
     spend_rate()

@@ -4,33 +4,62 @@ local keys = q.keys
 
 local lease = { OPEN = "." }
 
+local MAX_SEARCHED = 2000 -- workers
+
 ---@class jobq.script.Claim
 ---@field number number
----@field ids string a MessagePack list, unpacked only when it is needed
 ---@field verdicts string a letter for each job; "." while it is running
 ---@field solo? boolean
 
 ---@class jobq.script.Lease
+---@field worker string
 ---@field claims jobq.script.Claim[] oldest first
 ---@field high number the highest claim number that was used or given up
 ---@field length number milliseconds
+---@field fresh? boolean nothing usable was stored
 ---@field job? {id: string, name: string, since: number, stuck?: boolean} the slow job that the worker is running
 
 ---@param worker string
 ---@return jobq.script.Lease
 function lease.read(worker)
-  local packed = redis.pcall("GET", keys.lease .. worker)
-  local ok, held = pcall(cmsgpack.unpack, packed)
+  local ok, held = pcall(cmsgpack.unpack, redis.pcall("HGET", keys.lease .. worker, "state"))
   if ok and type(held) == "table" and type(held.claims) == "table" then
     return held
   end
-  return { claims = {}, high = 0, length = 0 }
+  return { worker = worker, claims = {}, high = 0, length = 0, fresh = true }
 end
 
----@param worker string
 ---@param held jobq.script.Lease
-function lease.write(worker, held)
-  redis.call("SET", keys.lease .. worker, cmsgpack.pack(held))
+function lease.write(held)
+  held.fresh = nil
+  redis.call("HSET", keys.lease .. held.worker, "state", cmsgpack.pack(held))
+end
+
+--- A claim's ids are a field of their own, because every string that enters a script is copied and hashed.
+---@param held jobq.script.Lease
+---@param number number
+---@param ids string[]
+---@param solo? boolean
+---@return string packed
+function lease.add(held, number, ids, solo)
+  local packed = cmsgpack.pack(ids)
+  held.high = number
+  table.insert(held.claims, { number = number, verdicts = lease.OPEN:rep(#ids), solo = solo })
+  redis.call("HSET", keys.lease .. held.worker, q.digits(number), packed)
+  return packed
+end
+
+---@param held jobq.script.Lease
+---@param claim jobq.script.Claim
+---@return string[]
+function lease.ids(held, claim)
+  return (cmsgpack.unpack(redis.call("HGET", keys.lease .. held.worker, q.digits(claim.number))))
+end
+
+---@param held jobq.script.Lease
+---@param claim jobq.script.Claim
+function lease.drop(held, claim)
+  redis.call("HDEL", keys.lease .. held.worker, q.digits(claim.number))
 end
 
 ---@param worker string
@@ -68,19 +97,38 @@ function lease.find(held, number)
 end
 
 --- The ids in these claims that have no verdict yet, in the order of their fetch.
----@param claims jobq.script.Claim[]
+---@param held jobq.script.Lease
+---@param claims? jobq.script.Claim[] all of them, by default
 ---@return string[]
-function lease.open_ids(claims)
+function lease.open_ids(held, claims)
   local open = {}
-  for _, claim in ipairs(claims) do
+  for _, claim in ipairs(claims or held.claims) do
     if claim.verdicts:find(lease.OPEN, 1, true) then
-      local ids = cmsgpack.unpack(claim.ids)
+      local ids = lease.ids(held, claim)
       for position in claim.verdicts:gmatch("()%.") do
         open[#open + 1] = ids[position]
       end
     end
   end
   return open
+end
+
+--- Who holds each running job, by the leases rather than by `running`.
+---@param own jobq.script.Lease the caller's, which is newer than what is stored
+---@return table<string, string>
+function lease.holders(own)
+  local holders = {}
+  for _, key in ipairs({ keys.leases, keys.doomed }) do
+    for _, worker in ipairs(redis.call("ZRANGE", key, "0", MAX_SEARCHED)) do
+      local held = worker == own.worker and own or lease.read(worker)
+      for _, claim in ipairs(held.claims) do
+        for _, id in ipairs(lease.open_ids(held, { claim })) do
+          holders[id] = lease.holder(worker, q.digits(claim.number))
+        end
+      end
+    end
+  end
+  return holders
 end
 
 return lease

@@ -123,7 +123,8 @@ end
 ---@param job jobq.script.Job
 ---@return boolean
 function line.is_unlisted(job)
-  return redis.call("ZSCORE", keys.delayed, job.id) or job.rank and redis.call("ZSCORE", keys.ranked, job.rank .. job.id)
+  return redis.call("ZSCORE", keys.delayed, job.id)
+    or job.rank and redis.call("ZSCORE", keys.ranked, job.rank .. job.id)
 end
 
 ---@return number waiting

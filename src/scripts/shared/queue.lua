@@ -14,7 +14,7 @@ q.keys = keys
 local time = redis.call("TIME")
 q.now = time[1] * 1000000 + time[2]
 
---- Lua's own conversion keeps only 14 digits.
+--- Lua's own conversion keeps only 14 digits, and Redis's is slow.
 ---@param number number
 ---@return string
 function q.digits(number)
@@ -78,23 +78,22 @@ function q.open(required)
   q.mixed = q.foreign or meta[4] -- whether a job can be an adopted one
 end
 
--- stylua: ignore
-local OPTIONAL = {
-  doomed = "zset", delayed = "zset", ranked = "zset", expiring = "zset", followups = "zset", dead = "zset",
-  ticks = "zset", aside = "zset", stale = "hash", sizes = "hash", cancelling = "set", native = "set", rate = "list",
-}
-
 --- A script is never rolled back, so this finds a key of the wrong type before the first write.
 ---@return table<string, boolean> present which of the optional keys exist
 function q.verify()
+  -- stylua: ignore
+  local optional = {
+    doomed = "zset", delayed = "zset", ranked = "zset", expiring = "zset", followups = "zset", dead = "zset",
+    ticks = "zset", aside = "zset", stale = "hash", sizes = "hash", cancelling = "set", native = "set", rate = "list",
+  }
   q.read("LLEN", keys.queue)
   q.read("HLEN", keys.running)
   local present, all = {}, {}
-  for key in pairs(OPTIONAL) do
+  for key in pairs(optional) do
     all[#all + 1] = keys[key]
   end
   if redis.call("EXISTS", unpack(all)) > 0 then
-    for key, expected in pairs(OPTIONAL) do
+    for key, expected in pairs(optional) do
       local found = redis.call("TYPE", keys[key]).ok
       present[key] = found == expected or found ~= "none" and wrong_type(keys[key])
     end
@@ -113,7 +112,7 @@ end
 ---@param total string
 ---@param amount? number
 function q.count(total, amount)
-  redis.pcall("HINCRBY", keys.meta, total, amount or "1")
+  redis.pcall("HINCRBY", keys.meta, total, amount and q.digits(amount) or "1")
 end
 
 --- Says that something needs upkeep at `moment`. Idle workers sleep until the earliest such time.

@@ -25,7 +25,7 @@ return function(id)
   })
   jobs.make_live(job)
   if job.header.dedup == header.FOREVER and job.stamp and not (job.header.replace or job.header.debounce) then
-    marker.take(id, job.stamp, header.FOREVER) -- death removed it
+    marker.taker(job.stamp, header.FOREVER)(id) -- death removed it
   end
   line.add(job)
   q.count("retried")

@@ -5,6 +5,8 @@ local keys = q.keys
 
 local trim = {}
 
+local FEW = 16 -- a batch with large jobs has few, and only those are worth freeing in the background
+
 ---@class jobq.script.Report
 ---@field number number
 ---@field marks string see shared/outcome.lua; also "." unstarted, ">" running and "-" known to be settled
@@ -35,7 +37,7 @@ local function remove_done(ids)
     details[i] = prefix .. ids[i]
   end
   redis.call("HDEL", keys.running, unpack(ids))
-  redis.call("UNLINK", unpack(details))
+  redis.call(#ids > FEW and "DEL" or "UNLINK", unpack(details))
   q.count("done", #ids)
 end
 
@@ -48,16 +50,17 @@ local function is_entangled(id, present)
     or present.cancelling and redis.call("SISMEMBER", keys.cancelling, id) == 1
 end
 
+---@param held jobq.script.Lease
 ---@param claim jobq.script.Claim
 ---@param report jobq.script.Report
 ---@param present table<string, boolean>
 ---@param back string[] collects the ids to hand back
-local function apply(claim, report, present, back)
+local function apply(held, claim, report, present, back)
   local marks, size = report.marks, #claim.verdicts
   if not marks:find("%l") or not claim.verdicts:find(lease.OPEN, 1, true) then
     return
   end
-  local ids = cmsgpack.unpack(claim.ids)
+  local ids = lease.ids(held, claim)
   local simple = not (q.mixed or present.followups or present.cancelling)
   if simple and marks == ("d"):rep(size) and claim.verdicts == lease.OPEN:rep(size) then
     remove_done(ids)
@@ -85,13 +88,14 @@ local function apply(claim, report, present, back)
 end
 
 --- The verdicts, with "?" for a running job that has been cancelled.
+---@param held jobq.script.Lease
 ---@param claim jobq.script.Claim
 ---@param report jobq.script.Report
 ---@param present table<string, boolean>
 ---@return string
-local function answer(claim, report, present)
+local function answer(held, claim, report, present)
   local verdicts, running = claim.verdicts, present.cancelling and report.marks:find(">", 1, true)
-  if running and redis.call("SISMEMBER", keys.cancelling, cmsgpack.unpack(claim.ids)[running]) == 1 then
+  if running and redis.call("SISMEMBER", keys.cancelling, lease.ids(held, claim)[running]) == 1 then
     return verdicts:sub(1, running - 1) .. "?" .. verdicts:sub(running + 1)
   end
   return verdicts
@@ -118,17 +122,20 @@ function trim.run(held, reports, accounted, present)
   for i, report in ipairs(reports) do
     local claim = lease.find(held, report.number)
     if claim then
-      apply(claim, report, present, back)
+      apply(held, claim, report, present, back)
       reported[claim] = true
     end
-    answers[i] = claim and answer(claim, report, present) or ""
+    answers[i] = claim and answer(held, claim, report, present) or ""
   end
   local kept, dropped = {}, {}
   for _, claim in ipairs(held.claims) do
     table.insert((reported[claim] or claim.number > accounted) and kept or dropped, claim)
   end
   held.claims, held.high = kept, math.max(held.high, accounted)
-  trim.put_back(lease.open_ids(dropped), "b")
+  trim.put_back(lease.open_ids(held, dropped), "b")
+  for _, claim in ipairs(dropped) do
+    lease.drop(held, claim)
+  end
   trim.put_back(back, "b")
   return answers
 end

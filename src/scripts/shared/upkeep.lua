@@ -51,7 +51,7 @@ local recovered = 0
 --- A job that crashed alone is charged. Those of a batch are not, and run alone from now on.
 ---@param worker string
 local function reap(worker)
-  local ids = lease.open_ids(lease.read(worker).claims)
+  local ids = lease.open_ids(lease.read(worker))
   lease.remove(worker)
   trim.put_back(ids, #ids == 1 and "c" or "s", CRASH)
   recovered = recovered + #ids
@@ -63,7 +63,8 @@ local function recover_orphans()
   for i = 1, #sample, 2 do
     local worker, number = lease.parse_holder(sample[i + 1])
     leases[worker] = leases[worker]
-      or (redis.call("ZSCORE", keys.leases, worker) or redis.call("ZSCORE", keys.doomed, worker)) and lease.read(worker)
+      or (redis.call("ZSCORE", keys.leases, worker) or redis.call("ZSCORE", keys.doomed, worker))
+        and lease.read(worker)
     if not (leases[worker] and lease.find(leases[worker], number)) then
       trim.put_back({ sample[i] }, "s")
       recovered = recovered + 1
