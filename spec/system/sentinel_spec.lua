@@ -94,6 +94,18 @@ describe("Sentinel", function()
     assert.matches("^the Sentinel at [%d.:]+ refused the login: wrong user name or password$", message)
   end)
 
+  it("replaces a primary that has gone silent, within one call", function()
+    local watched = topology.sentinel(lab, { sentinels = 1 })
+    topology.worker(lab, topology.options(watched, { timeout = 1 }), [[note("job", job.name)]])
+    lab:await_stat("workers", 1, lab:connect(watched.options):queue("q"))
+    Lab.eventually(function()
+      return topology.must(watched.sentinels[1], "SENTINEL", "replicas", "main")[1]
+    end)
+    assert(core.kill(watched.primary.pid, "STOP"))
+    assert(lab:connect(watched.options):queue("q"):enqueue("after"))
+    assert.same({ "after" }, lab:await_notes("job"))
+  end)
+
   it("gets past Sentinels that are down, silent or out of date, and does without any once it knows", function()
     local stale, watched = topology.sentinel(lab, { sentinels = 1 }), topology.sentinel(lab, { sentinels = 1 })
     local down, silent = topology.server(lab), topology.server(lab)

@@ -9,6 +9,7 @@ local transport = require("jobq.net.transport")
 local url = require("jobq.url")
 
 local FIRST_PAUSE, LONGEST_PAUSE = 0.005, 0.2
+local LEAST_CONNECT = 1
 local MAX_HOPS = 5 -- tries without a pause between them
 local ASKING = core.command({ "ASKING" })
 
@@ -102,6 +103,17 @@ function Router:shun(flight)
   end
 end
 
+--- A machine that has died refuses nothing. Where another can take its place, it must not get all of a call's time.
+---@param flight jobq.Flight
+---@return number
+function Router:connect_by(flight)
+  local c = self.config
+  if flight.request.once or not (c.cluster or c.sentinel) then
+    return flight.deadline
+  end
+  return math.min(flight.deadline, core.now() + math.max(c.timeout / 10, LEAST_CONNECT))
+end
+
 ---@param flight jobq.Flight
 function Router:send(flight)
   local request, deadline = flight.request, flight.deadline
@@ -113,7 +125,7 @@ function Router:send(flight)
   if shunned and core.now() < shunned.till then
     problem = shunned.failure
   elseif node then
-    connection, problem = self:endpoint(node, request.purpose):connect(deadline)
+    connection, problem = self:endpoint(node, request.purpose):connect(self:connect_by(flight))
   end
   if connection then
     problem = select(2, connection:send(flight.prelude and flight.prelude .. request.bytes or request.bytes, deadline))
