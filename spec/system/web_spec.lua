@@ -293,6 +293,17 @@ describe("the dashboard", function()
       assert.equal("write", nginx:run("return app.asked"))
     end)
 
+    it("which may give its own answer", function()
+      nginx = Nginx.start(lab, {
+        server = [[location / { content_by_lua_block {
+          local function authorize() return ngx.var.args and ngx.redirect("/login") or ngx.exit(401) end
+          require("jobq.web").serve({ client = require("app").client, authorize = authorize })
+        } }]],
+      })
+      assert.same({ 401, 302 }, { request("/").status, request("/?queue=q").status })
+      assert.equal("", nginx:complaints())
+    end)
+
     it("and cannot be mounted without one", function()
       local function misuse(options)
         return (select(2, nginx:run(("return pcall(require('jobq.web').serve, %s)"):format(options))))
