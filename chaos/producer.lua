@@ -5,6 +5,7 @@ local jobq = require("jobq")
 local ledger = require("chaos.ledger")
 
 local SLOW_ONE_IN, SLOW_SECONDS = 50, 0.03 -- so that a fault finds workers in the middle of jobs
+local MAX_CATCH_UP = 2 -- seconds of jobs, after an outage
 local ANSWERS = { queued = "accepted", duplicate = "duplicate", unknown = "doubtful" }
 local EXPECTED = { unavailable = true, unknown = true, unconfirmed = true }
 
@@ -35,8 +36,9 @@ local function send(jobs)
   return { id and said or code ~= "unavailable" and "unknown" }, code
 end
 
+local due = core.now()
 while not os.rename(plan.stop, plan.stop) do
-  local jobs, began = {}, core.now()
+  local jobs = {}
   for i = 1, random:pick(4) == 1 and random:pick(120) or 1 do
     jobs[i] = next_job()
   end
@@ -51,5 +53,6 @@ while not os.rename(plan.stop, plan.stop) do
     assert(io.open(plan.enough, "w")):close()
     plan.enough = nil
   end
-  core.sleep(math.max(began + #jobs / plan.rate - core.now(), 0))
+  due = math.max(due, core.now() - MAX_CATCH_UP) + #jobs / plan.rate
+  core.sleep(math.max(due - core.now(), 0))
 end

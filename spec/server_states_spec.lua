@@ -39,6 +39,7 @@ local STATES = {
   LOADING = function(lab)
     lab:redis("EVAL", "for i = 1, 5000 do redis.call('SET', i, redis.sha1hex(i):rep(30)) end return 1", 0)
     lab:redis("CONFIG", "SET", "rdbcompression", "no")
+    lab:redis("CONFIG", "SET", "loading-process-events-interval-bytes", 1024)
     lab:redis("CONFIG", "SET", "key-load-delay", 10000)
     local loader = assert(core.connect(lab.server.socket, nil, core.now() + 10))
     assert(loader:send(core.command({ "DEBUG", "RELOAD" }), core.now() + 10))
@@ -47,6 +48,11 @@ local STATES = {
       loader:close()
     end
   end,
+}
+
+local NOT_ON_6_2 = {
+  NOREPLICAS = "does not apply min-replicas-to-write to scripts",
+  LOADING = "cannot be made to answer often during a small load",
 }
 
 describe("a server that answers", function()
@@ -63,11 +69,10 @@ describe("a server that answers", function()
   for _, state in ipairs({ "READONLY", "MASTERDOWN", "NOREPLICAS", "BUSY", "LOADING" }) do
     it(state .. " makes producers try until their deadline, and workers until it is over", function()
       local old = lab:shell("${JOBQ_REDIS_SERVER:-redis-server} --version"):find("v=6")
-      if old and state == "NOREPLICAS" then
-        return pending("Redis 6.2 does not apply min-replicas-to-write to scripts")
+      if old and NOT_ON_6_2[state] then
+        return pending("Redis 6.2 " .. NOT_ON_6_2[state])
       end
-      local debuggable = not old and "enable-debug-command local" or nil
-      lab:use(lab:start_server({ "loading-process-events-interval-bytes 1024", debuggable }))
+      lab:use(lab:start_server(old and {} or { "enable-debug-command local" }))
       assert(lab.q:configure({ partitions = 3 }))
       topology.worker(lab, { url = lab.server.url, timeout = 20 }, [[note("job", job.name)]], { lease = 2 })
       lab:await_stat("workers", 1)
