@@ -1,5 +1,5 @@
 # `make` builds the core for both runtimes into build/. LuaRocks calls `core` and `install` with its own variables.
-.PHONY: all core core-5.4 core-jit install demo test lint sanitize browser chaos fuzz compat bench clean
+.PHONY: all core core-5.4 core-jit install rock demo test lint sanitize browser chaos fuzz compat bench clean
 .DELETE_ON_ERROR:
 
 LUA ?= lua5.4
@@ -50,6 +50,12 @@ install: core
 	mkdir -p "$(INST_LIBDIR)/jobq" "$(INST_LUADIR)"
 	cp $(BUILD)/jobq/core.so "$(INST_LIBDIR)/jobq/"
 	cp -R lua/jobq.lua lua/jobq "$(INST_LUADIR)/"
+
+# A rockspec that names this clone by its URL, and the source rock of what is committed in it.
+rock:
+	@mkdir -p build
+	sed 's|git+file://\.|git+file://$(CURDIR)|' jobq-scm-1.rockspec > build/jobq-scm-1.rockspec
+	cd build && luarocks pack jobq-scm-1.rockspec
 
 demo:
 	@tools/need build

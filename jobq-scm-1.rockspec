@@ -2,7 +2,7 @@ rockspec_format = "3.0"
 package = "jobq"
 version = "scm-1"
 source = {
-  -- jobq has no public home yet. To pack it or to install it by URL, put your clone's URL here.
+  -- `luarocks make` needs no URL. `make rock` writes a copy of this file with the clone's own.
   url = "git+file://.",
 }
 description = {

@@ -24,7 +24,13 @@ return function(names, panels)
     for i, value in ipairs(panel.values) do
       local y, length = 12 + ROW * i, BAR * value / most
       add('<text x="%d" y="%d">%s</text>', x, y + 13, names[i])
-      add('<rect x="%d" y="%d" width="%.1f" height="17" fill="%s"/>', x + LABEL, y, length, i == 1 and "#2563eb" or "#a3adbd")
+      add(
+        '<rect x="%d" y="%d" width="%.1f" height="17" fill="%s"/>',
+        x + LABEL,
+        y,
+        length,
+        i == 1 and "#2563eb" or "#a3adbd"
+      )
       add('<text x="%.1f" y="%d">%s</text>', x + LABEL + length + 5, y + 13, figure(value))
     end
   end

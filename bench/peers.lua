@@ -129,7 +129,9 @@ local function print_table(title, base)
   end
 end
 
-print(("Redis %s, %d jobs, medians of %d rounds"):format(lab:redis("INFO", "server"):match("_version:(%S+)"), JOBS, ROUNDS))
+print(
+  ("Redis %s, %d jobs, medians of %d rounds"):format(lab:redis("INFO", "server"):match("_version:(%S+)"), JOBS, ROUNDS)
+)
 print_table("")
 print_table("jobq divided by", peers[1])
 

@@ -89,7 +89,13 @@ function sections.depth()
   local seconds = core.now() - started
   lab:release("purged")
   pinger:wait()
-  print(("\npurge: %d jobs in %.1f s; the slowest PING meanwhile took %.1f ms"):format(purged, seconds, lab:notes("worst")[1] * 1e3))
+  print(
+    ("\npurge: %d jobs in %.1f s; the slowest PING meanwhile took %.1f ms"):format(
+      purged,
+      seconds,
+      lab:notes("worst")[1] * 1e3
+    )
+  )
 
   fill(large, MILLION, unmarked)
   measure.heading({ "", "100,000 waiting", "a million", "ratio" })
@@ -118,7 +124,14 @@ function sections.settle()
     return lab.q:stats().delayed == 0 and not lab:redis("INFO", "keyspace"):find("expires=[1-9]")
   end, 120)
   local stats, megabytes = lab.q:stats(), (measure.memory(lab) - empty) / 1e6
-  print(("\nsettled: %d done, %d dead; %d keys and %.1f MB remain"):format(stats.totals.done, stats.dead, lab:redis("DBSIZE"), megabytes))
+  print(
+    ("\nsettled: %d done, %d dead; %d keys and %.1f MB remain"):format(
+      stats.totals.done,
+      stats.dead,
+      lab:redis("DBSIZE"),
+      megabytes
+    )
+  )
 end
 
 function sections.size()
@@ -143,7 +156,12 @@ function sections.delay()
     late[i] = seconds * 1e3
   end
   worker:kill()
-  print(("\ndelayed jobs start late by %.1f ms (median), %.1f ms (worst of 100)"):format(median(late), measure.percentile(late, 1)))
+  print(
+    ("\ndelayed jobs start late by %.1f ms (median), %.1f ms (worst of 100)"):format(
+      median(late),
+      measure.percentile(late, 1)
+    )
+  )
 end
 
 -- Where the two scripts of a job's life look for priorities, limits, expiry, cancels, debounce and the like.

@@ -1,0 +1,32 @@
+local Lab = require("spec.support.lab")
+
+describe("the example", function()
+  local lab = Lab.each(before_each, after_each, true)
+
+  for name in ("retries results debounce control limits schedules middleware testing foreign"):gmatch("%a+") do
+    it(name .. " prints what its --> comments say", function()
+      local path = "examples/" .. name .. ".lua"
+      local output, status = lab:shell(Lab.LUA .. " " .. path)
+      assert.equal(0, status, output)
+      local claims = 0
+      for line in Lab.read(path):gmatch("%-%-> ([^\n]*)") do
+        claims = claims + 1
+        assert.matches("\n" .. line .. "\n", "\n" .. output, 1, true)
+      end
+      assert.is_true(claims > 0)
+    end)
+  end
+
+  it("in the README runs", function()
+    lab:use(lab:start_server())
+    local readme = Lab.read("README.md")
+    local path = Lab.write(
+      lab:path(".lua"),
+      (readme:match("```lua\n(.-)```"):gsub("worker:run%(%)", "worker:run({ burst = true })"))
+    )
+    assert.same(
+      { "rendering for user 42\n", 0 },
+      { lab:shell(("JOBQ_URL=%s %s %s"):format(lab.server.url, Lab.LUA, path)) }
+    )
+  end)
+end)
