@@ -218,4 +218,22 @@ describe("q:wait", function()
       assert.equal(code, (Lab.code(lab.q:wait(code, 30))))
     end
   end)
+
+  for _, first_run in ipairs({ "succeeds", "fails" }) do
+    it("ends although follow-ups keep coming, when the first run " .. first_run, function()
+      assert(lab.q:enqueue("job", {}, { id = "k", keep = 60, dedup = 0, backoff = 0 }))
+      assert(lab.q:pause())
+      lab:lua([[note("state", jobq.new({ url = URL }):queue("q"):wait("k", 60).state)]])
+      Lab.eventually(function()
+        return lab:redis("HEXISTS", "jobq:{q}:jobDetails:k", "jobq:watched") == 1
+      end)
+      assert(lab.q:resume())
+      lab:drain(function(_, job)
+        assert(lab.q:enqueue("job", {}, { id = "k", keep = 60, dedup = 0 }))
+        return first_run == "succeeds" or job.attempt == 2, "failed"
+      end, { max_jobs = first_run == "succeeds" and 1 or 2 })
+      assert.equal(1, lab:redis("XLEN", "jobq:{q}:endings"))
+      assert.same({ { "done" }, "waiting" }, { lab:await_notes("state"), lab.q:get("k").state })
+    end)
+  end
 end)

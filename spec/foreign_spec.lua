@@ -115,6 +115,15 @@ describe("the plain layout", function()
     assert.same({ "1", "2" }, lab:await_notes("start", 2))
   end)
 
+  it("does not run a bare job that was cancelled in a long list", function()
+    assert(lab.q:configure({ foreign = "bare" }))
+    push("first")
+    push("k", "n", 1)
+    lab:redis("EVAL", "for i = 1, 5000 do redis.call('RPUSH', 'q', i) end return 1", 0)
+    assert.is_true(lab.q:cancel("k"))
+    assert.same({ "first", "1" }, lab:drain(nil, { max_jobs = 2 }))
+  end)
+
   it("cancels and purges foreign jobs", function()
     for _, id in ipairs({ "a", "a", "b", "c" }) do
       push(id, "n", 1)
@@ -136,5 +145,7 @@ describe("the namespaced layout", function()
       assert(lab.q:configure({ foreign = "details" }))
     end
     assert.matches("configure 'foreign'", lab.q:get("before").error)
+    assert.is_true(lab.q:retry("before"))
+    assert.same({ "before" }, lab:drain())
   end)
 end)

@@ -190,8 +190,10 @@ describe("a worker", function()
     local started, before = core.now(), calls()
     core.sleep(1.5)
     assert.is_true(calls() - before <= 3 * (core.now() - started) + 2)
-    assert.matches("blocked_clients:1", lab:redis("INFO", "clients"))
-    local blocks = lab:redis("INFO", "commandstats"):match("cmdstat_blpop:calls=(%d+)")
+    Lab.eventually(function()
+      return lab:redis("INFO", "clients"):find("blocked_clients:1")
+    end)
+    local blocks = lab:redis("INFO", "commandstats"):match("cmdstat_blpop:calls=(%d+)") or 0
     for i = 1, 20 do
       assert(lab.q:enqueue("job", {}, { id = i }))
       lab:await_notes("job", i)
@@ -229,5 +231,26 @@ describe("a worker", function()
       end
     end)
     assert.is_true(most >= 40 and most <= 40 * 8)
+  end)
+
+  it("runs a job that takes longer to decode than a batch may run", function()
+    local rows = {}
+    for i = 1, 400000 do
+      rows[i] = { id = i, ok = true }
+    end
+    assert(lab.q:enqueue("job", { rows = rows }, { id = "large" }))
+    lab:worker([[note("rows", #args.rows)]])
+    assert.same({ "400000" }, lab:await_notes("rows"))
+  end)
+
+  it("listens on an empty queue while it is busy with another, and leaves both", function()
+    fill("light", 1000)
+    local worker, blocked = lab.client:worker({ queues = { light = 1, heavy = 100 } }), nil
+    worker:handle("job", function()
+      blocked = blocked or lab:redis("INFO", "clients"):find("blocked_clients:1")
+    end)
+    worker:run({ max_jobs = 1000 })
+    assert.is_truthy(blocked)
+    assert.same({}, lab.client:workers())
   end)
 end)

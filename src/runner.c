@@ -99,8 +99,9 @@ static void judge(runner *r, int index, const char *how, const details *d) {
   mark(r, index, *luaL_checkstring(L, -2), to_text(L, -1));
 }
 
-/* Starts the job, unless the batch is over. The first job of a claim starts however late it is. */
-static bool begin(runner *r, int index, const details *d) {
+/* Starts the job, unless the batch is over. This comes before decoding, which for a large job can outlast the budget.
+ */
+static bool begin(runner *r, int index) {
   hold *h = r->hold;
   hold_lock(h);
   if (hold_stopped_at(h) > 0 || (index > 0 && r->now - h->working_since > BATCH_BUDGET)) hold_hand_back(h);
@@ -110,7 +111,7 @@ static bool begin(runner *r, int index, const details *d) {
     h->job.claim = r->claim;
     h->job.index = index;
     h->job.started = r->now;
-    h->job.timeout = (double)d->timeout_ms / 1000;
+    h->job.timeout = 0;
   }
   hold_unlock(h);
   return start;
@@ -145,6 +146,9 @@ static void call_handler(runner *r, int index, const details *d) {
   lua_pushvalue(L, ARGS);
   lua_pushvalue(L, JOB);
   hold *outer = signals_aim(r->hold);
+  hold_lock(r->hold);
+  r->hold->job.timeout = (double)d->timeout_ms / 1000;
+  hold_unlock(r->hold);
   bool returned = lua_pcall(L, 2, 2, DESCRIBE) == 0;
   signals_aim(outer);
   interruption why = end(r, d);
@@ -162,18 +166,19 @@ static void call_handler(runner *r, int index, const details *d) {
 static bool run_job(runner *r, int index) {
   lua_State *L = r->L;
   details d;
+  if (!begin(r, index)) return false;
   lua_settop(L, FIELDS - 1);
   lua_rawgeti(L, DETAILS, index + 1);
   luaL_checktype(L, FIELDS, LUA_TTABLE);
   bool whole = details_push(L, FIELDS, &d);
   push_job(L, index, &d);
   if (!whole) {
+    end(r, &d);
     lua_pushvalue(L, ARGS); /* what is wrong */
     lua_pushvalue(L, FIELDS);
     judge(r, index, "unreadable", &d);
     return true;
   }
-  if (!begin(r, index, &d)) return false;
   call_handler(r, index, &d);
   return true;
 }

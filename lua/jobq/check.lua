@@ -148,7 +148,10 @@ end
 ---@return table
 function check.options(given, rules, path)
   local copy = {}
-  for name, value in pairs(given == nil and copy or check.value(given, check.table, "the options")) do
+  if given ~= nil then
+    check.value(given, check.table, "the options")
+  end
+  for name, value in pairs(given or {}) do
     local option = ("option '%s%s'"):format(path or "", tostring(name))
     if not rules[name] then
       check.misuse("unknown %s", option)

@@ -81,10 +81,11 @@ local function check_together(c)
   end
 end
 
----@param options? table
+---@param options any
 ---@return jobq.Config
 function config.new(options)
-  if type(options) == "string" then
+  local is_url = type(options) == "string"
+  if is_url then
     check.misuse("the options must be a table, as in jobq.new { url = ... }")
   end
   local given = check.options(options, OPTIONS)

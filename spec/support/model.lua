@@ -36,7 +36,7 @@ function Model:finish(job, state)
     self:unmark(job)
   end
   if job.options.keep then
-    self.ended[job.id] = { state = state, v = job.v, at = self:stamp() }
+    self.ended[job.id] = { state = state, v = job.v }
   end
 end
 
@@ -56,7 +56,8 @@ function Model:enqueue(name, v, o)
   end
   local waiting, replaces = followup or live and not live.running and live, o.replace or o.debounce
   if waiting and replaces then
-    waiting.v, waiting.failures, waiting.options, waiting.delayed = v, 0, o, waiting.delayed or o.debounce ~= nil
+    waiting.failures = waiting.v == v and waiting.failures or 0
+    waiting.v, waiting.options, waiting.delayed = v, o, waiting.delayed or o.debounce ~= nil
     return "replaced"
   elseif waiting or live and (o.unique_until or live.options.unique_until) or not replaces and self.markers[id] then
     self:count("duplicates")
@@ -114,7 +115,7 @@ function Model:settle(job, how)
   if dies then
     self:count("died")
     self:unmark(job, true)
-    self.live[id], self.dead[id], job.at = nil, job, self:stamp()
+    self.live[id], self.ended[id], self.dead[id], job.at = nil, nil, job, self:stamp()
   else
     job.delayed = how == "later" or followup and followup.delayed or false
     self.totals.retried = self.totals.retried + (how == "fail" and 1 or 0)
@@ -191,7 +192,7 @@ function Model:get(id)
   local dead, ended = self.dead[id], self.ended[id]
   if job then
     return state_of(job), job.v
-  elseif ended and not (dead and dead.at > ended.at) then
+  elseif ended then
     return ended.state, ended.v
   end
   return dead and "dead" or "not_found", dead and dead.v

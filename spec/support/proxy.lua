@@ -9,7 +9,8 @@ local socket = require("socket")
 
 local upstream_port, orders = tonumber(arg[1]), assert(io.open(arg[2]))
 local listener = assert(socket.bind("127.0.0.1", 0, 512))
-local links, traps, refusing, silenced = {}, {}, false, {}
+local links, traps, refusing = {}, {}, false
+local silenced = {} -- luacheck: ignore 241 (only keeps their sockets from being collected)
 io.stdout:setvbuf("line")
 print("port " .. select(2, listener:getsockname()))
 

@@ -11,7 +11,9 @@ local MAX_PAGE_KIB = 4096
 local state, limit, now = ARGV[2], tonumber(ARGV[4]), q.digits(q.now)
 
 --- A source gives up to `count` entries from a position on, and the copy that an entry stands for.
----@alias jobq.script.Source {read: (fun(from: number, count: number): string[]), copy: fun(entry: string, position: number): jobq.script.Job?}
+---@class jobq.script.Source
+---@field read fun(from: number, count: number): string[]
+---@field copy fun(entry: string, position: number): jobq.script.Job?
 
 --- The members with a score above `low`, up to `high`. They are read by rank, which is as fast at any depth.
 ---@return jobq.script.Source
@@ -95,7 +97,7 @@ end
 
 q.open()
 local first, from = ARGV[3]:match("^(%d+):(%d+)$")
-from = tonumber(from)
+from = from + 0
 if state == "running" then
   return list_running(first, from)
 end

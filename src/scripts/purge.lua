@@ -56,7 +56,7 @@ end
 
 ---@return boolean? removed nil when nothing is left
 local function remove_waiting()
-  local id = state == "waiting" and redis.call("LPOP", keys.queue)
+  local id = state == "waiting" and redis.call("LPOP", keys.queue) or nil
   if id then
     return cancel_listed(id)
   end

@@ -3,7 +3,8 @@
 -- ARGV: shape, worker, lease, flags, jobs wanted, the new claim's number, timings, the highest claim number accounted
 --       for, the running job's age; then the claims (see shared/trim.lua).
 --   flags: r may reap other workers, u unblock this worker's BLPOP, k it is stuck, l it is leaving
--- Returns: the ids as MessagePack, their details or nil, hints, microseconds until there may be more, now, verdicts, jobs recovered.
+-- Returns: the ids as MessagePack, their details or nil, hints, microseconds until there may be more, now, verdicts,
+--          jobs recovered.
 --   hints: m more is ready, s fetch nothing ahead, p watch the list for foreign ids, w work may be about to return
 -- A call can be repeated: it gives the same claim and the same verdicts.
 local lease = require("shared.lease")
@@ -15,7 +16,7 @@ local INLINE_DETAILS = 8 -- up to this many, a round trip costs more than readin
 
 q.open(true)
 local fetch = require("shared.fetch")
-local worker, length, flags, want, number = ARGV[2], tonumber(ARGV[3]), ARGV[4], tonumber(ARGV[5]), tonumber(ARGV[6])
+local worker, length, flags, want, number = ARGV[2], ARGV[3] + 0, ARGV[4], ARGV[5] + 0, ARGV[6] + 0
 local present, due_before = q.verify(), q.due
 q.ignore_memory_limit()
 
@@ -28,7 +29,7 @@ local held, reports = lease.read(worker), trim.parse(10)
 if held.fresh then
   redis.call("DEL", keys.lease .. worker)
 end
-local answers = trim.run(held, reports, tonumber(ARGV[8]), present)
+local answers = trim.run(held, reports, ARGV[8] + 0, present)
 
 local recovered = 0
 if q.now >= q.due or q.due > q.now + 2000000 then -- the second, if the clock went back

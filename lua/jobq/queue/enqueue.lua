@@ -43,7 +43,7 @@ end
 ---@param id string
 ---@param wire string
 ---@return string? id
----@return string status_or_message
+---@return string? status_or_message
 ---@return string? code
 ---@return string? id
 local function deliver(self, id, wire)
@@ -56,10 +56,7 @@ local function deliver(self, id, wire)
     return shard, send_alone(partitions.router, shard, wire, deadline)
   end)
   if not letter then
-    return nil,
-      message, --[[@as string]]
-      code,
-      code == "unknown" and id or nil
+    return nil, message, code, code == "unknown" and id or nil
   elseif not status.ACCEPTED[letter] then
     return nil, status.refusal(letter, id, self.name)
   elseif message then

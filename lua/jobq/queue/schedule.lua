@@ -65,7 +65,7 @@ function methods.schedule(self, key, options)
   elseif #wire > MAX_JOB_BYTES then
     return nil, "a schedule's job is limited to 64 KiB", "too_big"
   end
-  local timing, problem = given.every and ("every %.0f"):format(given.every * 1000), nil
+  local timing, problem = given.every and ("every %.0f"):format(given.every * 1000), nil ---@type string?, string?
   if given.cron then
     timing, problem = cron.compile(given.cron:sub(1, 1024))
   end

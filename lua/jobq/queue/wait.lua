@@ -12,6 +12,7 @@ local listen = ngx and require("jobq.nginx.listener")
 local TIMEOUT = check.seconds(0, math.huge)
 local RECHECK = 5 -- in case an announcement was lost, as in a failover
 local PAUSE_AFTER_FAILURE = 0.1
+local LAST_LOOK = 0.5 -- what the call after the deadline may take
 
 --- Returns when the job's end has been announced, at `deadline`, or when the stream cannot be read.
 ---@param router jobq.Router
@@ -51,14 +52,24 @@ end
 ---@param timeout number
 local function wait(self, given, timeout)
   local deadline, partitions = core.now() + check.value(timeout, TIMEOUT, "the timeout"), self._partitions
-  local seen
+  local id, message, code = core.check_id(given)
+  if not id then
+    return nil, message, code
+  end
+  local router, copy = partitions.router, nil -- which copy of the id it is, once it has been seen
+  local function watch(shard)
+    return shard:request("watch", { id, copy })
+  end
   while true do
-    local reply, id, code = inspect.by_id(self, given, "request", "watch")
+    local reply
+    reply, message, code =
+      partitions:call(id, watch, "read", copy and math.min(router:deadline(), deadline + LAST_LOOK))
     local late = core.now() >= deadline
-    if not reply and not (seen and code == "unavailable" and not late) then
-      return nil, id, code
-    elseif not reply then
-      seen = true -- an outage in the middle of the wait does not end it
+    if not reply then
+      if late or not copy or code ~= "unavailable" then -- an outage in the middle of the wait does not end it
+        return nil, message, code
+      end
+      transport.current().sleep(PAUSE_AFTER_FAILURE)
     elseif reply[1] == "ended" then
       return conclude(record.new(reply[2]))
     elseif reply[1] == "not_found" then
@@ -71,8 +82,8 @@ local function wait(self, given, timeout)
       return nil, ("the job '%s' has not ended within %g s"):format(log.printable(id), timeout), "timeout"
     else
       local await = transport.in_nginx() and listen or listen_alone
-      await(partitions.router, partitions:of(id), id, reply[2], math.min(deadline, core.now() + RECHECK))
-      seen = true
+      copy = reply[3]
+      await(router, partitions:of(id), id, reply[2], math.min(deadline, core.now() + RECHECK))
     end
   end
 end

@@ -47,9 +47,7 @@ end
 --- Makes sure that the command is waiting, on the node of the last step.
 ---@param router jobq.Router
 function Bell:arm(router)
-  local node, now =
-    self.post.node, --[[@as jobq.Node]]
-    core.now()
+  local node, now = assert(self.post.node), core.now()
   if self.node ~= node.name or self.replies and now > self.overdue then
     self.node = node.name
     self:close()
@@ -67,9 +65,7 @@ function Bell:arm(router)
 end
 
 function Bell:read()
-  local connection, replies =
-    self.connection, --[[@as jobq.Connection]]
-    self.replies --[[@as jobq.Replies]]
+  local connection, replies = assert(self.connection), assert(self.replies)
   local bytes, problem = connection.socket:receive(0)
   local count = bytes and connection.reader:feed(bytes, replies)
   if count == 0 or problem == "timeout" then

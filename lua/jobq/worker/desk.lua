@@ -83,10 +83,8 @@ end
 ---@param step jobq.Step?
 ---@return fun(): boolean, jobq.Claim?
 function Desk:send(unread, step)
-  local router, request, sent_at =
-    self.shift.router,
-    step, --[[@as jobq.Request]]
-    core.now()
+  local router, sent_at = self.shift.router, core.now()
+  local request = step --[[@as jobq.Request]]
   if unread then
     local bytes, reads = core.read_details(self.shard.keys.details, unread.ids), #unread.ids
     request = { slot = self.shard.slot, once = true, reads = reads, script = step and step.script, bytes = bytes }

@@ -141,12 +141,13 @@ function Shift:fail(post, failure, message, code)
   end
 end
 
---- Sleeps until a bell rings or a post is due.
-function Shift:idle()
-  local due = math.huge
+--- Listens for work on the partitions that have none, until `deadline` or until one of them is due.
+---@param deadline number
+function Shift:listen(deadline)
+  local now = core.now()
   for _, post in ipairs(self.posts) do
-    due = math.min(due, post.due)
-    if post.node and not post.failing_since then
+    deadline = math.min(deadline, post.due)
+    if post.due > now and post.node and not post.failing_since then
       post.wake:arm(self.router)
       if post.hints:find("p") then
         post.peek:arm(self.router)
@@ -154,7 +155,7 @@ function Shift:idle()
     end
   end
   if not self:stopping() then
-    Bell.wait(self.bells, math.min(due, core.now() + 1))
+    Bell.wait(self.bells, deadline)
   end
 end
 
@@ -178,7 +179,7 @@ function Shift:work()
   local last, ran_before = nil, self.plan.ran
   while not self:stopping() do
     if self.posts[2] then
-      Bell.wait(self.bells, 0)
+      self:listen(0)
     end
     local post, most = self.rota:next(core.now())
     -- Finished jobs are trimmed before work elsewhere, where a crash would be laid at their door.
@@ -191,7 +192,7 @@ function Shift:work()
       break
     else
       ran_before = self.plan.ran
-      self:idle()
+      self:listen(core.now() + 1)
     end
     last = post
   end
@@ -208,7 +209,12 @@ function Shift:close()
   end
   local deadline = self.router:deadline()
   for _, post in ipairs(self.posts) do
-    while post.node and core.now() < deadline and (post.claims[1] or not post.failing_since) and not post:settle("l") do
+    while
+      self.plan.connected
+      and core.now() < deadline
+      and (post.claims[1] or not post.failing_since)
+      and not post:settle("l")
+    do
       core.sleep(post.claims[1] and post.due - core.now() or 0)
     end
     if post.claims[1] then

@@ -35,15 +35,13 @@ local function start_time(h, since)
   return run_at and run_at > q.now and run_at + (q.moment() - q.now - 1) or nil
 end
 
+--- Returns whether the copy has failed, and the new arguments are those that it failed with.
 ---@param copy jobq.script.Job
 ---@param request jobq.script.Request
 ---@param h jobq.script.Header
-local function replace(copy, request, h)
-  local parked = copy.key == keys.followup .. copy.id
-  local moves = h.debounce or copy.raw or copy.header.tags == header.FOREIGN
-  if moves and not parked then
-    line.remove(copy)
-  end
+---@return boolean
+local function overwrite(copy, request, h)
+  local same = copy.failures > 0 and jobs.comparer(copy)
   redis.call("HSET", copy.key, "jobq:job", request.text, "jobq:at", copy.stamp or q.digits(q.now))
   for _, field in ipairs(redis.call("HKEYS", copy.key)) do
     if jobs.is_argument(field) then
@@ -52,16 +50,29 @@ local function replace(copy, request, h)
   end
   write_arguments(copy.key, request)
   copy.header, copy.raw = h, false
-  -- A retry has no burst of requests behind it yet, so debounce_max counts from this one.
-  local since = copy.failures == 0 and tonumber(redis.call("HGET", copy.key, "jobq:since") or copy.stamp) or q.now
-  jobs.set(copy, {
-    failures = false,
-    error = false,
-    traceback = false,
-    expires = h.expires and q.now + h.expires * 1000 or false,
-    run_at = h.debounce and start_time(h, since) or nil,
-    since = h.debounce and since or nil,
-  })
+  return same and same(copy)
+end
+
+---@param copy jobq.script.Job
+---@param request jobq.script.Request
+---@param h jobq.script.Header
+local function replace(copy, request, h)
+  local parked, foreign = copy.key == keys.followup .. copy.id, copy.raw or copy.header.tags == header.FOREIGN
+  local since = h.debounce and (tonumber(redis.call("HGET", copy.key, "jobq:since") or copy.stamp) or q.now)
+  local start = since and start_time(h, since)
+  -- A job that is past debounce_max keeps its place, or more requests would keep it at the back of the line.
+  local moves = foreign or start and math.max(start, copy.run_at or 0) > q.now
+  if moves and not parked then
+    line.remove(copy)
+  end
+  local fields = { expires = h.expires and q.now + h.expires * 1000 or false, run_at = moves and start or nil }
+  if overwrite(copy, request, h) then -- or a stream of equal requests would keep a poison job alive
+    fields.run_at = fields.run_at and math.max(fields.run_at, copy.run_at or 0)
+  else
+    fields.failures, fields.error, fields.traceback = false, false, false
+  end
+  jobs.set(copy, fields)
+
   if parked then
     line.add_followup(copy)
   elseif moves then

@@ -85,7 +85,7 @@ end
 
 --- Sets reserved fields, here and in Redis. `false` removes one.
 ---@param job jobq.script.Job
----@param fields table<string, string|number|false>
+---@param fields table<string, string|number|boolean|nil>
 function jobs.set(job, fields)
   local set, removed = {}, {}
   for field, value in pairs(fields) do
@@ -125,30 +125,29 @@ function jobs.is_argument(field)
   return field:sub(1, 5) ~= "jobq:" or field:sub(1, 9) == "jobq:arg:"
 end
 
+--- Reads a job's arguments now, and gives a function that tells whether a job has equal ones. 1 and 1.0 are equal.
 ---@param job jobq.script.Job
----@return table<string, string> arguments
----@return string tags in which 1 and 1.0 are the same
-local function arguments_of(job)
-  local fields, arguments = redis.call("HGETALL", job.key), {}
-  for i = 1, #fields, 2 do
-    arguments[fields[i]] = jobs.is_argument(fields[i]) and fields[i + 1] or nil
-  end
-  return arguments, (job.header.tags:gsub("f", "i"))
-end
-
----@param a jobq.script.Job
----@param b jobq.script.Job
----@return boolean
-function jobs.same_arguments(a, b)
-  local left, left_tags = arguments_of(a)
-  local right, right_tags = arguments_of(b)
-  for field, value in pairs(left) do
-    if right[field] ~= value then
-      return false
+---@return fun(other: jobq.script.Job): boolean
+function jobs.comparer(job)
+  local function read(copy)
+    local fields, arguments, count = redis.call("HGETALL", copy.key), {}, 0
+    for i = 1, #fields, 2 do
+      if jobs.is_argument(fields[i]) then
+        arguments[fields[i]], count = fields[i + 1], count + 1
+      end
     end
-    right[field] = nil
+    return arguments, count .. copy.header.tags:gsub("f", "i")
   end
-  return left_tags == right_tags and next(right) == nil
+  local left, left_types = read(job)
+  return function(other)
+    local right, right_types = read(other)
+    for field, value in pairs(left) do
+      if right[field] ~= value then
+        return false
+      end
+    end
+    return left_types == right_types
+  end
 end
 
 return jobs

@@ -111,11 +111,10 @@ function line.remove(job)
     return
   elseif job.rank and redis.call("ZREM", keys.ranked, job.rank .. job.id) == 1 then
     return
-  elseif not (job.raw and q.foreign) then
+  elseif job.raw and q.foreign and redis.call("LLEN", keys.queue) <= NEAR * NEAR then
+    redis.call("LREM", keys.queue, "0", job.id) -- a foreign id can be listed many times
+  else
     unlist(job.id)
-  elseif redis.call("LLEN", keys.queue) <= NEAR * NEAR then
-    -- Nobody knows how often a foreign id is listed. In a long list its entries stay, and count as lost.
-    redis.call("LREM", keys.queue, "0", job.id)
   end
 end
 

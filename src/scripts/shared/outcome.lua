@@ -35,9 +35,10 @@ local function go_on(job, fields, verdict)
     fields.progress = false
   end
   if followup then
-    local equal = jobs.same_arguments(job, followup)
+    local equal = jobs.comparer(job)(followup)
     marker.release(job, true)
     redis.call("UNLINK", job.key)
+    jobs.set(followup, { watched = job.watched or nil })
     if not equal then
       q.count("superseded")
       line.promote(followup)
@@ -52,6 +53,7 @@ local function go_on(job, fields, verdict)
       q.count("died")
     end
   end
+  fields.since = job.header.debounce and fields.run_at -- debounce_max counts afresh for the next run
   jobs.set(job, fields)
   if verdict == "x" then
     ending.die(job)

@@ -24,6 +24,18 @@ function records.of(job, state)
   return { job.id, state, fields, holder and (lease.parse_holder(holder)) }
 end
 
+--- The copy that ended last, of those that left a record.
+---@param id string
+---@return jobq.script.Job? copy
+---@return string? state
+function records.ended(id)
+  local dead, finished = jobs.read(id, keys.corpse .. id), jobs.read(id, keys.finished .. id)
+  if finished and finished.state then -- death removes it, so it is the later one
+    return finished, finished.state
+  end
+  return dead, dead and "dead"
+end
+
 ---@param id string
 ---@return jobq.script.Job? copy
 ---@return string? state
@@ -34,11 +46,7 @@ function records.newest(id)
   elseif job and not job.elsewhere and redis.call("SISMEMBER", keys.cancelling, id) == 0 then
     return job, redis.call("HEXISTS", keys.running, id) == 1 and "running" or records.waiting_state(job)
   end
-  local dead, finished = jobs.read(id, keys.corpse .. id), jobs.read(id, keys.finished .. id)
-  if finished and finished.state and not (dead and (dead.ended or 0) > (finished.ended or 0)) then
-    return finished, finished.state
-  end
-  return dead, dead and "dead"
+  return records.ended(id)
 end
 
 return records

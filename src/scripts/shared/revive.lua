@@ -7,6 +7,17 @@ local marker = require("shared.marker")
 local q = require("shared.queue")
 local keys = q.keys
 
+---@param job jobq.script.Job
+---@return boolean
+local function has_arguments(job)
+  for _, field in ipairs(redis.call("HKEYS", job.key)) do
+    if jobs.is_argument(field) then
+      return true
+    end
+  end
+  return false
+end
+
 ---@param id string
 ---@return "ok"|"not_found"|"conflict"
 return function(id)
@@ -23,6 +34,11 @@ return function(id)
     run_at = q.now, failures = false, state = false, ended = false, error = false, traceback = false,
     progress = false, expires = false,
   })
+  if job.raw and q.foreign and has_arguments(job) then -- it died because `foreign` was not set yet
+    redis.call("HSET", job.key, "jobq:job", header.foreign(q.name))
+    redis.call("HSET", keys.meta, "adopted", "1")
+    job.raw = false
+  end
   jobs.make_live(job)
   if job.header.dedup == header.FOREVER and job.stamp and not (job.header.replace or job.header.debounce) then
     marker.taker(job.stamp, header.FOREVER)(id) -- death removed it
