@@ -68,7 +68,7 @@ local function gather(events)
   return jobs, faults, totals
 end
 
---- The kind of a fault that was in effect between two times.
+--- The kind of a fault that was in effect between two times: the last to begin by the first, or else the next.
 ---@param faults chaos.Event[]
 ---@param kinds table<string, boolean>
 ---@param from number
@@ -76,12 +76,14 @@ end
 ---@param worker? string its target
 ---@return string?
 local function fault_between(faults, kinds, from, to, worker)
+  local kind
   for _, fault in ipairs(faults) do
     local aimed = not worker or fault.detail == worker
     if kinds[fault.subject] and aimed and fault.since <= to and fault.at + AFTERMATH >= from then
-      return fault.subject
+      kind = (not kind or fault.since <= from) and fault.subject or kind
     end
   end
+  return kind
 end
 
 --- A stopped worker that wakes up may start a job that it fetched before, and that has since gone to another.

@@ -57,6 +57,7 @@ describe("the chaos checker", function()
 
   it("passes a second finish after a failover, and not after a restart", function()
     assert.equal("", violations(ONCE .. "; 15 fault crash - 12; " .. SECOND))
+    assert.same({ failover = 1 }, check(ONCE .. "; 9.5 fault crash - 5; 15 fault failover - 9.8; " .. SECOND).causes)
     assert.equal("stale unexplained", violations(ONCE .. "; 15 fault restart - 13; " .. SECOND))
   end)
 
