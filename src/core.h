@@ -17,6 +17,7 @@ void open_digest(lua_State *L);
 void open_socket(lua_State *L);
 void open_tls(lua_State *L);
 void open_hold(lua_State *L);
+void open_report(lua_State *L);
 void open_signals(lua_State *L);
 void open_runner(lua_State *L);
 void open_heartbeat(lua_State *L);

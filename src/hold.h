@@ -84,6 +84,8 @@ typedef struct {
 
 hold *check_hold(lua_State *L);
 shard *check_shard(lua_State *L, hold *h, int index);
+int check_shard_index(lua_State *L, hold *h, int index);
+void claim_free(claim *c);
 void add_hold_methods(lua_State *L, const luaL_Reg *methods);
 
 static inline void hold_lock(hold *h) { pthread_mutex_lock(&h->lock); }

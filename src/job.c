@@ -38,7 +38,8 @@ static bool sort_names(encoder *e, buffer *names) {
   if (!lua_istable(L, ARGS)) return refuse(&e->packer, "invalid", "must be a table, got ", luaL_typename(L, ARGS));
   for (lua_pushnil(L); lua_next(L, ARGS); lua_pop(L, 1)) {
     if (lua_type(L, -2) != LUA_TSTRING)
-      return refuse(&e->packer, "invalid", "must have only string keys, but has a key that is a ", luaL_typename(L, -2));
+      return refuse(&e->packer, "invalid", "must have only string keys, but has a key that is a ",
+                    luaL_typename(L, -2));
     text name = to_text(L, -2);
     buffer_add(names, &name, sizeof name);
   }
@@ -122,8 +123,8 @@ static bool normalize_id(encoder *e) {
   scalar id = scalar_read(L, -1);
   if (id.kind == KIND_STRING) return check_length(e, lua_gettop(L), "id");
   /* JSON decoders give 42.0 for 42. Past 2^53 a float may already be another number. */
-  bool whole = id.kind == KIND_FLOAT && id.number > -0x1p53 && id.number < 0x1p53 &&
-               float_is_whole(id.number, &id.integer);
+  bool whole =
+      id.kind == KIND_FLOAT && id.number > -0x1p53 && id.number < 0x1p53 && float_is_whole(id.number, &id.integer);
   if (id.kind != KIND_INTEGER && !whole) {
     const char *got = id.kind == KIND_FLOAT ? "an inexact number" : luaL_typename(L, -1);
     return fail(e, "invalid", lua_pushfstring(L, "the id must be a string or an integer, got %s", got));

@@ -77,7 +77,7 @@ for field, amount in ARGV[7]:gmatch("(%S+)=(%d+)") do
   redis.pcall("HINCRBY", keys.timings, field, amount)
 end
 
-local details = false
+local details = false ---@type table|false
 if batch.ids[1] and (q.mixed or #batch.ids <= INLINE_DETAILS and batch.kib < 64) then
   details = {}
   for i, id in ipairs(batch.ids) do

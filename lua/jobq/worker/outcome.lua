@@ -78,7 +78,10 @@ function outcome.of_call(returned, first, second)
   if debug.getmetatable(first) == Outcome then
     return first
   elseif not returned then -- out of memory or stack, so that not even the message handler ran
-    return { kind = "failed", message = outcome.describe(first) }
+    return {
+      kind = "failed",
+      message = first == "error in error handling" and "stack overflow" or outcome.describe(first),
+    }
   elseif first or second == nil then
     return { kind = "done", result = first }
   elseif debug.getmetatable(second) == Outcome then

@@ -120,7 +120,7 @@ end
 
 --- Whether a job that is not running waits somewhere other than in the list.
 ---@param job jobq.script.Job
----@return boolean
+---@return any
 function line.is_unlisted(job)
   return redis.call("ZSCORE", keys.delayed, job.id)
     or job.rank and redis.call("ZSCORE", keys.ranked, job.rank .. job.id)
