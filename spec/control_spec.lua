@@ -67,7 +67,7 @@ describe("a queue", function()
     end)
     assert.same({ "retried" }, lab:drain(nil, { max_jobs = 1 }))
     assert.same({ "expired", 700 }, { lab.q:get(ids[1]).state, lab.q:stats().totals.expired })
-    assert.equal(700, #listed("expired"))
+    assert.same({ 700, 0, 0 }, { #listed("expired"), lab.q:stats().totals.lost, lab.q:stats().waiting })
   end)
 
   it("cancels waiting and delayed jobs anywhere in a long line, and takes their ids again", function()

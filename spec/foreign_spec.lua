@@ -124,6 +124,21 @@ describe("the plain layout", function()
     assert.same({ "first", "1" }, lab:drain(nil, { max_jobs = 2 }))
   end)
 
+  it("bounds a batch of foreign jobs in bytes", function()
+    for i = 1, 400 do
+      push(i, "blob", ("x"):rep(i > 360 and 400 * 1024 or 1))
+    end
+    local most = 0
+    lab:drain(function(args)
+      local large = 0
+      for _, id in ipairs(#args.blob > 1 and lab:redis("HKEYS", "jobq:{q}:running") or {}) do
+        large = large + (tonumber(id) > 360 and 1 or 0)
+      end
+      most = math.max(most, large)
+    end)
+    assert.is_true(most >= 1 and most <= 12)
+  end)
+
   it("cancels and purges foreign jobs", function()
     for _, id in ipairs({ "a", "a", "b", "c" }) do
       push(id, "n", 1)

@@ -68,12 +68,12 @@ describe("a stop signal", function()
   end
 
   it("hands back a job that outlasts the grace period, without using an attempt", function()
-    assert(lab.q:enqueue("job", {}, { id = "k", attempts = 1 }))
+    assert(lab.q:enqueue("job", {}, { id = "k", attempts = 1, expires = 100 }))
     local worker = lab:worker([[note("start", job.id) while true do end]], { grace = 0.2, setup = INTERPRETED })
     lab:await_notes("start")
     worker:signal("TERM")
     assert.same({ "exit", 0 }, { worker:wait() })
-    assert.same({ "waiting", 0 }, { lab.q:get("k").state, lab.q:get("k").attempt })
+    assert.same({ "waiting", 0, {} }, { lab.q:get("k").state, lab.q:get("k").attempt, lab:keys("*expiring") })
   end)
 
   it("ends an idle worker, and has its old meaning once run has returned", function()

@@ -253,4 +253,14 @@ describe("a worker", function()
     assert.is_truthy(blocked)
     assert.same({}, lab.client:workers())
   end)
+
+  it("never compares a handler's values", function()
+    local odd = setmetatable({ print }, { __eq = error })
+    odd = jit and require("ffi").metatype("struct { int x; }", { __eq = error })() or odd
+    fill("q", 2, { keep = 60, attempts = 1 })
+    lab:drain(function(args)
+      return args.n == 1 and odd, odd
+    end)
+    assert.same({ 1, 1 }, { lab.q:stats().totals.done, lab.q:stats().dead })
+  end)
 end)

@@ -1,5 +1,6 @@
 #include "digest.h"
 
+#include <pthread.h>
 #include <sys/random.h>
 
 #include "core.h"
@@ -12,12 +13,17 @@ static void to_hex(const unsigned char *bytes, size_t count, char *hex) {
   }
 }
 
+static EVP_MD *sha256;
+
+/* EVP_sha256() has OpenSSL look the algorithm up at each use, which costs more than the hash. */
+static void fetch_sha256(void) { sha256 = EVP_MD_fetch(NULL, "SHA256", NULL); }
+
 void derived_id(lua_State *L, scratch *s, text canonical, char id[ID_DIGITS]) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
   unsigned char hash[EVP_MAX_MD_SIZE] = {0};
-  /* Naming the algorithm makes OpenSSL look it up, which costs more than the hash: name it once per call. */
-  const EVP_MD *algorithm = s->sha256 ? NULL : EVP_sha256();
+  pthread_once(&once, fetch_sha256);
   if (!s->sha256) s->sha256 = EVP_MD_CTX_new();
-  if (!s->sha256 || !EVP_DigestInit_ex(s->sha256, algorithm, NULL) ||
+  if (!s->sha256 || !EVP_DigestInit_ex(s->sha256, sha256, NULL) ||
       !EVP_DigestUpdate(s->sha256, canonical.data, canonical.size) || !EVP_DigestFinal_ex(s->sha256, hash, NULL))
     luaL_error(L, "OpenSSL cannot compute SHA-256");
   to_hex(hash, ID_DIGITS / 2, id);

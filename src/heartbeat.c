@@ -16,7 +16,7 @@ static void abandon_job(hold *h) {
   char message[128];
   int size = snprintf(message, sizeof message, "0:timeout: still running after %g s", h->job.timeout);
   if (h->interrupt == TIMED_OUT) claim_mark(h->job.claim, h->job.index, MARK_FAILED, (text){message, (size_t)size});
-  else claim_mark(h->job.claim, h->job.index, MARK_BACK, (text){NULL, 0});
+  else claim_mark(h->job.claim, h->job.index, MARK_UNFINISHED, (text){NULL, 0});
   h->job.abandoned = true;
 }
 

@@ -20,6 +20,7 @@ enum {
   MARK_RUNNING = '>',
   MARK_DONE = 'd',
   MARK_BACK = 'b',
+  MARK_UNFINISHED = 'u',
   MARK_FAILED = 'f',
   MARK_SETTLED = '-',
 };

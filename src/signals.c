@@ -52,6 +52,18 @@ static void on_signal(int number) {
   errno = saved;
 }
 
+static void restore_handlers(void) {
+  for (int i = 0; i < SIGNAL_COUNT; i++) sigaction(SIGNALS[i], &previous[i], NULL);
+}
+
+/* A child that a handler forks is no worker, and has to be stoppable. */
+static void after_fork(void) {
+  if (traps > 0) restore_handlers();
+  traps = 0;
+}
+
+static void watch_forks(void) { pthread_atfork(NULL, NULL, after_fork); }
+
 /* core.trap() -> trap: catches the signals until it is closed */
 static int trap_new(lua_State *L) {
   bool *open = new_object(L, TRAP, sizeof *open);
@@ -70,8 +82,7 @@ static int trap_new(lua_State *L) {
 static int trap_close(lua_State *L) {
   bool *open = luaL_checkudata(L, 1, TRAP);
   pthread_mutex_lock(&traps_lock);
-  if (*open && --traps == 0)
-    for (int i = 0; i < SIGNAL_COUNT; i++) sigaction(SIGNALS[i], &previous[i], NULL);
+  if (*open && traps > 0 && --traps == 0) restore_handlers();
   pthread_mutex_unlock(&traps_lock);
   *open = false;
   return 0;
@@ -80,6 +91,8 @@ static int trap_close(lua_State *L) {
 void open_signals(lua_State *L) {
   static const luaL_Reg methods[] = {{"close", trap_close}, {"__gc", trap_close}, {NULL, NULL}};
   static const luaL_Reg functions[] = {{"trap", trap_new}, {NULL, NULL}};
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, watch_forks);
   define_class(L, TRAP, methods);
   add_functions(L, functions);
 }

@@ -2,17 +2,28 @@
 -- Usage: lua tools/embed.lua src/scripts/*.lua
 
 -- Redis runs a script's whole text at every call, so a module's body runs only when it is first required.
-local PRELUDE = [[
-local loaders, loaded = {}, {}
+local BUNDLE = [[
+local modules
 local function require(name)
-  local module = loaded[name]
-  if not module then
-    module = loaders[name]()
-    loaded[name] = module
+  local module = modules[name]
+  if not module[2] then
+    module[2] = module[1]()
   end
-  return module
+  return module[2]
 end
-]]
+modules = {
+%s}
+%s]]
+
+--- Gives a module's table room for its fields at once, since growing it is a good part of a small call's cost.
+---@param source string
+---@return string
+local function presize(source)
+  local name = source:match("\nreturn ([%w_]+)\n$") or " "
+  local _, functions = source:gsub("\nfunction " .. name .. "%.", "")
+  local _, values = source:gsub("\n" .. name .. "%.[%w_]+ =", "")
+  return (source:gsub("\nlocal " .. name .. " = {", "%0" .. ("_ = nil, "):rep(functions + values + 2), 1))
+end
 
 ---@param path string
 ---@return string source without its lines of comment
@@ -31,7 +42,7 @@ local function add_modules(source, parts, seen)
     if not seen[name] then
       seen[name] = true
       local module = read((name:find("^jobq%.") and "lua/" or "src/scripts/") .. name:gsub("%.", "/") .. ".lua")
-      parts[#parts + 1] = ("loaders[%q] = function()%send\n"):format(name, module)
+      parts[#parts + 1] = ("[%q] = { function()%send, false },\n"):format(name, presize(module))
       add_modules(module, parts, seen)
     end
   end
@@ -39,9 +50,9 @@ end
 
 print("static const struct { const char *name, *source; } SCRIPTS[] = {")
 for _, path in ipairs(arg) do
-  local source, parts = read(path), { PRELUDE }
+  local source, parts = read(path), {}
   add_modules(source, parts, {})
-  local literal = (table.concat(parts) .. source):gsub('[\\"?]', "\\%0"):gsub("\n", '\\n"\n"')
+  local literal = BUNDLE:format(table.concat(parts), source):gsub('[\\"?]', "\\%0"):gsub("\n", '\\n"\n"')
   print(('{"%s",\n"%s"},'):format(path:match("([%w_]+)%.lua$"), literal))
 end
 print("};")

@@ -8,7 +8,9 @@ local records = require("shared.records")
 local keys = q.keys
 
 local MAX_PAGE_KIB = 4096
+local SEARCHED_PER_ENTRY = 100 -- passing this many in LPOS costs about as much as listing one
 local state, limit, now = ARGV[2], tonumber(ARGV[4]), q.digits(q.now)
+local budget = limit + 1000 -- entries to look at, stale ones included
 
 --- A source gives up to `count` entries from a position on, and the copy that an entry stands for.
 ---@class jobq.script.Source
@@ -45,8 +47,13 @@ local listed = {
   end,
   copy = function(id, position)
     local stale, job = tonumber(redis.call("HGET", keys.stale, id)), jobs.read(id, keys.details .. id)
-    local live = job and (not stale or redis.call("LPOS", keys.queue, id, "RANK", stale + 1, "MAXLEN", position + 1))
-    return live and job or q.foreign == "bare" and not stale and { id = id, key = keys.absent, raw = true } or nil
+    if not stale then
+      return job or q.foreign == "bare" and { id = id, key = keys.absent, raw = true } or nil
+    elseif not job or line.is_unlisted(job) then
+      return nil
+    end
+    budget = budget - position / SEARCHED_PER_ENTRY -- the live entry is the one after all the stale ones
+    return redis.call("LPOS", keys.queue, id, "RANK", stale + 1, "MAXLEN", position + 1) and job or nil
   end,
 }
 
@@ -101,13 +108,13 @@ from = from + 0
 if state == "running" then
   return list_running(first, from)
 end
-local all, budget = sources(), limit + 1000 -- entries to look at, stale ones included
+local all = sources()
 for number = tonumber(first) + 1, #all do
   repeat
     local count = limit - #page + 1
     local entries = all[number].read(from, count)
     for _, entry in ipairs(entries) do
-      if #page >= limit or kib >= MAX_PAGE_KIB or budget == 0 then
+      if #page >= limit or kib >= MAX_PAGE_KIB or budget <= 0 then
         return { page, (number - 1) .. ":" .. q.digits(from) }
       end
       add(all[number].copy(entry, from))

@@ -35,7 +35,7 @@ function judge.new(log)
       return "m"
     elseif how == "shut down" then
       log("warn", "job %s of queue %s outlasted the grace period, and is handed back", job.id, job.queue)
-      return "b"
+      return "u"
     end
     local result = outcome_of(how, first, second, timeout)
     claim.judged = claim.judged or {}
@@ -45,7 +45,7 @@ function judge.new(log)
     elseif result.kind ~= "done" then
       local traceback = result.traceback or ""
       return result.kind == "fatal" and "x" or "f", #traceback .. ":" .. traceback .. result.message
-    elseif not keep or result.result == nil then
+    elseif not keep or type(result.result) == "nil" then
       return keep and "k" or "d"
     end
     local packed, problem = core.pack(result.result, "result")

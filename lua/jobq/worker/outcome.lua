@@ -1,4 +1,4 @@
--- What a handler's return or error means.
+-- What a handler's return or error means. Its values are never compared: on LuaJIT even `== nil` can call __eq.
 local check = require("jobq.check")
 
 local outcome = {}
@@ -48,7 +48,10 @@ end
 ---@param message any
 ---@return jobq.Outcome
 function outcome.fatal(message)
-  return setmetatable({ kind = "fatal", message = message == nil and "fatal" or outcome.describe(message) }, Outcome)
+  return setmetatable(
+    { kind = "fatal", message = type(message) == "nil" and "fatal" or outcome.describe(message) },
+    Outcome
+  )
 end
 
 ---@param seconds number
@@ -66,7 +69,7 @@ function outcome.of_error(raised)
   end
   local trace = debug.traceback("", 2):gsub("^\nstack traceback:\n\t%[C%][^\n]*", "stack traceback:")
   trace = trace:gsub("\n\t%[C%]: in %a+ 'run'\n.*$", "")
-  local message = raised == nil and "the handler raised nil" or outcome.describe(raised)
+  local message = type(raised) == "nil" and "the handler raised nil" or outcome.describe(raised)
   return setmetatable({ kind = "failed", message = message, traceback = trace:sub(1, MAX_TEXT) }, Outcome)
 end
 
@@ -82,7 +85,7 @@ function outcome.of_call(returned, first, second)
       kind = "failed",
       message = first == "error in error handling" and "stack overflow" or outcome.describe(first),
     }
-  elseif first or second == nil then
+  elseif first or type(second) == "nil" then
     return { kind = "done", result = first }
   elseif debug.getmetatable(second) == Outcome then
     return second

@@ -130,7 +130,7 @@ function ending.cancel(id)
 end
 
 ---@param id string
----@param taken? boolean it is out of line already
+---@param taken boolean it is out of line already
 function ending.expire(id, taken)
   local job = jobs.own(jobs.live(id))
   if job and redis.call("HEXISTS", keys.running, id) == 0 then

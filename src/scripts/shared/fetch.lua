@@ -69,7 +69,7 @@ end
 local function take_each(batch, want, alone, holder)
   local ids, skipped = batch.ids, 0
   local ranked = redis.call("EXISTS", keys.ranked) == 1
-  local noted = redis.call("EXISTS", keys.expiring, keys.sizes) > 0
+  local noted = q.foreign or redis.call("EXISTS", keys.expiring, keys.sizes) > 0
   while #ids < want and skipped < MAX_SKIPPED and batch.kib < MAX_BATCH_KIB and not (batch.solo and ids[1]) do
     local id = take_next(batch, alone, ranked)
     if id == nil then

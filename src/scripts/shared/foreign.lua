@@ -33,8 +33,11 @@ local function adopt(id, pushed, key)
   if pushed then
     jobs.move(pushed, key)
   end
-  local stamp = q.digits(q.now)
-  redis.call("HSET", key, "jobq:at", stamp, "jobq:job", header.foreign(q.name))
+  local stamp, bytes = q.digits(q.now), 0
+  for _, field in ipairs(redis.call("HKEYS", key)) do
+    bytes = bytes + #field + redis.call("HSTRLEN", key, field)
+  end
+  redis.call("HSET", key, "jobq:at", stamp, "jobq:job", header.foreign(q.name, math.floor(bytes / 1024)))
   redis.call("HSET", keys.meta, "adopted", "1")
   redis.call("ZREM", keys.aside, AWAITED .. id, REFUSED .. id)
   marker.adopt(id, stamp)
@@ -80,7 +83,7 @@ function foreign.examine(id)
     line.add_followup(adopt(id, pushed, keys.followup .. id))
     return false
   end
-  adopt(id, pushed, keys.adopted .. id)
+  line.update(adopt(id, pushed, keys.adopted .. id)) -- for its size
   return true
 end
 

@@ -1,12 +1,6 @@
 -- The jobq:job field: "VERSION|TYPE TAGS|OPTIONS|NAME". The core writes it; src/options.c has the same defaults.
 local header = { FOREVER = -1, FOREIGN = "*" }
 
--- stylua: ignore
-local LETTERS = {
-  a = "attempts", b = "backoff", d = "dedup", e = "expires", k = "keep", m = "debounce_max", n = "debounce",
-  p = "priority", r = "replace", s = "at", t = "timeout", u = "until_finished", w = "delay", z = "kib",
-}
-
 ---@class jobq.script.Header
 ---@field name string
 ---@field tags string
@@ -19,6 +13,21 @@ local LETTERS = {
 
 local parsed = {}
 
+---@param h jobq.script.Header
+---@param options string
+local function read_options(h, options)
+  -- stylua: ignore
+  local names = {
+    a = "attempts", b = "backoff", d = "dedup", e = "expires", k = "keep", m = "debounce_max", n = "debounce",
+    p = "priority", r = "replace", s = "at", t = "timeout", u = "until_finished", w = "delay", z = "kib",
+  }
+  for letter, digits in options:gmatch("(%l)(%-?%d+)") do
+    if names[letter] and #digits <= 13 then
+      h[names[letter]] = tonumber(digits)
+    end
+  end
+end
+
 --- What cannot be read gets the defaults: the worker finds the damage, and the job dies of it.
 ---@param text string
 ---@return jobq.script.Header
@@ -27,8 +36,8 @@ function header.parse(text)
   if not h then
     local tags, options, name = text:match("^1|([^|]*)|([^|]*)|(.*)$")
     h = { tags = tags or "", name = name or "", attempts = 3, backoff = 1000, dedup = 10000, keep = 0, priority = 0 }
-    for letter, digits in (options or ""):gmatch("(%l)(%-?%d+)") do
-      h[LETTERS[letter] or letter] = #digits <= 13 and tonumber(digits) or h[LETTERS[letter] or letter]
+    if options and options ~= "" then
+      read_options(h, options)
     end
     parsed[text] = h
   end
@@ -37,9 +46,10 @@ end
 
 --- The header of an adopted job: all arguments are strings, and all options are the defaults.
 ---@param name string
+---@param kib? number
 ---@return string
-function header.foreign(name)
-  return "1|" .. header.FOREIGN .. "||" .. name
+function header.foreign(name, kib)
+  return "1|" .. header.FOREIGN .. "|" .. (kib and kib >= 2 and "z" .. kib or "") .. "|" .. name
 end
 
 return header

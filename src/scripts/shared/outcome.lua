@@ -1,7 +1,8 @@
 -- What becomes of a running job. A worker's mark goes in, and a verdict comes out:
 --
---   marks     d done, k done with a record to keep, f failed, x failed for good, l later, b handed back,
---             m its details are missing; and from recovery, c crashed, s was in a batch that crashed
+--   marks     d done, k done with a record to keep, f failed, x failed for good, l later, b handed back unstarted,
+--             u handed back unfinished, m its details are missing; and from recovery, c crashed, s was in a batch
+--             that crashed
 --   verdicts  d done, r to be retried, x dead, l put off, b back in line, s superseded, c cancelled, m lost
 local ending = require("shared.ending")
 local jobs = require("shared.jobs")
@@ -108,9 +109,9 @@ function outcome.settle(id, mark, note)
       return "m" -- enqueued again since, and in line by itself
     end
     verdict = "m"
-  elseif mark == "b" or mark == "s" then
-    if mark == "s" then
-      jobs.set(job, { solo = "1", expires = false })
+  elseif mark == "b" or mark == "u" or mark == "s" then
+    if mark ~= "b" then
+      jobs.set(job, { solo = mark == "s" and "1" or nil, expires = false })
     end
     line.add(job, true)
     return "b"

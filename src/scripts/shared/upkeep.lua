@@ -39,11 +39,20 @@ local function make_ready(id)
   end
 end
 
+---@param id string
+local function expire(id)
+  ending.expire(id, false)
+end
+
 --- After an outage every lease looks expired, so the first to notice one only starts a countdown.
 ---@param worker string
 local function doom(worker)
+  local held = lease.read(worker)
+  if not held.claims[1] then
+    return lease.remove(worker)
+  end
   redis.call("ZREM", keys.leases, worker)
-  redis.call("ZADD", keys.doomed, q.digits(q.now + lease.read(worker).length * 1000 * REPRIEVE), worker)
+  redis.call("ZADD", keys.doomed, q.digits(q.now + held.length * 1000 * REPRIEVE), worker)
 end
 
 local recovered = 0
@@ -103,7 +112,7 @@ function upkeep.run(may_reap)
     due = math.min(due, moment or due)
   end
   q.due = math.huge
-  at(each_due(keys.expiring, 300, ending.expire))
+  at(each_due(keys.expiring, 300, expire))
   at(each_due(keys.delayed, 500, make_ready))
   at(each_due(keys.ticks, 20, fire))
   at(each_due(keys.leases, 100, doom))
