@@ -73,6 +73,10 @@ local function load(lab, nginx, way, seconds)
   return tonumber(report:match("Requests/sec:%s*([%d.]+)")), requests
 end
 
+local function cpu_microseconds(nginx)
+  return Lab.read(("/proc/%s/schedstat"):format(nginx:worker_pids()[1])):match("%d+") / 1000
+end
+
 local function throughput(lab, nginx)
   print(
     ("Requests per second: one nginx worker, %d connections, %d rounds of %d s"):format(
@@ -81,16 +85,17 @@ local function throughput(lab, nginx)
       SIZE.seconds
     )
   )
-  local rates = { recipe = {}, jobq = {} }
+  local rates, costs = { recipe = {}, jobq = {} }, { recipe = {}, jobq = {} }
   for round = 0, SIZE.rounds do -- round 0 warms up
     for _, way in ipairs({ "recipe", "jobq" }) do
-      rates[way][round] = load(lab, nginx, way, round == 0 and 1 or SIZE.seconds)
+      local before = cpu_microseconds(nginx)
+      local rate, requests = load(lab, nginx, way, round == 0 and 1 or SIZE.seconds)
+      rates[way][round], costs[way][round] = rate, (cpu_microseconds(nginx) - before) / requests
     end
   end
   for _, way in ipairs({ "recipe", "jobq" }) do
-    print(
-      ("  %-8s median %6.0f, from %.0f to %.0f"):format(way, median(rates[way]), rates[way][1], rates[way][SIZE.rounds])
-    )
+    local line, rate = "  %-8s median %6.0f, from %.0f to %.0f; %.1f µs of nginx's CPU each", median(rates[way])
+    print(line:format(way, rate, rates[way][1], rates[way][SIZE.rounds], median(costs[way])))
   end
   print(("  ratio    %.2f"):format(median(rates.jobq) / median(rates.recipe)))
 end

@@ -7,6 +7,10 @@ local status = require("jobq.queue.status")
 
 local CALLS_PER_TIMER = 200
 local SLACK = 0.05 -- after a caller's deadline, for the timer to give it a better answer than "unknown"
+local MAX_SPARE_BELLS = 1024
+
+-- Each semaphore has a finalizer, which is dear to make and collect once a request. These have been rung and heard.
+local spare_bells = {}
 
 ---@class jobq.Ticket
 ---@field wire string
@@ -136,7 +140,7 @@ end
 ---@return string? code
 return function(router, shard, wire, deadline, send_alone)
   local gathering = gathering_of(router, shard)
-  local ticket = { wire = wire, deadline = deadline, bell = semaphore.new() }
+  local ticket = { wire = wire, deadline = deadline, bell = table.remove(spare_bells) or semaphore.new() }
   table.insert(gathering.tickets, ticket)
   local served = gathering.errand:start()
   while served and not ticket.over do
@@ -145,8 +149,9 @@ return function(router, shard, wire, deadline, send_alone)
       local unknown = "no answer from Redis within the timeout (the request may have been applied)"
       local unsent = "no answer from Redis to earlier requests within the timeout"
       answer(ticket, nil, ticket.sent and unknown or unsent, ticket.sent and "unknown" or "unavailable")
+    elseif ticket.bell:wait(math.max(math.min(left, 2 * Errand.START_WITHIN), 0.001)) then
+      spare_bells[math.min(#spare_bells + 1, MAX_SPARE_BELLS)] = ticket.bell
     else
-      ticket.bell:wait(math.max(math.min(left, 2 * Errand.START_WITHIN), 0.001))
       served = ticket.over or ticket.sent or gathering.errand.running
     end
   end
