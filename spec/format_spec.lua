@@ -24,10 +24,10 @@ describe("the documented format", function()
     local args = { user = 42, kind = "pdf", ratio = 0.1, draft = false, tags = { "a" }, ["jobq:x"] = jobq.null }
     assert(lab.q:enqueue("render", args, { id = "k", attempts = 5, keep = 60 }))
     local fields = require("jobq.queue.record").fields(lab:redis("HGETALL", "jobq:{q}:jobDetails:k"))
-    assert.equal("-" .. fields["jobq:at"], lab:redis("GET", "jobq:{q}:job:k"))
+    local stamp = lab:redis("GET", "jobq:{q}:job:k"):match("^%-(%d+)$")
+    assert.equal(stamp / 1e6, lab.q:get("k").enqueued_at)
     assert.same({
-      ["jobq:at"] = fields["jobq:at"],
-      ["jobq:job"] = "1|stibfn|a5k60000|render",
+      ["jobq:job"] = "1|stibfn|q" .. stamp .. "a5k60000|render",
       ["jobq:arg:jobq:x"] = "null",
       user = "42",
       kind = "pdf",
@@ -35,6 +35,10 @@ describe("the documented format", function()
       draft = "false",
       tags = "\145\161a",
     }, fields)
+
+    local id = lab.q:enqueue(("n"):rep(60))
+    assert.near(lab:now(), lab.q:get(id).enqueued_at, 60)
+    assert.matches("^[lz]i[sp]", lab:redis("OBJECT", "ENCODING", "jobq:{q}:jobDetails:" .. id))
   end)
 
   it("names every key", function()

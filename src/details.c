@@ -33,6 +33,7 @@ static bool read_options(text letters, details *d) {
     for (end = at + 1; end < letters.size && letters.data[end] <= '9';) end++;
     if (!parse_integer((text){letters.data + at + 1, end - at - 1}, &value)) return false;
     if (letters.data[at] == 't') d->timeout_ms = value;
+    if (letters.data[at] == 'q' && value > d->ready_us) d->ready_us = value;
     if (letters.data[at] == 'k') d->keep_ms = value;
   }
   return true;

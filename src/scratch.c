@@ -6,16 +6,48 @@
 
 #define SCRATCH "jobq.scratch"
 
+enum { KEPT_BYTES = 16 * 1024 };
+
+/* The registry key of the one that is not in use. A call that raises leaves its own to the collector. */
+static char spare;
+
+static void set_spare(lua_State *L) {
+  lua_pushlightuserdata(L, &spare);
+  lua_insert(L, -2);
+  lua_rawset(L, LUA_REGISTRYINDEX);
+}
+
 scratch *scratch_push(lua_State *L) {
-  scratch *s = new_object(L, SCRATCH, sizeof *s);
+  lua_pushlightuserdata(L, &spare);
+  lua_rawget(L, LUA_REGISTRYINDEX);
+  scratch *s = lua_touserdata(L, -1);
+  if (s) {
+    lua_pushboolean(L, false);
+    set_spare(L);
+  } else {
+    lua_pop(L, 1);
+    s = new_object(L, SCRATCH, sizeof *s);
+  }
+  s->slot = lua_gettop(L);
   for (int i = 0; i < BUF_COUNT; i++) s->buffers[i].L = L;
   return s;
 }
 
+static void trim_buffers(scratch *s, size_t kept) {
+  for (buffer *b = s->buffers; b < s->buffers + BUF_COUNT; b++) {
+    b->size = 0;
+    if (b->capacity <= kept) continue;
+    free(b->data);
+    b->data = NULL;
+    b->capacity = 0;
+  }
+}
+
 void scratch_release(scratch *s) {
-  for (int i = 0; i < BUF_COUNT; i++) free(s->buffers[i].data);
-  EVP_MD_CTX_free(s->sha256);
-  memset(s, 0, sizeof *s);
+  lua_State *L = s->buffers[0].L;
+  trim_buffers(s, KEPT_BYTES);
+  lua_pushvalue(L, s->slot);
+  set_spare(L);
 }
 
 void buffer_grow(buffer *b, size_t more) {
@@ -51,7 +83,10 @@ void buffer_add_bulk2(buffer *b, text first, text second) {
 }
 
 static int scratch_gc(lua_State *L) {
-  scratch_release(luaL_checkudata(L, 1, SCRATCH));
+  scratch *s = luaL_checkudata(L, 1, SCRATCH);
+  trim_buffers(s, 0);
+  EVP_MD_CTX_free(s->sha256);
+  s->sha256 = NULL;
   return 0;
 }
 

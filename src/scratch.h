@@ -18,10 +18,11 @@ enum { BUF_OUT, BUF_FIELDS, BUF_HEADER, BUF_VALUE, BUF_CANONICAL, BUF_NAMES, BUF
 typedef struct {
   buffer buffers[BUF_COUNT];
   EVP_MD_CTX *sha256;
+  int slot; /* on the stack, where it has to stay until it is released */
 } scratch;
 
 scratch *scratch_push(lua_State *L);
-/* Frees the memory now: the collector does not know how much there is. */
+/* Keeps it for the next call, but frees large buffers now: the collector does not know their size. */
 void scratch_release(scratch *s);
 
 void buffer_grow(buffer *b, size_t more);

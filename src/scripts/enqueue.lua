@@ -27,6 +27,7 @@ while ARGV[at] do
   if not h then
     h = header.parse(text)
     headers[text], h.words, h.take_marker = h, 2 + 2 * #h.tags, marker.taker(stamp, h.dedup)
+    h.text, h.stamped = header.stamp(text, stamp)
     local placed = h.delay or h.at or h.debounce or h.replace or h.expires or h.kib or h.priority ~= 0
     direct = direct and not placed and h.words < MAX_DIRECT_WORDS
   end
@@ -62,7 +63,11 @@ for i = 1, count do
   local last, status = at + h.words - 1, "q"
   if direct and not seen[id] and (all_new or call("EXISTS", details[i]) == 0) then
     if h.take_marker(id) then
-      call("HSET", details[i], "jobq:at", stamp, "jobq:job", unpack(ARGV, at + 1, last))
+      if h.stamped then
+        call("HSET", details[i], "jobq:job", h.text, unpack(ARGV, at + 2, last))
+      else
+        call("HSET", details[i], "jobq:at", stamp, "jobq:job", unpack(ARGV, at + 1, last))
+      end
       listed = listed + 1
       ready[listed], seen[id] = id, true
     else

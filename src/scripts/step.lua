@@ -36,6 +36,7 @@ if q.now >= q.due or q.due > q.now + 2000000 then -- the second, if the clock we
   recovered = require("shared.upkeep").run(flags:find("r") ~= nil)
 end
 
+-- The claim is there already if this call is a repeat.
 local batch, claim, packed = { ids = {}, kib = 0 }, lease.find(held, number), nil
 if claim then
   batch = { ids = lease.ids(held, claim), kib = math.huge, solo = claim.solo }

@@ -6,6 +6,7 @@ local semaphore = require("ngx.semaphore")
 local status = require("jobq.queue.status")
 
 local CALLS_PER_TIMER = 200
+local CROWD = 16
 local SLACK = 0.05 -- after a caller's deadline, for the timer to give it a better answer than "unknown"
 local MAX_SPARE_BELLS = 1024
 
@@ -41,10 +42,12 @@ local function answer(ticket, letter, message, code)
   end
 end
 
---- Takes as many tickets as fit in one call.
+--- Takes the tickets for one call. A crowd that came all at once is halved, and from then on Redis works on one half
+--- while nginx answers the other.
+---@param answered integer the tickets of the call before
 ---@return jobq.Ticket[] taken
 ---@return jobq.Request?
-function Gathering:take()
+function Gathering:take(answered)
   local taken, wires, rest = {}, {}, {}
   for _, ticket in ipairs(self.tickets) do
     if not ticket.over then
@@ -54,6 +57,9 @@ function Gathering:take()
   self.tickets = rest
   if not taken[1] then
     return taken
+  end
+  for i = math.max(math.ceil((#wires + answered) / 2), CROWD) + 1, #wires do
+    wires[i] = nil
   end
   local request, last = self.shard:slice(wires, 1)
   for i = 1, #taken do
@@ -106,8 +112,9 @@ end
 
 ---@return boolean more
 function Gathering:flush()
+  local tickets, request = {}, nil
   for _ = 1, CALLS_PER_TIMER do
-    local tickets, request = self:take()
+    tickets, request = self:take(#tickets)
     if not request then
       return false
     end
@@ -140,7 +147,8 @@ end
 ---@return string? code
 return function(router, shard, wire, deadline, send_alone)
   local gathering = gathering_of(router, shard)
-  local ticket = { wire = wire, deadline = deadline, bell = table.remove(spare_bells) or semaphore.new() }
+  local bell = table.remove(spare_bells) or semaphore.new()
+  local ticket = { wire = wire, deadline = deadline, bell = bell, sent = false, over = false, letter = nil, code = nil }
   table.insert(gathering.tickets, ticket)
   local served = gathering.errand:start()
   while served and not ticket.over do

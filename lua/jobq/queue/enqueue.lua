@@ -1,4 +1,5 @@
 -- Producing jobs.
+local blocking = require("jobq.net.blocking")
 local bulk = require("jobq.queue.bulk")
 local check = require("jobq.check")
 local core = require("jobq.core")
@@ -47,14 +48,18 @@ end
 ---@return string? code
 ---@return string? id
 local function deliver(self, id, wire)
-  local partitions, gathered = self._partitions, gather and transport.current() and transport.in_nginx()
-  local letter, message, code = partitions:settle("write", function(deadline)
+  local partitions, gathered = self._partitions, gather and transport.current() ~= blocking
+  local router = partitions.router
+  local deadline = router:deadline()
+  local letter, message, code
+  repeat -- Partitions:settle, without a closure for every job
     local shard = partitions:of(id)
-    if gathered then
-      return shard, gather(partitions.router, shard, wire, deadline, send_alone)
+    letter, message, code = (gathered and gather or send_alone)(router, shard, wire, deadline, send_alone)
+    local again = code == "shape"
+    if again then
+      again, message, code = partitions:reconcile(shard, "write", deadline)
     end
-    return shard, send_alone(partitions.router, shard, wire, deadline)
-  end)
+  until not again
   if not letter then
     return nil, message, code, code == "unknown" and id or nil
   elseif not status.ACCEPTED[letter] then

@@ -45,6 +45,7 @@ end
 function record.new(reply)
   local state, fields = reply[2], record.fields(reply[3])
   local name, args, problem = core.decode(reply[3])
+  local stamp = fields["jobq:at"] or (fields["jobq:job"] or ""):match("^1|[^|]*|q(%d+)")
   local failures = tonumber((fields["jobq:failures"] or ""):match("^%d%d?%d?%d?%d?%d?%d?%d?%d?%d?$")) or 0
   return {
     id = reply[1],
@@ -52,8 +53,8 @@ function record.new(reply)
     args = args,
     state = state,
     attempt = failures + ((state == "running" or state == "done") and 1 or 0),
-    enqueued_at = seconds(fields["jobq:at"]),
-    run_at = seconds(fields["jobq:run_at"] or fields["jobq:at"]),
+    enqueued_at = seconds(stamp),
+    run_at = seconds(fields["jobq:run_at"] or stamp),
     ended_at = seconds(fields["jobq:ended"]),
     worker = reply[4] or nil,
     progress = value(fields["jobq:progress"]),

@@ -1,12 +1,12 @@
 -- Serving one partition: fetch, read the details, run, trim.
 --
 -- With fast handlers three claims are in hand: one runs while Redis reads the details of the second and fetches the
--- third. If a handler turns out slow, the heartbeat hands the rest back.
+-- third, so that neither side waits for the other. If a handler turns out slow, the heartbeat hands the rest back.
 local Post = require("jobq.worker.post")
 local core = require("jobq.core")
 local judge = require("jobq.worker.judge")
 
-local MAX_BATCH = 500
+local MAX_BATCH = 1000
 local BATCH_SECONDS = 0.005 -- of handlers' work
 local AHEAD_FROM = 16 -- a batch this large means handlers fast enough to fetch ahead of
 
@@ -15,6 +15,7 @@ local AHEAD_FROM = 16 -- a batch this large means handlers fast enough to fetch 
 ---@field number integer
 ---@field ids string[]
 ---@field details? table[]
+---@field reading? jobq.Flight
 ---@field clock number Redis's time minus the monotonic clock
 ---@field fetched_at number
 ---@field judged? table<integer, {job: table, outcome: jobq.Outcome}>
@@ -78,32 +79,35 @@ function Desk:take(step, reply, sent_at)
   return claim
 end
 
---- Sends one pipeline: the reads of a claim's details, then a step. Returns the function that takes the replies.
----@param unread jobq.Claim?
----@param step jobq.Step?
----@return fun(): boolean, jobq.Claim?
-function Desk:send(unread, step)
-  local router, sent_at = self.shift.router, core.now()
-  local request = step --[[@as jobq.Request]]
-  if unread then
-    local bytes, reads = core.read_details(self.shard.keys.details, unread.ids), #unread.ids
-    request = { slot = self.shard.slot, once = true, reads = reads, script = step and step.script, bytes = bytes }
-    request.bytes, request.count = step and bytes .. step.bytes or bytes, reads + (step and 1 or 0)
+--- Takes the replies to a request that was sent before handlers ran. On a failure, gives up what is in hand.
+---@param flight jobq.Flight
+---@return jobq.Replies?
+function Desk:await(flight)
+  local router = self.shift.router
+  flight.deadline = router:deadline()
+  local replies, message, code = router:finish(flight)
+  if not replies then
+    self.want = 1
+    self.hold:hand_back()
+    self.shift:fail(self, assert(flight.failure), message or "", code or "")
   end
-  local flight = router:begin(request)
+  return replies
+end
+
+--- Sends a step. Returns the function that waits for it, and gives whether it succeeded and the claim.
+---@param want number
+---@param flags? string
+---@return fun(): boolean, jobq.Claim?
+function Desk:send(want, flags)
+  local step = self:step(math.floor(want), flags, flags and self.hold:timings(self.number))
+  local sent_at, flight = core.now(), self.shift.router:begin(step)
   return function()
-    flight.deadline = router:deadline() -- handlers have run since
-    local replies, message, code = router:finish(flight)
+    local replies = self:await(flight)
     if not replies then
-      self.hold:hand_back()
-      self.shift:fail(self, flight.failure --[[@as jobq.Failure]], message or "", code or "")
       return false
     end
     self.node = flight.node
-    if unread then
-      unread.details = replies
-    end
-    return true, step and self:take(step, replies[#replies], sent_at)
+    return true, self:take(step, replies[1], sent_at)
   end
 end
 
@@ -111,7 +115,17 @@ end
 ---@param flags? string
 ---@return boolean
 function Desk:settle(flags)
-  return (self:send(nil, self:step(0, flags, flags and self.hold:timings(self.number)))())
+  return (self:send(0, flags)())
+end
+
+--- Asks for a claim's details, unless they came with it.
+---@param claim jobq.Claim
+function Desk:read(claim)
+  if not claim.details then
+    local bytes, count = core.read_details(self.shard.keys.details, claim.ids), #claim.ids
+    local request = { slot = self.shard.slot, once = true, bytes = bytes, count = count, reads = count }
+    claim.reading = self.shift.router:begin(request)
+  end
 end
 
 ---@param claim jobq.Claim
@@ -135,26 +149,37 @@ function Desk:serve(most, rounds)
   if self.claims[1] and next(shift.worker._listeners) and (self.want == 1 or self.hints:find("s")) then
     self:settle() -- so that a slow listener does not hold up a job just fetched
   end
-  local ok, fetched = self:send(nil, self:step(math.floor(math.min(self.want, most, shift:room()))))()
-  local loaded
-  while ok and (loaded or fetched) do
-    if not loaded and fetched and fetched.details then
-      loaded, fetched = fetched, nil
+  local ok, fetched = self:send(math.min(self.want, most, shift:room()))()
+  local current
+  while ok and (current or fetched) do
+    if current and not current.details then -- first, or the next step would hold up the rest of these reads
+      current.details, current.reading = self:await(current.reading), nil
     end
-    local in_hand = (loaded and #loaded.ids or 0) + (fetched and #fetched.ids or 0)
-    local ahead = rounds > 0 and self.want >= AHEAD_FROM and self.hints == "m" and not shift:stopping()
-    local want = ahead and math.floor(math.min(self.want, shift:room() - in_hand)) or 0
-    local unread = fetched and not fetched.details and fetched or nil
-    local receive = (unread or want > 0) and self:send(unread, want > 0 and self:step(want) or nil)
-    local whole, following = not loaded or self:run(loaded), nil
-    if receive then
-      ok, following = receive()
+    ok = not current or current.details ~= nil
+    local in_hand = (current and #current.ids or 0) + (fetched and #fetched.ids or 0)
+    local ahead = ok
+      and fetched
+      and rounds > 0
+      and self.want >= AHEAD_FROM
+      and self.hints == "m"
+      and not shift:stopping()
+    local want = ahead and math.min(self.want, shift:room() - in_hand) or 0
+    local await_step = want > 0 and self:send(want)
+    if ok and fetched then
+      self:read(fetched)
     end
-    if not whole then
-      self.hold:hand_back()
-      break
+    local whole = ok and (not current or self:run(current))
+    current, fetched, rounds = fetched, nil, rounds - 1
+    if await_step then
+      ok, fetched = await_step()
     end
-    loaded, fetched, rounds = fetched, following, rounds - 1
+    ok = ok and whole
+  end
+  if not ok then
+    self.hold:hand_back()
+  end
+  if current and current.reading and current.reading.connection then
+    current.reading.connection:close()
   end
   if self.claims[1] and not self.failing_since then
     self.due = 0

@@ -11,6 +11,8 @@ local header = { FOREVER = -1, FOREIGN = "*" }
 ---@field priority number
 ---@field [string] any
 
+local COMPACT_VALUE = 64 -- Redis's default hash-max-listpack-value
+
 local parsed = {}
 
 ---@param h jobq.script.Header
@@ -22,7 +24,9 @@ local function read_options(h, options)
     p = "priority", r = "replace", s = "at", t = "timeout", u = "until_finished", w = "delay", z = "kib",
   }
   for letter, digits in options:gmatch("(%l)(%-?%d+)") do
-    if names[letter] and #digits <= 13 then
+    if letter == "q" then
+      h.stamp = digits
+    elseif names[letter] and #digits <= 13 then
       h[names[letter]] = tonumber(digits)
     end
   end
@@ -42,6 +46,20 @@ function header.parse(text)
     parsed[text] = h
   end
   return h
+end
+
+--- Puts the enqueue time into a header, unless that would be too long for Redis to keep the hash compact. A field of
+--- its own costs as much as another argument.
+---@param text string
+---@param stamp string
+---@return string header
+---@return boolean stamped
+function header.stamp(text, stamp)
+  if #text + #stamp >= COMPACT_VALUE then
+    return text, false
+  end
+  local options = text:find("|", 3, true)
+  return text:sub(1, options) .. "q" .. stamp .. text:sub(options + 1), true
 end
 
 --- The header of an adopted job: all arguments are strings, and all options are the defaults.

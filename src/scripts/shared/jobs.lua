@@ -38,11 +38,13 @@ function jobs.read(id, key)
   if not f[1] and not f.err and redis.call("EXISTS", key) == 0 then
     return nil
   end
+  local h = header.parse(f[1] or header.foreign(q.name))
+  local stamp = f[2] or h.stamp
   return {
     id = id,
     key = key,
-    header = header.parse(f[1] or header.foreign(q.name)),
-    stamp = whole(f[2]) and f[2],
+    header = h,
+    stamp = whole(stamp) and stamp,
     failures = whole(f[3]) or 0,
     run_at = whole(f[4]),
     expires = whole(f[5]),
