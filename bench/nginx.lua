@@ -6,7 +6,7 @@ local core = require("jobq.core")
 
 assert(arg[1] == nil or arg[1] == "quick", "usage: bench/nginx.lua [quick]")
 local SIZE = arg[1] and { rounds = 1, seconds = 1, requests = 20000, backlog = 5000, visits = 5 }
-  or { rounds = 5, seconds = 3, requests = 1000000, backlog = 1000000, visits = 200 }
+  or { rounds = 11, seconds = 2, requests = 1000000, backlog = 1000000, visits = 200 }
 local CONNECTIONS, SMALL_BACKLOG = 64, 1000
 
 -- Every request makes another job, with the same three arguments either way.
@@ -93,11 +93,15 @@ local function throughput(lab, nginx)
       rates[way][round], costs[way][round] = rate, (cpu_microseconds(nginx) - before) / requests
     end
   end
+  local ratios = {}
+  for round = 1, SIZE.rounds do
+    ratios[round] = rates.jobq[round] / rates.recipe[round]
+  end
   for _, way in ipairs({ "recipe", "jobq" }) do
     local line, rate = "  %-8s median %6.0f, from %.0f to %.0f; %.1f µs of nginx's CPU each", median(rates[way])
     print(line:format(way, rate, rates[way][1], rates[way][SIZE.rounds], median(costs[way])))
   end
-  print(("  ratio    %.2f"):format(median(rates.jobq) / median(rates.recipe)))
+  print(("  ratio    median %.2f, from %.2f to %.2f"):format(median(ratios), ratios[1], ratios[SIZE.rounds]))
 end
 
 local function memory(lab, nginx)

@@ -6,7 +6,8 @@ local semaphore = require("ngx.semaphore")
 local status = require("jobq.queue.status")
 
 local CALLS_PER_TIMER = 200
-local CROWD = 16
+local CROWD = 14 -- the smallest part worth a call
+local NEAR = 0.0005
 local SLACK = 0.05 -- after a caller's deadline, for the timer to give it a better answer than "unknown"
 local MAX_SPARE_BELLS = 1024
 
@@ -28,6 +29,7 @@ local spare_bells = {}
 ---@field shard jobq.Shard
 ---@field tickets jobq.Ticket[] not sent yet, oldest first
 ---@field errand jobq.Errand
+---@field quickest number seconds, of the recent calls
 local Gathering = {}
 Gathering.__index = Gathering
 
@@ -42,8 +44,8 @@ local function answer(ticket, letter, message, code)
   end
 end
 
---- Takes the tickets for one call. A crowd that came all at once is halved, and from then on Redis works on one half
---- while nginx answers the other.
+--- Takes the tickets for one call. A crowd is sent in parts, so that Redis works on one while nginx answers another.
+--- Each part costs a round trip, so a distant Redis gets fewer.
 ---@param answered integer the tickets of the call before
 ---@return jobq.Ticket[] taken
 ---@return jobq.Request?
@@ -58,7 +60,8 @@ function Gathering:take(answered)
   if not taken[1] then
     return taken
   end
-  for i = math.max(math.ceil((#wires + answered) / 2), CROWD) + 1, #wires do
+  local parts = self.quickest < NEAR and 4 or 2
+  for i = math.max(math.ceil((#wires + answered) / parts), CROWD) + 1, #wires do
     wires[i] = nil
   end
   local request, last = self.shard:slice(wires, 1)
@@ -112,13 +115,15 @@ end
 
 ---@return boolean more
 function Gathering:flush()
-  local tickets, request = {}, nil
+  local answered = 0
   for _ = 1, CALLS_PER_TIMER do
-    tickets, request = self:take(#tickets)
+    local tickets, request = self:take(answered)
     if not request then
       return false
     end
+    local started = core.now()
     self:deliver(tickets, request)
+    answered, self.quickest = #tickets, math.min(self.quickest * 1.001, core.now() - started)
   end
   return true
 end
@@ -128,7 +133,7 @@ end
 ---@return jobq.Gathering
 local function gathering_of(router, shard)
   if not shard.gathering then
-    local self = setmetatable({ router = router, shard = shard, tickets = {} }, Gathering)
+    local self = setmetatable({ router = router, shard = shard, tickets = {}, quickest = math.huge }, Gathering)
     self.errand = Errand.new(function()
       return self:flush()
     end)
