@@ -185,4 +185,19 @@ describe("Redis", function()
     lab:redis("DEL", "jobq:{q}:leases", lab:keys("*:lease:*")[1])
     assert.same({ "k" }, lab:drain(nil, { max_jobs = 1 }))
   end)
+
+  for _, workers in ipairs({ 1, 2 }) do
+    it(("listing ids twice in large batches runs each once, on %d workers"):format(workers), function()
+      local ids = assert(lab.q:enqueue_many(numbered(6000)))
+      for _, pair in ipairs({ { 2000, 2001 }, { 3000, 3900 }, { 4000, 5500 } }) do
+        lab:redis("LINSERT", "jobq:{q}:queue", "AFTER", ids[pair[2]], ids[pair[1]])
+      end
+      for _ = 1, workers do
+        lab:worker([[note("job", job.id)]])
+      end
+      lab:await_stat("lost", 3)
+      local stats = lab:await_stat("done", 6000)
+      assert.same({ 6000, 0, 0 }, { #lab:notes("job"), stats.waiting, stats.running })
+    end)
+  end
 end)

@@ -45,6 +45,7 @@ describe("a lease", function()
       local victim = random:pick(3)
       local pid = workers[victim].pid
       workers[victim]:kill()
+      assert(lab.q:stats()) -- which brings `running` up to date
       local running = lab:redis("HGETALL", "jobq:{q}:running")
       for i = 1, #running, 2 do
         untrimmed[running[i]] = running[i + 1]:find(":" .. pid .. ":") and true or untrimmed[running[i]]

@@ -263,4 +263,26 @@ describe("a worker", function()
     end)
     assert.same({ 1, 1 }, { lab.q:stats().totals.done, lab.q:stats().dead })
   end)
+
+  it("that is alone and in a large batch has running jobs like any other", function()
+    local ids, seen = fill("q", 9000, { dedup = 0 }), {}
+    local looks = {
+      [3000] = function(id)
+        return lab.q:get(id).state
+      end,
+      [6000] = function()
+        return (select(2, lab.q:enqueue("job", { n = 6000 })))
+      end,
+      [8500] = function(id)
+        return lab.q:cancel(id)
+      end,
+    }
+    local ran = lab:drain(function(args, job)
+      local look = looks[args.n]
+      seen[#seen + 1], looks[args.n] = look and look(job.id), nil
+    end)
+    assert.same({ "running", "queued", true }, seen)
+    assert.same({ 9001, ids[6000] }, { #ran, ran[9001] })
+    assert.same({ 9000, 1, {} }, { lab.q:stats().totals.done, lab.q:stats().totals.cancelled, lab:keys("*running") })
+  end)
 end)

@@ -18,6 +18,7 @@ void open_socket(lua_State *L);
 void open_tls(lua_State *L);
 void open_hold(lua_State *L);
 void open_report(lua_State *L);
+void open_repeats(lua_State *L);
 void open_signals(lua_State *L);
 void open_runner(lua_State *L);
 void open_heartbeat(lua_State *L);

@@ -10,7 +10,7 @@ local keys, call, unpack, ARGV = q.keys, redis.call, unpack, ARGV
 
 local MAX_DIRECT_WORDS = 4000
 
-q.open(true)
+q.open(true, true)
 local length = q.read("LLEN", keys.queue)
 local receipt = keys.receipt .. ARGV[2]
 if q.settings.frozen and q.settings.frozen * 1000 > q.now and call("EXISTS", receipt) == 0 then
@@ -75,6 +75,7 @@ for i = 1, count do
     end
   else
     push_ready()
+    require("shared.index").catch_up()
     seen[id] = true
     status = require("shared.admit")({ id = id, text = ARGV[at + 1], words = ARGV, first = at + 2, last = last })
   end

@@ -27,6 +27,8 @@ elseif operation == "retire" then
   return redis.call("DEL", keys.meta, keys.wake, keys.leases, keys.doomed, keys.timings)
 end
 
+q.unindexed = redis.call("HGET", keys.meta, "unindexed")
+require("shared.index").catch_up()
 local waiting, delayed = require("shared.line").count()
 if waiting + delayed + redis.call("EXISTS", keys.running, keys.dead) > 0 then
   return 0

@@ -2,11 +2,13 @@
 --
 -- ARGV: shape, worker, lease, flags, jobs wanted, the new claim's number, timings, the highest claim number accounted
 --       for, the running job's age; then the claims (see shared/trim.lua).
---   flags: r may reap other workers, u unblock this worker's BLPOP, k it is stuck, l it is leaving
+--   flags: r may reap other workers, u unblock this worker's BLPOP, k it is stuck, l it is leaving,
+--          i index the claim at once
 -- Returns: the ids as MessagePack, their details or nil, hints, microseconds until there may be more, now, verdicts,
---          jobs recovered.
+--          jobs recovered, and 1 if the worker has to look for repeated ids.
 --   hints: m more is ready, s fetch nothing ahead, p watch the list for foreign ids, w work may be about to return
 -- A call can be repeated: it gives the same claim and the same verdicts.
+local index = require("shared.index")
 local lease = require("shared.lease")
 local q = require("shared.queue")
 local trim = require("shared.trim")
@@ -14,11 +16,14 @@ local keys = q.keys
 
 local INLINE_DETAILS = 8 -- up to this many, a round trip costs more than reading them here
 
-q.open(true)
+q.open(true, true)
 local fetch = require("shared.fetch")
 local worker, length, flags, want, number = ARGV[2], ARGV[3] + 0, ARGV[4], ARGV[5] + 0, ARGV[6] + 0
 local present, due_before = q.verify(), q.due
 q.ignore_memory_limit()
+if q.unindexed ~= worker then
+  index.catch_up()
+end
 
 local expiry = q.now + length * 1000
 if q.read("ZADD", keys.leases, q.digits(expiry), worker) == 1 then
@@ -33,16 +38,17 @@ local answers = trim.run(held, reports, ARGV[8] + 0, present)
 
 local recovered = 0
 if q.now >= q.due or q.due > q.now + 2000000 then -- the second, if the clock went back
+  index.catch_up(held)
   recovered = require("shared.upkeep").run(flags:find("r") ~= nil)
 end
 
 -- The claim is there already if this call is a repeat.
 local batch, claim, packed = { ids = {}, kib = 0 }, lease.find(held, number), nil
 if claim then
-  batch = { ids = lease.ids(held, claim), kib = math.huge, solo = claim.solo }
+  batch = { ids = lease.ids(held, claim), kib = math.huge, solo = claim.solo, unindexed = true }
 elseif want > 0 and number > held.high then
-  batch = fetch.run(want, held, lease.holder(worker, ARGV[6]))
-  packed = batch.ids[1] and lease.add(held, number, batch.ids, batch.solo)
+  batch = fetch.run(want, held, lease.holder(worker, ARGV[6]), not flags:find("i"))
+  packed = batch.ids[1] and lease.add(held, number, batch)
 end
 
 --- What client:workers shows. Only a heartbeat finds a job running.
@@ -99,4 +105,5 @@ local hints = (more and "m" or "")
   .. (q.foreign and not left and "p" or "")
   .. (not left and redis.call("EXISTS", keys.doomed, keys.aside) > 0 and "w" or "")
 local wait = math.min(q.due - q.now, barrier > 0 and barrier or math.huge)
-return { packed or cmsgpack.pack(batch.ids), details, hints, math.max(wait, 0), q.now, answers, recovered }
+local ids = packed or cmsgpack.pack(batch.ids)
+return { ids, details, hints, math.max(wait, 0), q.now, answers, recovered, batch.unindexed or false }

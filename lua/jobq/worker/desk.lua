@@ -29,6 +29,7 @@ local AHEAD_FROM = 16 -- a batch this large means handlers fast enough to fetch 
 ---@field node? jobq.Node of the last step
 ---@field wake jobq.Bell
 ---@field peek jobq.Bell
+---@field wary? boolean it has met a repeated id, and leaves the looking to Redis
 ---@field abandoned? boolean by a burst
 local Desk = setmetatable({}, Post)
 Desk.__index = Desk
@@ -73,6 +74,10 @@ function Desk:take(step, reply, sent_at)
     claim = { post = self, number = step.number, ids = ids, details = reply[2] or nil, fetched_at = sent_at }
     claim.clock = reply[5] / 1e6 - now
     table.insert(self.claims, claim)
+    if reply[8] and core.repeats(self.claims) then -- Redis has not looked: see src/scripts/shared/index.lua
+      self.wary = true
+      self.hold:hand_back()
+    end
   end
   self.shift:succeed(self, reply[7])
   self:collect()
@@ -99,7 +104,7 @@ end
 ---@param flags? string
 ---@return fun(): boolean, jobq.Claim?
 function Desk:send(want, flags)
-  local step = self:step(math.floor(want), flags, flags and self.hold:timings(self.number))
+  local step = self:step(math.floor(want), flags or self.wary and "i" or nil, flags and self.hold:timings(self.number))
   local sent_at, flight = core.now(), self.shift.router:begin(step)
   return function()
     local replies = self:await(flight)

@@ -1,4 +1,5 @@
 -- Claims jobs. Nothing else takes one out of line to run it.
+local index = require("shared.index")
 local q = require("shared.queue")
 local keys, settings = q.keys, q.settings
 
@@ -7,12 +8,11 @@ local fetch = {}
 local MAX_SKIPPED = 500 -- entries that one fetch looks at in vain
 local MAX_BATCH_KIB = 1024
 local FEW = 16
--- A value this long turns a hash into a table at once; until then every field that is added scans the others.
-local LONG_VALUE = ("-"):rep(65)
 
 ---@class jobq.script.Batch
 ---@field ids string[]
 ---@field kib number of its large jobs
+---@field unindexed? boolean
 ---@field solo? boolean nothing may be fetched ahead of it
 
 --- Takes the next entry out of line: a job to be run alone, then by priority, then first in, first out.
@@ -39,18 +39,6 @@ local function take_next(batch, alone, ranked)
   return not line.consume_stale(id) and (not q.foreign or require("shared.foreign").examine(id)) and id
 end
 
---- An id is listed twice only if its details vanished and it was enqueued again.
----@param id string
----@param holder string
----@return boolean
-local function hold(id, holder)
-  local free = redis.call("HSETNX", keys.running, id, holder) == 1
-  if not free then
-    q.count("lost")
-  end
-  return free
-end
-
 ---@param id string
 ---@return boolean
 local function expire_if_late(id)
@@ -74,7 +62,7 @@ local function take_each(batch, want, alone, holder)
     local id = take_next(batch, alone, ranked)
     if id == nil then
       break
-    elseif id and not (noted and expire_if_late(id)) and hold(id, holder) then
+    elseif id and not (noted and expire_if_late(id)) and index.add(id, holder) then
       ids[#ids + 1] = id
       if noted then
         batch.kib = batch.kib + (tonumber(redis.call("HGET", keys.sizes, id)) or 0)
@@ -86,44 +74,26 @@ local function take_each(batch, want, alone, holder)
   end
 end
 
---- Undoes a claim on ids that were running already, or that the batch has twice.
----@param ids string[]
----@param held jobq.script.Lease
----@return string[]
-local function without_repeats(ids, held)
-  local holders, kept, taken = require("shared.lease").holders(held), {}, {}
-  for _, id in ipairs(ids) do
-    if holders[id] then
-      redis.call("HSET", keys.running, id, holders[id])
-    elseif id ~= "" and not taken[id] then
-      kept[#kept + 1], taken[id] = id, true
-    end
-  end
-  q.count("lost", #ids - #kept)
-  return kept
-end
-
 --- The same as take_each when the list is all there is, in a few commands for the whole batch.
 ---@param batch jobq.script.Batch
 ---@param want number
 ---@param held jobq.script.Lease
 ---@param holder string
-local function take_listed(batch, want, held, holder)
+---@param may_defer boolean
+local function take_listed(batch, want, held, holder, may_defer)
   local ids = redis.call("LPOP", keys.queue, q.digits(want)) or {}
-  if #ids <= FEW then
-    for _, id in ipairs(ids) do
-      batch.ids[#batch.ids + 1] = hold(id, holder) and id or nil
-    end
+  if #ids > FEW and may_defer and index.defer(held) then
+    batch.ids, batch.unindexed = ids, true
     return
   end
-  local fields = { "", LONG_VALUE }
-  for i = 1, #ids do
-    fields[2 * i + 1] = ids[i]
-    fields[2 * i + 2] = holder
+  index.catch_up(held)
+  if #ids > FEW then
+    batch.ids = index.add_all(ids, held, holder)
+    return
   end
-  local added = redis.call("HSET", keys.running, unpack(fields))
-  redis.call("HDEL", keys.running, "")
-  batch.ids = added == #ids + 1 and ids or without_repeats(ids, held)
+  for _, id in ipairs(ids) do
+    batch.ids[#batch.ids + 1] = index.add(id, holder) and id or nil
+  end
 end
 
 --- How long until the limits let a job out: 0, or math.huge if that is up to someone else.
@@ -149,8 +119,9 @@ end
 ---@param want number
 ---@param held jobq.script.Lease
 ---@param holder string
+---@param may_defer boolean see shared/index.lua
 ---@return jobq.script.Batch
-function fetch.run(want, held, holder)
+function fetch.run(want, held, holder, may_defer)
   local alone = true
   for _, claim in ipairs(held.claims) do
     alone = alone and not claim.verdicts:find(".", 1, true)
@@ -160,9 +131,10 @@ function fetch.run(want, held, holder)
     return batch
   end
   if batch.solo or q.foreign or redis.call("EXISTS", keys.ranked, keys.stale, keys.sizes, keys.expiring) > 0 then
+    index.catch_up(held)
     take_each(batch, want, alone, holder)
   else
-    take_listed(batch, want, held, holder)
+    take_listed(batch, want, held, holder, may_defer)
   end
   if settings.rate and batch.ids[1] then
     spend_rate()

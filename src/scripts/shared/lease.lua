@@ -10,6 +10,7 @@ local MAX_SEARCHED = 2000 -- workers
 ---@field number number
 ---@field verdicts string a letter for each job; "." while it is running
 ---@field solo? boolean
+---@field unindexed? boolean see shared/index.lua
 
 ---@class jobq.script.Lease
 ---@field worker string
@@ -38,13 +39,12 @@ end
 --- A claim's ids are a field of their own, because every string that enters a script is copied and hashed.
 ---@param held jobq.script.Lease
 ---@param number number
----@param ids string[]
----@param solo? boolean
+---@param batch jobq.script.Batch
 ---@return string packed
-function lease.add(held, number, ids, solo)
-  local packed = cmsgpack.pack(ids)
+function lease.add(held, number, batch)
+  local packed, verdicts = cmsgpack.pack(batch.ids), lease.OPEN:rep(#batch.ids)
   held.high = number
-  table.insert(held.claims, { number = number, verdicts = lease.OPEN:rep(#ids), solo = solo })
+  table.insert(held.claims, { number = number, verdicts = verdicts, solo = batch.solo, unindexed = batch.unindexed })
   redis.call("HSET", keys.lease .. held.worker, q.digits(number), packed)
   return packed
 end

@@ -64,8 +64,9 @@ end
 
 --- Reads the settings, or fails with JOBQ_SHAPE so that the client looks at the queue again.
 ---@param required? boolean whether the queue has to be set up already
-function q.open(required)
-  local meta = q.read("HMGET", keys.meta, "shape", "due", "settings", "adopted")
+---@param as_is? boolean the caller sees to shared/index.lua itself
+function q.open(required, as_is)
+  local meta = q.read("HMGET", keys.meta, "shape", "due", "settings", "adopted", "unindexed")
   if meta[1] ~= ARGV[1] and (meta[1] or required or ARGV[1]:sub(-2) ~= " 1") then
     error("JOBQ_SHAPE", 0)
   end
@@ -76,6 +77,10 @@ function q.open(required)
   local foreign = q.settings.foreign or q.plain and "details"
   q.foreign = foreign ~= "none" and foreign
   q.mixed = q.foreign or meta[4] -- whether a job can be an adopted one
+  q.unindexed = meta[5]
+  if q.unindexed and not as_is then
+    require("shared.index").catch_up()
+  end
 end
 
 --- A script is never rolled back, so this finds a key of the wrong type before the first write.

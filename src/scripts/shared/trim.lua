@@ -31,12 +31,15 @@ end
 
 --- The recipe's trim: jobs that are done, and that nothing else refers to.
 ---@param ids string[]
-local function remove_done(ids)
+---@param claim jobq.script.Claim
+local function remove_done(ids, claim)
   local details, prefix = {}, keys.details
   for i = 1, #ids do
     details[i] = prefix .. ids[i]
   end
-  redis.call("HDEL", keys.running, unpack(ids))
+  if not claim.unindexed then
+    redis.call("HDEL", keys.running, unpack(ids))
+  end
   redis.call(#ids > FEW and "DEL" or "UNLINK", unpack(details))
   q.count("done", #ids)
 end
@@ -63,7 +66,7 @@ local function apply(held, claim, report, present, back)
   local ids = lease.ids(held, claim)
   local simple = not (q.mixed or present.followups or present.cancelling)
   if simple and marks == ("d"):rep(size) and claim.verdicts == lease.OPEN:rep(size) then
-    remove_done(ids)
+    remove_done(ids, claim)
     claim.verdicts = marks
     return
   end
@@ -82,7 +85,7 @@ local function apply(held, claim, report, present, back)
     end
   end
   if #done > 0 then
-    remove_done(done)
+    remove_done(done, claim)
   end
   claim.verdicts = table.concat(verdicts)
 end
