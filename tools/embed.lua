@@ -3,16 +3,17 @@
 
 -- Redis runs a script's whole text at every call, so a module's body runs only when it is first required.
 local BUNDLE = [[
-local modules
+local loaded, run = { _ = nil, _ = nil, _ = nil, _ = nil }, nil
 local function require(name)
-  local module = modules[name]
-  if not module[2] then
-    module[2] = module[1]()
+  local module = loaded[name]
+  if not module then
+    module = run(name)
+    loaded[name] = module
   end
-  return module[2]
+  return module
 end
-modules = {
-%s}
+function run(module_name)
+%send
 %s]]
 
 --- Gives a module's table room for its fields at once, since growing it is a good part of a small call's cost.
@@ -42,7 +43,7 @@ local function add_modules(source, parts, seen)
     if not seen[name] then
       seen[name] = true
       local module = read((name:find("^jobq%.") and "lua/" or "src/scripts/") .. name:gsub("%.", "/") .. ".lua")
-      parts[#parts + 1] = ("[%q] = { function()%send, false },\n"):format(name, presize(module))
+      parts[#parts + 1] = ("if module_name == %q then%send\n"):format(name, presize(module))
       add_modules(module, parts, seen)
     end
   end
