@@ -165,7 +165,7 @@ return function(router, shard, wire, deadline, send_alone)
     elseif ticket.bell:wait(math.max(math.min(left, 2 * Errand.START_WITHIN), 0.001)) then
       spare_bells[math.min(#spare_bells + 1, MAX_SPARE_BELLS)] = ticket.bell
     else
-      served = ticket.over or ticket.sent or gathering.errand.running
+      served = ticket.over or ticket.sent or gathering.errand.running == true
     end
   end
   if not ticket.over then
