@@ -5,7 +5,7 @@ local core = require("jobq.core")
 local measure = require("bench.measure")
 local figure, median, row = measure.figure, measure.median, measure.row
 
-local ORDER = { "depth", "settle", "size", "delay", "unused", "worker" }
+local ORDER = { "depth", "settle", "size", "delay", "recovery", "unused", "worker" }
 local MILLION = 1000000
 
 local lab, serial = Lab.new(), 0
@@ -162,6 +162,23 @@ function sections.delay()
       measure.percentile(late, 1)
     )
   )
+end
+
+function sections.recovery()
+  local body, leases = [[note("start", core.now()) await("never")]], {}
+  for i = 1, 5 do
+    lab:redis("FLUSHALL")
+    local first = lab:worker(body, { lease = 1 })
+    assert(lab.q:enqueue("job"))
+    lab:await_notes("start", 2 * i - 1)
+    local second = lab:worker(body, { lease = 1 })
+    core.sleep(0.3 + i * 0.05)
+    local killed = core.now()
+    first:kill()
+    leases[i] = lab:await_notes("start", 2 * i)[2 * i]:match("%S+") - killed
+    second:kill()
+  end
+  print(("\na killed worker's job starts again after %.2f leases (worst of 5)"):format(measure.percentile(leases, 1)))
 end
 
 -- Where the two scripts of a job's life look for priorities, limits, expiry, cancels, debounce and the like.

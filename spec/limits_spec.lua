@@ -4,11 +4,7 @@ describe("a queue's limits", function()
   local lab = Lab.each(before_each, after_each)
 
   local function fill(count)
-    local jobs = {}
-    for i = 1, count do
-      jobs[i] = { "job", { n = i } }
-    end
-    return lab.q:enqueue_many(jobs)
+    return lab.q:enqueue_many(Lab.numbered(count))
   end
 
   it("keep four workers to the rate in every window, across a kill, and let them reach it", function()

@@ -2,13 +2,7 @@
 local Lab = require("spec.support.lab")
 local topology = require("spec.support.topology")
 
-local function numbered(count, options)
-  local jobs = {}
-  for i = 1, count do
-    jobs[i] = { "job", { n = i }, options }
-  end
-  return jobs
-end
+local numbered = Lab.numbered
 
 describe("a partitioned queue", function()
   local lab = Lab.each(before_each, after_each)

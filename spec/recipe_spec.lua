@@ -1,13 +1,7 @@
 -- The faults of the three-key recipe, typed in literally (docs/guarantees.md).
 local Lab = require("spec.support.lab")
 
-local function numbered(count, options)
-  local jobs = {}
-  for i = 1, count do
-    jobs[i] = { "job", { n = i }, options }
-  end
-  return jobs
-end
+local numbered = Lab.numbered
 
 describe("unlike the recipe, jobq", function()
   local lab = Lab.each(before_each, after_each)

@@ -6,11 +6,7 @@ describe("a worker", function()
   local lab = Lab.each(before_each, after_each)
 
   local function fill(queue, count, options)
-    local jobs = {}
-    for i = 1, count do
-      jobs[i] = { "job", { n = i }, options }
-    end
-    return assert(lab.client:queue(queue):enqueue_many(jobs))
+    return assert(lab.client:queue(queue):enqueue_many(Lab.numbered(count, options)))
   end
 
   it("gives each name its handler, and the rest to '*'", function()

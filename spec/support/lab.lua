@@ -36,6 +36,15 @@ function Lab.eventually(probe, seconds)
   end
 end
 
+--- A list for enqueue_many: jobs named "job", with `n` from 1 to `count`.
+function Lab.numbered(count, options)
+  local jobs = {}
+  for i = 1, count do
+    jobs[i] = { "job", { n = i }, options }
+  end
+  return jobs
+end
+
 --- The code of a call that has to fail, and its message.
 function Lab.code(result, message, code)
   assert(result == nil, "the call succeeded")
