@@ -27,6 +27,7 @@ local function read(bytes, piece)
     accepted = accepted and reader:feed(bytes:sub(at, at + piece - 1), replies) ~= nil
   end
   reader:close()
+  replies.open = nil -- the reader's workspace, and no reply
   return replies, accepted
 end
 
