@@ -13,8 +13,17 @@ static void must(lua_State *L, int status) {
   abort();
 }
 
+/* LuaJIT's own allocator hides its heap from the sanitizers. */
+static void *allocate(void *unused, void *block, size_t old_size, size_t size) {
+  (void)unused;
+  (void)old_size;
+  if (size > 0) return realloc(block, size);
+  free(block);
+  return NULL;
+}
+
 static lua_State *open_targets(void) {
-  lua_State *L = luaL_newstate();
+  lua_State *L = lua_newstate(allocate, NULL);
   luaL_openlibs(L);
   must(L, luaL_loadfile(L, "fuzz/targets.lua"));
   lua_pushcfunction(L, luaopen_jobq_core);
