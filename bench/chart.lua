@@ -1,7 +1,7 @@
 -- Draws the rates of bench/peers.lua as SVG: one panel of bars for each measure.
 local figure = require("bench.measure").figure
 
-local PANEL, LABEL, BAR, ROW = 300, 70, 165, 24
+local PANEL, LABEL, BAR, ROW = 300, 80, 145, 24
 
 ---@param names string[]
 ---@param panels {title: string, values: number[]}[]
