@@ -12,6 +12,7 @@ void open_options(lua_State *L);
 void open_job(lua_State *L);
 void open_details(lua_State *L);
 void open_command(lua_State *L);
+void open_slice(lua_State *L);
 void open_reader(lua_State *L);
 void open_digest(lua_State *L);
 void open_socket(lua_State *L);

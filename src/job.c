@@ -1,11 +1,11 @@
-/* A job, from Lua values to its id and its wire form: a count (uint32_t) of RESP bulk strings, then those strings,
- * which are the id, the header, and each argument's field and value. */
+/* A job, from Lua values to its id and its wire form. */
 #include <stdlib.h>
 
 #include "core.h"
 #include "digest.h"
 #include "options.h"
 #include "pack.h"
+#include "wire.h"
 
 /* The stack of encode_job and encode_jobs. */
 enum { QUEUE = 1, DEFAULTS, NAME, ARGS, OPTS, SCRATCH, LIST, IDS, WIRES };
@@ -178,8 +178,8 @@ static bool push_job(encoder *e) {
   if (!push_id(e, &o)) return false;
 
   buffer *out = emptied(e, BUF_OUT);
-  uint32_t strings = 2 + 2 * (uint32_t)e->count;
-  buffer_add(out, &strings, sizeof strings);
+  wire_head head = {o.values[OPT_DEDUP], (uint32_t)e->count, options_are_plain(&o) && e->bytes < LARGE_JOB_BYTES};
+  buffer_add(out, &head, sizeof head);
   buffer_add_bulk(out, to_text(L, -1));
   buffer_add_bulk(out, buffer_text(header));
   buffer_add_text(out, buffer_text(fields));
@@ -260,8 +260,23 @@ static int check_id(lua_State *L) {
   return finish(&e, normalize_id(&e), 1);
 }
 
+/* core.job_words(wire) -> {id, header, field, value, ...} */
+static int job_words(lua_State *L) {
+  wire_head head;
+  text rest = check_wire(L, 1, &head);
+  lua_newtable(L);
+  for (int i = 1; rest.size > 0; i++) {
+    push_text(L, take_bulk(&rest));
+    lua_rawseti(L, -2, i);
+  }
+  return 1;
+}
+
 void open_job(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"encode_job", encode_job}, {"encode_jobs", encode_jobs}, {"check_id", check_id}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"encode_job", encode_job},
+                                       {"encode_jobs", encode_jobs},
+                                       {"check_id", check_id},
+                                       {"job_words", job_words},
+                                       {NULL, NULL}};
   add_functions(L, functions);
 }

@@ -61,6 +61,12 @@ void buffer_grow(buffer *b, size_t more) {
   b->capacity = capacity;
 }
 
+void *buffer_reserve(buffer *b, size_t size) {
+  b->size = 0;
+  if (b->capacity < size) buffer_grow(b, size);
+  return b->data;
+}
+
 void buffer_add_integer(buffer *b, int64_t value) {
   char digits[24];
   size_t at = sizeof digits;

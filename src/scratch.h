@@ -26,6 +26,8 @@ scratch *scratch_push(lua_State *L);
 void scratch_release(scratch *s);
 
 void buffer_grow(buffer *b, size_t more);
+/* Empties the buffer, and gives that many bytes of it for any use. */
+void *buffer_reserve(buffer *b, size_t size);
 void buffer_add_integer(buffer *b, int64_t value);
 /* Appends one RESP bulk string made of two parts. */
 void buffer_add_bulk2(buffer *b, text first, text second);

@@ -95,7 +95,13 @@ end
 ---@return jobq.Request
 ---@return integer last
 function Shard:slice(wires, first)
-  local bytes, last = core.slice(self:head("enqueue"), { core.token(), self.receipt_life }, wires, first)
+  local k = self.keys
+  -- stylua: ignore
+  self.heads.enqueue = self.heads.enqueue or {
+    "EVALSHA", scripts.enqueue.sha, 4, k.meta, k.absent, k.queue, k.wake,
+    self.shape, self.receipt_life, k.marker, k.details,
+  }
+  local bytes, last = core.slice(self.heads.enqueue, k.receipt, wires, first)
   return { slot = self.slot, script = scripts.enqueue, bytes = bytes, writes = true, confirm = true }, last
 end
 

@@ -9,14 +9,13 @@ local testing = { server = require("jobq.testing.server") }
 
 local CALL_OPTIONS = { id = check.string, attempt = check.whole(1), cancelled = check.boolean }
 
---- The fields that Redis would hold for a job, by way of the bytes that it would be sent.
+--- The fields that Redis would hold for a job.
 ---@param wire string
 ---@return string[]
 local function stored_fields(wire)
-  local replies = {}
-  core.reader():feed(core.slice(nil, nil, { wire }, 1), replies)
-  replies[1][1] = "jobq:job" -- in place of the id, before the header
-  return replies[1]
+  local words = core.job_words(wire)
+  words[1] = "jobq:job" -- in place of the id, before the header
+  return words
 end
 
 --- Runs one handler, through the argument encoding and the middleware.

@@ -1,104 +1,114 @@
--- Enqueues a slice of jobs.
+-- Enqueues a slice of jobs; src/slice.c writes the call.
 --
--- ARGV: shape, token, the receipt's life; then for each job its id, its header, and its arguments' fields and values.
+-- Setting a script up costs Redis more than a job does. So a plain job with a new id, on a queue with no settings, takes
+-- the recipe's three commands here, with keys that the client names. Everything else is up to shared/admit.lua.
+--
+-- KEYS: meta, absent, the list, wake.
+-- ARGV: shape, the receipt's life, the prefixes of markers and details, the receipt, the number of jobs, 1 if all are
+--       plain; the ids; then runs of jobs that differ only in their values.
+--   a run: its jobs, their arguments, their dedup or "" if they are not plain, the header up to its options, the rest
+--          of the header; the first job's fields and values; the values of the others.
 -- Returns one status letter for each job (see shared/admit.lua), or "" if all were queued.
--- A second call with the same token changes nothing, and returns what the first did.
-local header = require("shared.header")
-local marker = require("shared.marker")
-local q = require("shared.queue")
-local keys, call, unpack, ARGV = q.keys, redis.call, unpack, ARGV
+-- A second call with the same receipt changes nothing, and returns what the first did.
+local call, unpack, ARGV = redis.call, unpack, ARGV
+local meta, list = KEYS[1], KEYS[3]
+local markers, prefix, receipt, count = ARGV[3], ARGV[4], ARGV[5], ARGV[6] + 0
+local mark = require("shared.mark")
 
-local MAX_DIRECT_WORDS = 4000
+local IDS = 7 -- the words before them
+local COMPACT_VALUE = 64 -- Redis's default hash-max-listpack-value
 
-q.open(true, true)
-local length = q.read("LLEN", keys.queue)
-local receipt = keys.receipt .. ARGV[2]
-if q.settings.frozen and q.settings.frozen * 1000 > q.now and call("EXISTS", receipt) == 0 then
-  error("TRYAGAIN the queue's partitions are being changed", 0)
-end
-
--- The common job has a new id and options that need no more than the recipe's three commands.
-local stamp, prefix = q.digits(q.now), keys.details
-local headers, details, count = {}, {}, 0
-local at, direct = 4, not (q.mixed or q.plain or q.settings.max_waiting)
-while ARGV[at] do
-  local text = ARGV[at + 1]
-  local h = headers[text]
-  if not h then
-    h = header.parse(text)
-    headers[text], h.words, h.take_marker = h, 2 + 2 * #h.tags, marker.taker(stamp, h.dedup)
-    h.text, h.stamped = header.stamp(text, stamp)
-    local placed = h.delay or h.at or h.debounce or h.replace or h.expires or h.kib or h.priority ~= 0
-    direct = direct and not placed and h.words < MAX_DIRECT_WORDS
+local q, direct = nil, true
+local found, length = redis.pcall("HMGET", meta, "shape", "settings", "adopted"), redis.pcall("LLEN", list)
+if found[1] ~= ARGV[1] or found[2] or found[3] or type(length) == "table" or ARGV[1]:find("plain", 1, true) then
+  q = require("shared.queue")
+  q.open(true, true)
+  q.read("LLEN", list)
+  if q.settings.frozen and q.settings.frozen * 1000 > q.now and call("EXISTS", receipt) == 0 then
+    error("TRYAGAIN the queue's partitions are being changed", 0)
   end
-  count = count + 1
-  details[count] = prefix .. ARGV[at]
-  at = at + h.words
+  direct = not (q.mixed or q.plain or q.settings.max_waiting)
 end
-local all_new = direct and call("EXISTS", unpack(details)) == 0
+
+local details = { unpack(ARGV, IDS + 1, IDS + count) }
+for i = 1, count do
+  details[i] = prefix .. details[i]
+end
+local all_new = direct and ARGV[7] == "1" and call("EXISTS", unpack(details)) == 0
 if not all_new then
+  if not q then
+    q = require("shared.queue")
+    q.open(true, true)
+  end
   q.verify()
 end
 
 -- This is the first write, and a growing one, so a full Redis refuses the script here.
-local first_send = redis.pcall("SET", receipt, "", "NX", "PX", ARGV[3])
+local first_send = redis.pcall("SET", receipt, "", "NX", "PX", ARGV[2])
 if not first_send or first_send.err then
   -- The PEXPIRE is a write, which a WAIT after this script needs.
-  return call("PEXPIRE", receipt, ARGV[3]) == 1 and call("GET", receipt) or first_send
+  return call("PEXPIRE", receipt, ARGV[2]) == 1 and call("GET", receipt) or first_send
 end
 
-local ready, listed, seen = {}, 0, {}
-local statuses, tally = {}, { q = count, d = 0 }
-
-local function push_ready()
-  if listed > 0 then
-    call("RPUSH", keys.queue, unpack(ready, 1, listed))
-    listed, q.wake = 0, q.wake or length == 0
-  end
-end
-
-at = 4
-for i = 1, count do
-  local id, h = ARGV[at], headers[ARGV[at + 1]]
-  local last, status = at + h.words - 1, "q"
-  if direct and not seen[id] and (all_new or call("EXISTS", details[i]) == 0) then
-    if h.take_marker(id) then
-      if h.stamped then
-        call("HSET", details[i], "jobq:job", h.text, unpack(ARGV, at + 2, last))
+local time = call("TIME")
+local stamp = time[1] .. ("00000"):sub(#time[2]) .. time[2]
+local owner, statuses = "-" .. stamp, nil
+local at, i, listed = IDS + count + 1, 0, IDS -- the ids to push are moved up to follow ARGV[IDS]
+while i < count do
+  local jobs, dedup, before, after = ARGV[at] + 0, ARGV[at + 2], ARGV[at + 3], ARGV[at + 4]
+  local first, last = at + 5, at + 4 + 2 * ARGV[at + 1]
+  local header = before .. "q" .. stamp .. after
+  at = last + 1
+  for n = 1, jobs do
+    for value = first + 1, n > 1 and last or 0, 2 do
+      ARGV[value], at = ARGV[at], at + 1
+    end
+    i = i + 1
+    local id, status = ARGV[IDS + i], "q"
+    if not (all_new or direct and dedup ~= "" and call("EXISTS", details[i]) == 0) then
+      if listed > IDS then
+        call("RPUSH", list, unpack(ARGV, IDS + 1, listed))
+        listed, q.wake = IDS, q.wake or length == 0
+      end
+      require("shared.index").catch_up()
+      status = require("shared.admit")({ id = id, text = before .. after, words = ARGV, first = first, last = last })
+    elseif mark(markers .. id, owner, dedup) then
+      if #header <= COMPACT_VALUE then -- a field for the time costs as much as another argument
+        call("HSET", details[i], "jobq:job", header, unpack(ARGV, first, last))
       else
-        call("HSET", details[i], "jobq:at", stamp, "jobq:job", unpack(ARGV, at + 1, last))
+        call("HSET", details[i], "jobq:at", stamp, "jobq:job", before .. after, unpack(ARGV, first, last))
       end
       listed = listed + 1
-      ready[listed], seen[id] = id, true
+      ARGV[listed] = id
     else
       status = "d"
     end
-  else
-    push_ready()
-    require("shared.index").catch_up()
-    seen[id] = true
-    status = require("shared.admit")({ id = id, text = ARGV[at + 1], words = ARGV, first = at + 2, last = last })
+    if status ~= "q" then
+      statuses = statuses or {}
+      statuses[i] = status
+    end
   end
-  if status ~= "q" then
-    statuses[i], tally.q, tally[status] = status, tally.q - 1, (tally[status] or 0) + 1
-  end
-  at = last + 1
 end
-push_ready()
+if listed > IDS then
+  call("RPUSH", list, unpack(ARGV, IDS + 1, listed))
+end
+if listed > IDS and length == 0 or q and q.wake then
+  require("shared.wake")(KEYS[4])
+end
 
-if tally.q > 0 then
-  q.count("queued", tally.q)
-end
-if tally.d > 0 then
-  q.count("duplicates", tally.d)
-end
-q.close()
-if tally.q == count then
+if not statuses then
+  redis.pcall("HINCRBY", meta, "queued", ARGV[6])
   return ""
 end
-for i = 1, count do
-  statuses[i] = statuses[i] or "q"
+for position = 1, count do
+  statuses[position] = statuses[position] or "q"
 end
 local reply = table.concat(statuses)
+for letter, total in pairs({ q = "queued", d = "duplicates" }) do
+  local _, amount = reply:gsub(letter, "")
+  if amount > 0 then
+    redis.pcall("HINCRBY", meta, total, amount)
+  end
+end
 call("SET", receipt, reply, "KEEPTTL")
 return reply

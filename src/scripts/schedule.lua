@@ -1,7 +1,7 @@
 -- Stores a schedule. Its next tick stays as it is unless the timing has changed.
 --
--- ARGV: shape, timing (see shared/cron.lua), the timing as it was given, then the job as for enqueue, with the
--- schedule's key as its id. Returns 1, or 0 if there are too many schedules.
+-- ARGV: shape, timing (see shared/cron.lua), the timing as it was given, the schedule's key, the job's header,
+-- and its fields and values. Returns 1, or 0 if there are too many schedules.
 local q = require("shared.queue")
 local keys = q.keys
 

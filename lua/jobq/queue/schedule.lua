@@ -1,5 +1,4 @@
 -- Schedules. They are stored on a queue's first partition, and workers enqueue their ticks.
-local Shard = require("jobq.shard")
 local check = require("jobq.check")
 local core = require("jobq.core")
 local cron = require("jobq.cron")
@@ -75,8 +74,9 @@ function methods.schedule(self, key, options)
 
   local stored, message
   stored, message, code = self._partitions:call(nil, function(shard)
-    local bytes = core.slice(shard:head("schedule"), { timing, given.cron or "" }, { wire }, 1)
-    return { slot = shard.slot, script = Shard.scripts.schedule, bytes = bytes, writes = true }
+    local request = shard:request("schedule", { timing, given.cron or "" }, core.job_words(wire))
+    request.writes = true
+    return request
   end, "force")
   if stored == 0 then
     return nil, "a queue is limited to 1,000 schedules", "too_big"

@@ -144,7 +144,7 @@ local function admit(request)
     return "d"
   elseif is_full() then
     return not replaces and redis.call("EXISTS", keys.marker .. id) == 1 and "d" or "f"
-  elseif not replaces and not marker.taker(q.digits(q.now), h.dedup)(id) then
+  elseif not replaces and not marker.take(id, q.digits(q.now), h.dedup) then
     return "d"
   end
   create(request, h, running)

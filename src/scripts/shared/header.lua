@@ -11,8 +11,6 @@ local header = { FOREVER = -1, FOREIGN = "*" }
 ---@field priority number
 ---@field [string] any
 
-local COMPACT_VALUE = 64 -- Redis's default hash-max-listpack-value
-
 local parsed = {}
 
 ---@param h jobq.script.Header
@@ -46,20 +44,6 @@ function header.parse(text)
     parsed[text] = h
   end
   return h
-end
-
---- Puts the enqueue time into a header, unless that would be too long for Redis to keep the hash compact. A field of
---- its own costs as much as another argument.
----@param text string
----@param stamp string
----@return string header
----@return boolean stamped
-function header.stamp(text, stamp)
-  if #text + #stamp >= COMPACT_VALUE then
-    return text, false
-  end
-  local options = text:find("|", 3, true)
-  return text:sub(1, options) .. "q" .. stamp .. text:sub(options + 1), true
 end
 
 --- The header of an adopted job: all arguments are strings, and all options are the defaults.

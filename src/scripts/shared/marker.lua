@@ -1,25 +1,17 @@
 -- The marker that refuses equal jobs. Its value is the negated enqueue time of the job that owns it: Redis stores
 -- that as an integer, and no foreign producer writes one like it.
-local header = require("shared.header")
 local q = require("shared.queue")
 local keys = q.keys
 
 local marker = {}
 
---- Gives the function that writes an id's marker unless there is one, and returns whether it was free.
+--- Writes an id's marker unless there is one, and returns whether it was free.
+---@param id string
 ---@param stamp string
 ---@param dedup number
----@return fun(id: string): any
-function marker.taker(stamp, dedup)
-  local call, prefix, value, life = redis.call, keys.marker, "-" .. stamp, q.digits(dedup)
-  return function(id)
-    if dedup > 0 then
-      return call("SET", prefix .. id, value, "NX", "PX", life)
-    elseif dedup == header.FOREVER then
-      return call("SET", prefix .. id, value, "NX")
-    end
-    return call("EXISTS", prefix .. id) == 0
-  end
+---@return any
+function marker.take(id, stamp, dedup)
+  return require("shared.mark")(keys.marker .. id, "-" .. stamp, q.digits(dedup))
 end
 
 --- Makes a foreign producer's marker the job's own, for as long as it was going to live.

@@ -129,10 +129,10 @@ function q.due_at(moment)
   end
 end
 
---- Ends a script that may have made work ready: wakes one idle worker, who wakes the next if more is left.
+--- Ends a script that may have made work ready.
 function q.close()
-  if q.wake and redis.pcall("LLEN", keys.wake) == 0 then
-    redis.call("RPUSH", keys.wake, "1")
+  if q.wake then
+    require("shared.wake")(keys.wake)
   end
 end
 

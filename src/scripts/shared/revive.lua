@@ -41,7 +41,7 @@ return function(id)
   end
   jobs.make_live(job)
   if job.header.dedup == header.FOREVER and job.stamp and not (job.header.replace or job.header.debounce) then
-    marker.taker(job.stamp, header.FOREVER)(id) -- death removed it
+    marker.take(id, job.stamp, header.FOREVER) -- death removed it
   end
   line.add(job)
   q.count("retried")
