@@ -12,7 +12,7 @@ typedef struct {
 static inline idset idset_new(buffer *room, size_t most) {
   size_t slots = 1;
   while (slots <= 2 * most) slots *= 2;
-  return (idset){memset(buffer_reserve(room, slots * sizeof(text)), 0, slots * sizeof(text)), slots - 1};
+  return (idset){memset(buffer_room(room, slots * sizeof(text)), 0, slots * sizeof(text)), slots - 1};
 }
 
 /* Returns whether the id is new. Ids can come from the public, but those that collide cost no more than a scan of

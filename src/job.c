@@ -19,6 +19,11 @@ typedef struct {
   const char *message, *code;
 } encoder;
 
+typedef struct {
+  text name;
+  scalar value;
+} argument;
+
 static bool fail(encoder *e, const char *code, const char *message) {
   e->code = code;
   e->message = message;
@@ -31,8 +36,8 @@ static buffer *emptied(encoder *e, int which) {
   return b;
 }
 
-/* Collects the arguments' names in their stored order. The table keeps the strings alive. */
-static bool sort_names(encoder *e, buffer *names) {
+/* Collects the arguments in their stored order. The table keeps the strings alive. */
+static bool sort_arguments(encoder *e, buffer *arguments) {
   lua_State *L = e->L;
   if (lua_isnil(L, ARGS)) return true;
   if (!lua_istable(L, ARGS)) return refuse(&e->packer, "invalid", "must be a table, got ", luaL_typename(L, ARGS));
@@ -40,14 +45,14 @@ static bool sort_names(encoder *e, buffer *names) {
     if (lua_type(L, -2) != LUA_TSTRING)
       return refuse(&e->packer, "invalid", "must have only string keys, but has a key that is a ",
                     luaL_typename(L, -2));
-    text name = to_text(L, -2);
-    buffer_add(names, &name, sizeof name);
+    buffer_add(arguments, &(argument){to_text(L, -2), scalar_read(L, -1)}, sizeof(argument));
   }
-  if (names->size > sizeof(text)) qsort(names->data, names->size / sizeof(text), sizeof(text), text_order);
+  size_t count = arguments->size / sizeof(argument);
+  if (count > 1) qsort(arguments->data, count, sizeof(argument), text_order);
   return true;
 }
 
-/* Gives the text that the value on top of the stack is stored as. */
+/* Gives the text that a value is stored as. A table is on top of the stack. */
 static bool stored_text(encoder *e, const scalar *value, text *stored) {
   buffer *b = emptied(e, BUF_VALUE);
   switch (value->kind) {
@@ -64,38 +69,41 @@ static bool stored_text(encoder *e, const scalar *value, text *stored) {
   return true;
 }
 
-static bool add_argument(encoder *e, text name, bool derive) {
+static bool add_argument(encoder *e, const argument *a, bool derive) {
   buffer *buffers = e->scratch->buffers;
   packer *p = &e->packer;
+  text name = a->name;
   text stored;
-  push_text(e->L, name);
-  lua_rawget(e->L, ARGS);
-  scalar value = scalar_read(e->L, -1);
-  if (!stored_text(e, &value, &stored)) return false;
+  bool whole = a->value.kind != KIND_TABLE && a->value.kind != KIND_OTHER;
+  if (!whole) {
+    push_text(e->L, name);
+    lua_rawget(e->L, ARGS);
+  }
+  if (!stored_text(e, &a->value, &stored)) return false;
   e->bytes += name.size + stored.size;
   if (e->bytes > MAX_JOB_BYTES) return refuse_size(p);
 
   bool reserved = text_starts(name, LITERAL(RESERVED_PREFIX));
   buffer_add_bulk2(&buffers[BUF_FIELDS], reserved ? LITERAL(ESCAPE_PREFIX) : LITERAL(""), name);
   buffer_add_bulk(&buffers[BUF_FIELDS], stored);
-  buffer_add_char(&buffers[BUF_HEADER], (char)value.kind);
+  buffer_add_char(&buffers[BUF_HEADER], (char)a->value.kind);
   if (derive) {
     packer_aim(p, &buffers[BUF_CANONICAL], true, SIZE_MAX);
     pack_text(p, name);
-    if (!pack_value(p, lua_gettop(e->L))) return false;
+    if (!pack_read(p, whole ? 0 : lua_gettop(e->L), &a->value)) return false;
   }
-  lua_pop(e->L, 1);
+  if (!whole) lua_pop(e->L, 1);
   return true;
 }
 
 /* Writes the fields, the header's type tags and, with `derive`, the canonical form. */
 static bool add_arguments(encoder *e, bool derive) {
   packer *p = &e->packer;
-  buffer *names = emptied(e, BUF_NAMES);
+  buffer *arguments = emptied(e, BUF_ARGUMENTS);
   packer_init(p, e->L, e->scratch, ARGS);
-  if (!sort_names(e, names)) return false;
+  if (!sort_arguments(e, arguments)) return false;
   p->open[p->depth++] = lua_topointer(e->L, ARGS);
-  e->count = names->size / sizeof(text);
+  e->count = arguments->size / sizeof(argument);
   e->bytes = 0;
 
   packer_aim(p, emptied(e, BUF_CANONICAL), true, SIZE_MAX);
@@ -104,8 +112,8 @@ static bool add_arguments(encoder *e, bool derive) {
   pack_text(p, to_text(e->L, NAME));
   msgpack_pack_map(&p->out, e->count);
   for (size_t i = 0; i < e->count; i++) {
-    text name = ((text *)(void *)names->data)[i];
-    if (!add_argument(e, name, derive)) return refuse_under(p, &(scalar){KIND_STRING, .string = name});
+    const argument *a = (argument *)(void *)arguments->data + i;
+    if (!add_argument(e, a, derive)) return refuse_under(p, &(scalar){KIND_STRING, .string = a->name});
   }
   return true;
 }

@@ -89,7 +89,8 @@ static bool root_is_too_big(packer *p) {
 }
 
 static int write_bytes(void *out, const char *data, size_t size) {
-  buffer_add(out, data, size);
+  if (size == 1) buffer_add_char(out, *data); /* most are, and this spares them a call of memcpy */
+  else buffer_add(out, data, size);
   return 0;
 }
 
@@ -205,12 +206,16 @@ static bool pack_table(packer *p, int index) {
 
 bool pack_value(packer *p, int index) {
   scalar s = scalar_read(p->L, index);
-  if (output(p)->size + s.string.size > p->limit) return refuse_size(p);
-  switch (s.kind) {
-  case KIND_STRING: pack_text(p, s.string); break;
-  case KIND_INTEGER: msgpack_pack_int64(&p->out, s.integer); break;
-  case KIND_FLOAT: pack_float(p, s.number); break;
-  case KIND_BOOLEAN: (s.integer ? msgpack_pack_true : msgpack_pack_false)(&p->out); break;
+  return pack_read(p, index, &s);
+}
+
+bool pack_read(packer *p, int index, const scalar *s) {
+  if (output(p)->size + s->string.size > p->limit) return refuse_size(p);
+  switch (s->kind) {
+  case KIND_STRING: pack_text(p, s->string); break;
+  case KIND_INTEGER: msgpack_pack_int64(&p->out, s->integer); break;
+  case KIND_FLOAT: pack_float(p, s->number); break;
+  case KIND_BOOLEAN: (s->integer ? msgpack_pack_true : msgpack_pack_false)(&p->out); break;
   case KIND_NULL: msgpack_pack_nil(&p->out); break;
   case KIND_TABLE: return pack_table(p, index);
   case KIND_OTHER: return refuse(p, "invalid", "cannot be stored: it is a ", luaL_typename(p->L, index));

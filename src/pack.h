@@ -25,6 +25,8 @@ void packer_init(packer *p, lua_State *L, scratch *s, int root);
 void packer_aim(packer *p, buffer *out, bool canonical, size_t limit);
 void pack_text(packer *p, text t);
 bool pack_value(packer *p, int index);
+/* The same for a value that has been read. Only a table, or one that cannot be stored, has to be at `index`. */
+bool pack_read(packer *p, int index, const scalar *s);
 
 /* These three record a refusal and return false. `refuse_under` puts a key in front of its path. */
 bool refuse(packer *p, const char *code, const char *reason, const char *detail);

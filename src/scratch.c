@@ -6,7 +6,7 @@
 
 #define SCRATCH "jobq.scratch"
 
-enum { KEPT_BYTES = 16 * 1024 };
+enum { KEPT_BYTES = 128 * 1024, MAX_DIGITS = 20 };
 
 /* The registry key of the one that is not in use. A call that raises leaves its own to the collector. */
 static char spare;
@@ -61,31 +61,29 @@ void buffer_grow(buffer *b, size_t more) {
   b->capacity = capacity;
 }
 
-void *buffer_reserve(buffer *b, size_t size) {
-  b->size = 0;
-  if (b->capacity < size) buffer_grow(b, size);
-  return b->data;
+/* Writes the digits, and returns their end. */
+static char *put_digits(char *at, uint64_t value) {
+  char *end = at + 1;
+  for (uint64_t rest = value; rest >= 10; rest /= 10) end++;
+  for (char *digit = end; digit > at; value /= 10) *--digit = (char)('0' + value % 10);
+  return end;
 }
 
+static char *put_text(char *at, text t) { return t.size ? (char *)memcpy(at, t.data, t.size) + t.size : at; }
+
 void buffer_add_integer(buffer *b, int64_t value) {
-  char digits[24];
-  size_t at = sizeof digits;
-  uint64_t rest = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
-  do {
-    digits[--at] = (char)('0' + rest % 10);
-    rest /= 10;
-  } while (rest);
-  if (value < 0) digits[--at] = '-';
-  buffer_add(b, digits + at, sizeof digits - at);
+  char *at = buffer_room(b, MAX_DIGITS);
+  if (value < 0) *at++ = '-';
+  b->size = (size_t)(put_digits(at, value < 0 ? 0 - (uint64_t)value : (uint64_t)value) - b->data);
 }
 
 void buffer_add_bulk2(buffer *b, text first, text second) {
-  buffer_add_char(b, '$');
-  buffer_add_integer(b, (int64_t)(first.size + second.size));
-  buffer_add(b, "\r\n", 2);
-  buffer_add_text(b, first);
-  buffer_add_text(b, second);
-  buffer_add(b, "\r\n", 2);
+  size_t size = first.size + second.size;
+  char *at = buffer_room(b, size + MAX_DIGITS + sizeof "$\r\n\r\n");
+  *at++ = '$';
+  at = put_text(put_digits(at, size), LITERAL("\r\n"));
+  at = put_text(put_text(put_text(at, first), second), LITERAL("\r\n"));
+  b->size = (size_t)(at - b->data);
 }
 
 static int scratch_gc(lua_State *L) {

@@ -13,7 +13,7 @@ typedef struct {
   size_t size, capacity;
 } buffer;
 
-enum { BUF_OUT, BUF_FIELDS, BUF_HEADER, BUF_VALUE, BUF_CANONICAL, BUF_NAMES, BUF_ENTRIES, BUF_SWAP, BUF_COUNT };
+enum { BUF_OUT, BUF_FIELDS, BUF_HEADER, BUF_VALUE, BUF_CANONICAL, BUF_ARGUMENTS, BUF_ENTRIES, BUF_SWAP, BUF_COUNT };
 
 typedef struct {
   buffer buffers[BUF_COUNT];
@@ -26,16 +26,19 @@ scratch *scratch_push(lua_State *L);
 void scratch_release(scratch *s);
 
 void buffer_grow(buffer *b, size_t more);
-/* Empties the buffer, and gives that many bytes of it for any use. */
-void *buffer_reserve(buffer *b, size_t size);
 void buffer_add_integer(buffer *b, int64_t value);
 /* Appends one RESP bulk string made of two parts. */
 void buffer_add_bulk2(buffer *b, text first, text second);
 
+/* Gives at least one byte, and that many, at the buffer's end. Its size stays as it is. */
+static inline void *buffer_room(buffer *b, size_t size) {
+  if (b->capacity - b->size <= size) buffer_grow(b, size);
+  return b->data + b->size;
+}
+
 static inline void buffer_add(buffer *b, const void *data, size_t size) {
   if (size == 0) return;
-  if (b->capacity - b->size < size) buffer_grow(b, size);
-  memcpy(b->data + b->size, data, size);
+  memcpy(buffer_room(b, size), data, size);
   b->size += size;
 }
 

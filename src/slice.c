@@ -95,7 +95,7 @@ static int slice(lua_State *L) {
 
   scratch *s = scratch_push(L);
   buffer *out = &s->buffers[BUF_OUT];
-  job *jobs = buffer_reserve(&s->buffers[BUF_ENTRIES], (size_t)most * sizeof *jobs);
+  job *jobs = buffer_room(&s->buffers[BUF_ENTRIES], (size_t)most * sizeof *jobs);
   int count = read_jobs(L, jobs, first, most);
   bool all_plain = true;
   char token[ID_DIGITS];
