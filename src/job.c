@@ -7,7 +7,7 @@
 #include "pack.h"
 #include "wire.h"
 
-/* The stack of encode_job and encode_jobs. */
+/* The stack. Only a list of jobs has the last three. */
 enum { QUEUE = 1, DEFAULTS, NAME, ARGS, OPTS, SCRATCH, LIST, IDS, WIRES };
 
 typedef struct {
@@ -144,13 +144,15 @@ static bool normalize_id(encoder *e) {
   return true;
 }
 
+static bool push_given_id(encoder *e) {
+  lua_pushliteral(e->L, "id");
+  lua_rawget(e->L, OPTS);
+  return normalize_id(e);
+}
+
 static bool push_id(encoder *e, const options *o) {
   char id[ID_DIGITS];
-  if (o->has_id) {
-    lua_pushliteral(e->L, "id");
-    lua_rawget(e->L, OPTS);
-    return normalize_id(e);
-  }
+  if (o->has_id) return push_given_id(e);
   if (o->random_id) random_id(e->L, id);
   else derived_id(e->L, e->scratch, buffer_text(&e->scratch->buffers[BUF_CANONICAL]), id);
   lua_pushlstring(e->L, id, sizeof id);
@@ -168,15 +170,22 @@ static void finish_header(encoder *e, const options *o, buffer *header) {
   buffer_add_text(header, to_text(e->L, NAME));
 }
 
+/* Checks the slots NAME and OPTS, and gives the options. */
+static bool read_call(encoder *e, options *o) {
+  lua_State *L = e->L;
+  *o = e->defaults;
+  if (lua_type(L, NAME) != LUA_TSTRING)
+    return fail(e, "misuse", lua_pushfstring(L, "the job name must be a string, got %s", luaL_typename(L, NAME)));
+  const char *misuse = options_merge(L, OPTS, o);
+  if (misuse || (misuse = options_check(o))) return fail(e, "misuse", misuse);
+  return check_length(e, NAME, "job name");
+}
+
 /* Pushes the id and the wire form of the job in the slots NAME, ARGS and OPTS. */
 static bool push_job(encoder *e) {
   lua_State *L = e->L;
-  options o = e->defaults;
-  if (lua_type(L, NAME) != LUA_TSTRING)
-    return fail(e, "misuse", lua_pushfstring(L, "the job name must be a string, got %s", luaL_typename(L, NAME)));
-  const char *misuse = options_merge(L, OPTS, &o);
-  if (misuse || (misuse = options_check(&o))) return fail(e, "misuse", misuse);
-  if (!check_length(e, NAME, "job name")) return false;
+  options o;
+  if (!read_call(e, &o)) return false;
 
   buffer *header = emptied(e, BUF_HEADER);
   buffer *fields = emptied(e, BUF_FIELDS);
@@ -216,48 +225,84 @@ static int encode_job(lua_State *L) {
   return finish(&e, push_job(&e), 2);
 }
 
+static int count_keys(lua_State *L, int table) {
+  int count = 0;
+  for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) count++;
+  return count;
+}
+
 /* Moves the parts of the list entry on top of the stack to their slots. */
 static bool spread_entry(encoder *e) {
   static const char *const SHAPE = "must be a list {name, args, opts}";
   lua_State *L = e->L;
   int entry = lua_gettop(L);
   if (!lua_istable(L, entry)) return fail(e, "misuse", SHAPE);
+  int parts = 0;
   for (int slot = NAME; slot <= OPTS; slot++) {
-    lua_pushnil(L);
+    lua_rawgeti(L, entry, slot - NAME + 1);
+    parts += !lua_isnil(L, -1);
     lua_replace(L, slot);
   }
-  for (lua_pushnil(L); lua_next(L, entry);) {
-    double key = lua_type(L, -2) == LUA_TNUMBER ? lua_tonumber(L, -2) : 0;
-    if (key != 1 && key != 2 && key != 3) return fail(e, "misuse", SHAPE);
-    lua_replace(L, NAME + (int)key - 1);
-  }
+  if (count_keys(L, entry) != parts) return fail(e, "misuse", SHAPE);
   return true;
 }
 
-static bool push_jobs(encoder *e) {
-  lua_State *L = e->L;
-  int count = 0;
-  for (lua_pushnil(L); lua_next(L, LIST); lua_pop(L, 1)) count++; /* a hole or a named key fails below */
-  lua_createtable(L, count, 0);
-  lua_createtable(L, count, 0);
-  for (int i = 1; i <= count; i++) {
+/* Lays the stack out for a function of (queue, defaults, list, ids?, wires?). */
+static void start_list(encoder *e, lua_State *L) {
+  luaL_checkstring(L, QUEUE);
+  luaL_checktype(L, 3, LUA_TTABLE);
+  start(e, L);
+  for (int given = 3; given <= 5; given++) lua_pushvalue(L, given);
+}
+
+/* core.encode_jobs(queue, defaults, list, ids, wires, last?) -> true | nil, message, code: appends the ids and wire
+ * forms of the jobs that are not there yet, up to `last` */
+static int encode_jobs(lua_State *L) {
+  encoder e;
+  luaL_checktype(L, 4, LUA_TTABLE);
+  luaL_checktype(L, 5, LUA_TTABLE);
+  lua_Integer last = luaL_optinteger(L, 6, 0);
+  start_list(&e, L);
+  if (last == 0) last = count_keys(L, LIST); /* a hole or a named key fails below */
+  else if ((size_t)last > lua_rawlen(L, LIST)) last = (lua_Integer)lua_rawlen(L, LIST);
+  for (int i = (int)lua_rawlen(L, IDS) + 1; i <= last; i++) {
     lua_rawgeti(L, LIST, i);
-    if (!spread_entry(e) || !push_job(e)) return fail(e, e->code, lua_pushfstring(L, "job %d: %s", i, e->message));
+    if (!spread_entry(&e) || !push_job(&e))
+      return finish(&e, fail(&e, e.code, lua_pushfstring(L, "job %d: %s", i, e.message)), 0);
     lua_rawseti(L, WIRES, i);
     lua_rawseti(L, IDS, i);
     lua_settop(L, WIRES);
   }
-  return true;
+  lua_pushboolean(L, true);
+  return finish(&e, true, 1);
 }
 
-/* core.encode_jobs(queue, defaults, list) -> ids, wires | nil, message, code */
-static int encode_jobs(lua_State *L) {
+static bool has_simple_arguments(lua_State *L) {
+  size_t bytes = 0;
+  if (!lua_istable(L, ARGS)) return lua_isnil(L, ARGS);
+  for (lua_pushnil(L); lua_next(L, ARGS); lua_pop(L, 1)) {
+    int type = lua_type(L, -1);
+    if (lua_type(L, -2) != LUA_TSTRING || (type != LUA_TSTRING && type != LUA_TNUMBER && type != LUA_TBOOLEAN))
+      return false;
+    bytes += lua_rawlen(L, -2) + (type == LUA_TSTRING ? lua_rawlen(L, -1) : 0);
+  }
+  return bytes < LARGE_JOB_BYTES;
+}
+
+/* core.are_simple(queue, defaults, list) -> whether every job is valid, small and flat. That takes a fraction of the
+ * time to encode them, which then cannot fail. */
+static int are_simple(lua_State *L) {
   encoder e;
-  luaL_checkstring(L, QUEUE);
-  luaL_checktype(L, 3, LUA_TTABLE);
-  start(&e, L);
-  lua_pushvalue(L, 3);
-  return finish(&e, push_jobs(&e), 2);
+  options o;
+  bool simple = true;
+  start_list(&e, L);
+  for (int i = count_keys(L, LIST); i > 0 && simple; i--) {
+    lua_rawgeti(L, LIST, i);
+    simple = spread_entry(&e) && read_call(&e, &o) && (!o.has_id || push_given_id(&e)) && has_simple_arguments(L);
+    lua_settop(L, WIRES);
+  }
+  lua_pushboolean(L, simple);
+  return finish(&e, true, 1);
 }
 
 /* core.check_id(value) -> id | nil, message, code */
@@ -281,10 +326,8 @@ static int job_words(lua_State *L) {
 }
 
 void open_job(lua_State *L) {
-  static const luaL_Reg functions[] = {{"encode_job", encode_job},
-                                       {"encode_jobs", encode_jobs},
-                                       {"check_id", check_id},
-                                       {"job_words", job_words},
-                                       {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"encode_job", encode_job}, {"encode_jobs", encode_jobs},
+                                       {"are_simple", are_simple}, {"check_id", check_id},
+                                       {"job_words", job_words},   {NULL, NULL}};
   add_functions(L, functions);
 }

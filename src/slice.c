@@ -119,4 +119,6 @@ static int slice(lua_State *L) {
 void open_slice(lua_State *L) {
   static const luaL_Reg functions[] = {{"slice", slice}, {NULL, NULL}};
   add_functions(L, functions);
+  lua_pushinteger(L, SLICE_JOBS);
+  lua_setfield(L, -2, "SLICE_JOBS");
 }

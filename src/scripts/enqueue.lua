@@ -58,21 +58,28 @@ while i < count do
   local jobs, dedup, before, after = ARGV[at] + 0, ARGV[at + 2], ARGV[at + 3], ARGV[at + 4]
   local first, last = at + 5, at + 4 + 2 * ARGV[at + 1]
   local header = before .. "q" .. stamp .. after
+  -- One command at a time is faster, and leaves the hashes side by side in memory for the fetch.
+  local refused = all_new and mark(markers, ARGV, IDS + i + 1, IDS + i + jobs, owner, dedup)
   at = last + 1
   for n = 1, jobs do
     for value = first + 1, n > 1 and last or 0, 2 do
       ARGV[value], at = ARGV[at], at + 1
     end
     i = i + 1
-    local id, status = ARGV[IDS + i], "q"
-    if not (all_new or direct and dedup ~= "" and call("EXISTS", details[i]) == 0) then
+    local id, new, status = ARGV[IDS + i], all_new, "q"
+    if not new and direct and dedup ~= "" and call("EXISTS", details[i]) == 0 then
+      new, refused = true, mark(markers, ARGV, IDS + i, IDS + i, owner, dedup)
+    end
+    if not new then
       if listed > IDS then
         call("RPUSH", list, unpack(ARGV, IDS + 1, listed))
         listed, q.wake = IDS, q.wake or length == 0
       end
       require("shared.index").catch_up()
       status = require("shared.admit")({ id = id, text = before .. after, words = ARGV, first = first, last = last })
-    elseif mark(markers .. id, owner, dedup) then
+    elseif refused and refused[IDS + i] then
+      status = "d"
+    else
       if #header <= COMPACT_VALUE then -- a field for the time costs as much as another argument
         call("HSET", details[i], "jobq:job", header, unpack(ARGV, first, last))
       else
@@ -80,8 +87,6 @@ while i < count do
       end
       listed = listed + 1
       ARGV[listed] = id
-    else
-      status = "d"
     end
     if status ~= "q" then
       statuses = statuses or {}

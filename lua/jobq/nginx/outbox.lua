@@ -5,10 +5,8 @@ local bulk = require("jobq.queue.bulk")
 local MAX_JOBS, MAX_BYTES = 10000, 32 * 1024 * 1024
 local SECOND_TRY = 1
 
----@class jobq.Parcel the buffered jobs of one queue
+---@class jobq.Parcel: jobq.Encoded the buffered jobs of one queue
 ---@field queue jobq.Queue
----@field ids string[]
----@field wires string[]
 ---@field bytes integer
 
 local parcels = {} ---@type table<jobq.Partitions, jobq.Parcel>
@@ -18,7 +16,7 @@ local overflowing, reminding = false, false
 ---@param parcel jobq.Parcel
 local function deliver(parcel)
   local queue, failed = parcel.queue, 0
-  local ok, statuses, message = pcall(bulk, queue._partitions, parcel.ids, parcel.wires, true)
+  local ok, statuses, message = pcall(bulk, queue._partitions, parcel, true)
   jobs, bytes = jobs - #parcel.ids, bytes - parcel.bytes
   for i = 1, #parcel.ids do
     failed = failed + ((not ok or not statuses[i] or statuses[i] == "unknown") and 1 or 0)

@@ -1,6 +1,9 @@
 -- Sends many encoded jobs. Each partition has one slice on its way at a time, which keeps the order whatever has to
 -- be sent again, and the slices for different nodes go side by side.
+local core = require("jobq.core")
 local status = require("jobq.queue.status")
+
+local AHEAD = 4 -- jobs that the core encodes in the time that Redis takes to store one
 
 --- The unsent jobs of one partition.
 ---@class jobq.Lane
@@ -10,11 +13,15 @@ local status = require("jobq.queue.status")
 ---@field first integer
 ---@field last? integer of the slice on its way
 ---@field flight? jobq.Flight
+---@field next? [jobq.Request, integer] the slice after that, and its last job
 
----@class jobq.Bulk
----@field partitions jobq.Partitions
+---@class jobq.Encoded
 ---@field ids string[]
 ---@field wires string[]
+---@field encode? fun(last?: integer) adds the jobs that are still missing, or those up to `last`
+
+---@class jobq.Bulk: jobq.Encoded
+---@field partitions jobq.Partitions
 ---@field statuses (string|false)[]
 ---@field halted? boolean
 ---@field persist? boolean one job's refusal does not halt the rest
@@ -23,12 +30,20 @@ local status = require("jobq.queue.status")
 local Bulk = {}
 Bulk.__index = Bulk
 
+function Bulk:encode_rest()
+  if self.encode then
+    self.encode()
+    self.encode = nil
+  end
+end
+
 ---@return jobq.Lane[]
 function Bulk:lanes()
   local partitions, lanes, by_shard = self.partitions, {}, {}
   if not partitions.shards[2] and next(self.statuses) == nil then
     return { { shard = partitions.shards[1], wires = self.wires, first = 1 } }
   end
+  self:encode_rest()
   for i, id in ipairs(self.ids) do
     local shard = self.statuses[i] == nil and partitions:of(id)
     if shard and not by_shard[shard] then
@@ -87,14 +102,25 @@ function Bulk:choose(lanes)
   return chosen
 end
 
+--- Makes a lane's next slice while Redis works on this one.
+---@param lane jobq.Lane
+function Bulk:prepare(lane)
+  if self.encode then
+    self.encode(lane.last + math.min(AHEAD * lane.last, core.SLICE_JOBS))
+  end
+  lane.next = lane.wires[lane.last + 1] and { lane.shard:slice(lane.wires, lane.last + 1) }
+end
+
 ---@param lanes jobq.Lane[]
 ---@return jobq.Shard? misshapen
 function Bulk:round(lanes)
   local router, misshapen = self.partitions.router, nil
   for _, lane in ipairs(lanes) do
-    local request
-    request, lane.last = lane.shard:slice(lane.wires, lane.first)
-    lane.flight = router:begin(request)
+    local slice = lane.next or { lane.shard:slice(lane.wires, lane.first) }
+    lane.flight, lane.last = router:begin(slice[1]), slice[2]
+  end
+  for _, lane in ipairs(lanes) do
+    self:prepare(lane)
   end
   for _, lane in ipairs(lanes) do
     local replies, message, code = router:finish(lane.flight)
@@ -115,15 +141,14 @@ function Bulk:round(lanes)
 end
 
 ---@param partitions jobq.Partitions
----@param ids string[]
----@param wires string[]
+---@param jobs jobq.Encoded
 ---@param persist? boolean
 ---@return (string|false)[] statuses
 ---@return string? message
 ---@return string? code
-return function(partitions, ids, wires, persist)
-  local bulk =
-    setmetatable({ partitions = partitions, ids = ids, wires = wires, statuses = {}, persist = persist }, Bulk)
+return function(partitions, jobs, persist)
+  local bulk = { partitions = partitions, ids = jobs.ids, wires = jobs.wires, statuses = {}, persist = persist }
+  setmetatable(bulk, Bulk).encode = jobs.encode
   local lanes, reconcile_by = bulk:lanes(), nil
   while not bulk.halted do
     local chosen = bulk:choose(lanes)
@@ -140,8 +165,11 @@ return function(partitions, ids, wires, persist)
       lanes = bulk:lanes()
     end
   end
-  for i = 1, bulk.halted and #ids or 0 do
-    bulk.statuses[i] = bulk.statuses[i] or false
+  if bulk.halted then
+    bulk:encode_rest()
+    for i = 1, #jobs.ids do
+      bulk.statuses[i] = bulk.statuses[i] or false
+    end
   end
   return bulk.statuses, bulk.message, bulk.code
 end

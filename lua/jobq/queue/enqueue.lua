@@ -9,6 +9,8 @@ local transport = require("jobq.net.transport")
 local gather = ngx and require("jobq.nginx.gather")
 local outbox = ngx and require("jobq.nginx.outbox")
 
+local FIRST_SLICE = 100 -- jobs; the rest of a long list is encoded while Redis works
+
 local enqueue = { methods = {} }
 local methods = enqueue.methods
 
@@ -86,12 +88,18 @@ end
 ---@param jobs table[]
 function methods.enqueue_many(self, jobs)
   check.value(jobs, check.table, "the list of jobs")
-  local ids, wires, code = enqueue.encoded(core.encode_jobs(self.name, self._defaults, jobs))
-  if not ids then
-    return nil, wires, code
+  local ids, wires = {}, {}
+  local function encode(last)
+    return core.encode_jobs(self.name, self._defaults, jobs, ids, wires, last)
   end
-  local statuses, message
-  statuses, message, code = bulk(self._partitions, ids, wires)
+  -- In nginx other code runs during the waits, and could change the list after it has been checked.
+  local gradual = not ngx and #jobs > FIRST_SLICE and core.are_simple(self.name, self._defaults, jobs)
+  local valid, message, code = enqueue.encoded(encode(gradual and FIRST_SLICE or nil))
+  if not valid then
+    return nil, message, code
+  end
+  local statuses
+  statuses, message, code = bulk(self._partitions, { ids = ids, wires = wires, encode = gradual and encode or nil })
   if code then
     return nil, message, code, ids, statuses
   end

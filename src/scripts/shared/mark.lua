@@ -1,15 +1,28 @@
 -- The recipe's first step; see shared/marker.lua. This needs no other module, so that a plain enqueue loads none.
 
---- Writes a marker unless there is one, and returns whether it was free.
----@param key string
+--- Writes the markers of some ids, unless they have one.
+---@param prefix string
+---@param ids string[]
+---@param first integer
+---@param last integer
 ---@param value string
 ---@param dedup string milliseconds; "-1" is for ever, and "0" writes none
----@return any
-return function(key, value, dedup)
-  if dedup == "0" then
-    return redis.call("EXISTS", key) == 0
-  elseif dedup == "-1" then
-    return redis.call("SET", key, value, "NX")
+---@return table<integer, true>? refused the positions of those that had one
+return function(prefix, ids, first, last, value, dedup)
+  local call, refused = redis.call, nil
+  for i = first, last do
+    local free
+    if dedup == "0" then
+      free = call("EXISTS", prefix .. ids[i]) == 0
+    elseif dedup == "-1" then
+      free = call("SET", prefix .. ids[i], value, "NX")
+    else
+      free = call("SET", prefix .. ids[i], value, "NX", "PX", dedup)
+    end
+    if not free then
+      refused = refused or {}
+      refused[i] = true
+    end
   end
-  return redis.call("SET", key, value, "NX", "PX", dedup)
+  return refused
 end

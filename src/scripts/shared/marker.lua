@@ -9,9 +9,9 @@ local marker = {}
 ---@param id string
 ---@param stamp string
 ---@param dedup number
----@return any
+---@return boolean
 function marker.take(id, stamp, dedup)
-  return require("shared.mark")(keys.marker .. id, "-" .. stamp, q.digits(dedup))
+  return not require("shared.mark")(keys.marker, { id }, 1, 1, "-" .. stamp, q.digits(dedup))
 end
 
 --- Makes a foreign producer's marker the job's own, for as long as it was going to live.

@@ -33,7 +33,7 @@ end
 ---@param ids string[]
 ---@param claim jobq.script.Claim
 local function remove_done(ids, claim)
-  local details, prefix = {}, keys.details
+  local details, prefix = { unpack(ids) }, keys.details
   for i = 1, #ids do
     details[i] = prefix .. ids[i]
   end
