@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sys/random.h>
+#include <time.h>
 
 #include "core.h"
 
@@ -29,11 +30,33 @@ void derived_id(lua_State *L, scratch *s, text canonical, char id[ID_DIGITS]) {
   to_hex(hash, ID_DIGITS / 2, id);
 }
 
+static void draw(lua_State *L, void *bytes, size_t size) {
+  if (getentropy(bytes, size) != 0) luaL_error(L, "the system gives no random bytes");
+}
+
 /* Straight from the kernel, so forked processes share no generator. */
 void random_id(lua_State *L, char id[ID_DIGITS]) {
   unsigned char bytes[ID_DIGITS / 2] = {0};
-  if (getentropy(bytes, sizeof bytes) != 0) luaL_error(L, "the system gives no random bytes");
+  draw(L, bytes, sizeof bytes);
   to_hex(bytes, sizeof bytes, id);
+}
+
+static _Thread_local uint64_t last_token[2];
+
+static void forget_token(void) { last_token[0] = 0; }
+static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_token); }
+
+/* A system call for each would be a thirtieth of an enqueue. Adding the time sets apart the clones of a snapshot. */
+void new_token(lua_State *L, char token[ID_DIGITS]) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  struct timespec now;
+  if (!last_token[0]) {
+    pthread_once(&once, watch_forks);
+    draw(L, last_token, sizeof last_token);
+  }
+  clock_gettime(CLOCK_REALTIME, &now);
+  last_token[1] += 1 + (uint64_t)now.tv_nsec;
+  to_hex((unsigned char *)last_token, sizeof last_token, token);
 }
 
 /* core.token() -> 32 random hex digits */

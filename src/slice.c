@@ -99,7 +99,7 @@ static int slice(lua_State *L) {
   int count = read_jobs(L, jobs, first, most);
   bool all_plain = true;
   char token[ID_DIGITS];
-  random_id(L, token);
+  new_token(L, token);
 
   command_begin(s, lua_rawlen(L, HEAD) + SLICE_WORDS + find_runs(s, jobs, count, &all_plain));
   command_add_list(L, s, HEAD);

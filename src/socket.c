@@ -15,6 +15,12 @@
 
 enum { READ_BYTES = 32 * 1024 };
 
+/* Most replies come within this, and then need one system call. The kernel rounds it up to its tick. */
+static const struct timeval FIRST_WAIT = {0, 20000};
+#define AMPLE_SECONDS 0.05
+/* A hang-up this soon after a reply is left to the retry, as one between any check and the send has to be. */
+#define JUST_NOW 30e-6
+
 bool sock_fail(sock *s, const char *problem) {
   (void)snprintf(s->problem, sizeof s->problem, "%s", problem);
   return false;
@@ -42,8 +48,9 @@ bool sock_write(sock *s, text bytes, double deadline) {
 }
 
 size_t sock_read(sock *s, char *bytes, size_t room, double deadline) {
-  while (await(s, POLLIN, deadline)) {
-    ssize_t got = recv(s->fd, bytes, room, MSG_DONTWAIT);
+  bool blocking = deadline - monotonic() > AMPLE_SECONDS;
+  for (; blocking || await(s, POLLIN, deadline); blocking = false) {
+    ssize_t got = recv(s->fd, bytes, room, blocking ? 0 : MSG_DONTWAIT);
     if (got > 0) return (size_t)got;
     if (got == 0) return sock_fail(s, "closed");
     if (errno != EAGAIN && errno != EINTR) return sock_fail(s, strerror(errno));
@@ -87,6 +94,7 @@ static int socket_connect(lua_State *L) {
   s->open = true;
   s->owner = getpid();
   fcntl(s->fd, F_SETFD, FD_CLOEXEC);
+  setsockopt(s->fd, SOL_SOCKET, SO_RCVTIMEO, &FIRST_WAIT, sizeof FIRST_WAIT);
   return 1;
 }
 
@@ -104,6 +112,7 @@ static int socket_receive(lua_State *L) {
   sock *s = check_socket(L, 1);
   size_t size = (s->tls ? tls_read : sock_read)(s, bytes, sizeof bytes, luaL_checknumber(L, 2));
   if (size == 0) return return_problem(L, s);
+  s->heard_at = monotonic();
   lua_pushlstring(L, bytes, size);
   return 1;
 }
@@ -112,7 +121,7 @@ static int socket_receive(lua_State *L) {
 static int socket_reusable(lua_State *L) {
   sock *s = check_socket(L, 1);
   struct pollfd watched = {s->fd, POLLIN, 0};
-  lua_pushboolean(L, s->owner == getpid() && poll(&watched, 1, 0) == 0);
+  lua_pushboolean(L, s->owner == getpid() && (monotonic() - s->heard_at < JUST_NOW || poll(&watched, 1, 0) == 0));
   return 1;
 }
 

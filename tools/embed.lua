@@ -1,18 +1,18 @@
 -- Bundles each Redis script with the modules that it requires, and prints them all as C source.
 -- Usage: lua tools/embed.lua src/scripts/*.lua
 
+local REQUIRE = 'require%("([%w_.]+)"%)'
+
 -- Redis runs a script's whole text at every call, so a module's body runs only when it is first required.
 local BUNDLE = [[
-local loaded, run = { _ = nil, _ = nil, _ = nil, _ = nil }, nil
-local function require(name)
-  local module = loaded[name]
-  if not module then
-    module = run(name)
+local loaded
+local function require(name, module_name)
+  if name then
+    loaded = loaded or { _ = nil, _ = nil, _ = nil, _ = nil }
+    local module = loaded[name] or require(nil, name)
     loaded[name] = module
+    return module
   end
-  return module
-end
-function run(module_name)
 %send
 %s]]
 
@@ -35,14 +35,32 @@ local function read(path)
   return (source:gsub("\n%s*%-%-[^\n]*", ""))
 end
 
+---@param name string
+---@return string
+local function read_module(name)
+  return read((name:find("^jobq%.") and "lua/" or "src/scripts/") .. name:gsub("%.", "/") .. ".lua")
+end
+
+--- A module that is nothing but a function is put in place of its `require`.
+---@param source string
+---@return string
+local function inline(source)
+  return (
+    source:gsub(REQUIRE, function(name)
+      local body = read_module(name):match("^%s*return (function.*end)%s*$")
+      return body and "(" .. body .. ")"
+    end)
+  )
+end
+
 ---@param source string
 ---@param parts string[]
 ---@param seen table<string, boolean>
 local function add_modules(source, parts, seen)
-  for name in source:gmatch('require%("([%w_.]+)"%)') do
+  for name in source:gmatch(REQUIRE) do
     if not seen[name] then
       seen[name] = true
-      local module = read((name:find("^jobq%.") and "lua/" or "src/scripts/") .. name:gsub("%.", "/") .. ".lua")
+      local module = inline(read_module(name))
       parts[#parts + 1] = ("if module_name == %q then%send\n"):format(name, presize(module))
       add_modules(module, parts, seen)
     end
@@ -51,7 +69,7 @@ end
 
 print("static const struct { const char *name, *source; } SCRIPTS[] = {")
 for _, path in ipairs(arg) do
-  local source, parts = read(path), {}
+  local source, parts = inline(read(path)), {}
   add_modules(source, parts, {})
   local literal = BUNDLE:format(table.concat(parts), source):gsub('[\\"?]', "\\%0"):gsub("\n", '\\n"\n"')
   print(('{"%s",\n"%s"},'):format(path:match("([%w_]+)%.lua$"), literal))

@@ -19,11 +19,10 @@ local IDS = 7 -- the words before them
 local COMPACT_VALUE = 64 -- Redis's default hash-max-listpack-value
 
 local q, direct = nil, true
-local found, length = redis.pcall("HMGET", meta, "shape", "settings", "adopted"), redis.pcall("LLEN", list)
-if found[1] ~= ARGV[1] or found[2] or found[3] or type(length) == "table" or ARGV[1]:find("plain", 1, true) then
+local found = redis.pcall("HMGET", meta, "shape", "settings", "adopted")
+if found[1] ~= ARGV[1] or found[2] or found[3] or ARGV[1]:find("plain", 1, true) then
   q = require("shared.queue")
   q.open(true, true)
-  q.read("LLEN", list)
   if q.settings.frozen and q.settings.frozen * 1000 > q.now and call("EXISTS", receipt) == 0 then
     error("TRYAGAIN the queue's partitions are being changed", 0)
   end
@@ -72,8 +71,8 @@ while i < count do
     end
     if not new then
       if listed > IDS then
-        call("RPUSH", list, unpack(ARGV, IDS + 1, listed))
-        listed, q.wake = IDS, q.wake or length == 0
+        q.wake = call("RPUSH", list, unpack(ARGV, IDS + 1, listed)) == listed - IDS or q.wake
+        listed = IDS
       end
       require("shared.index").catch_up()
       status = require("shared.admit")({ id = id, text = before .. after, words = ARGV, first = first, last = last })
@@ -94,10 +93,15 @@ while i < count do
     end
   end
 end
-if listed > IDS then
-  call("RPUSH", list, unpack(ARGV, IDS + 1, listed))
-end
-if listed > IDS and length == 0 or q and q.wake then
+local length = listed > IDS and redis.pcall("RPUSH", list, unpack(ARGV, IDS + 1, listed))
+if type(length) == "table" then -- it is no list; taking the jobs back is cheaper than asking before every call
+  for position = IDS + 1, listed do
+    call("DEL", markers .. ARGV[position], prefix .. ARGV[position])
+  end
+  call("DEL", receipt)
+  require("shared.queue").verify()
+  return length
+elseif length == listed - IDS or q and q.wake then
   require("shared.wake")(KEYS[4])
 end
 
