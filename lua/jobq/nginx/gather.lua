@@ -6,8 +6,7 @@ local semaphore = require("ngx.semaphore")
 local status = require("jobq.queue.status")
 
 local CALLS_PER_TIMER = 200
-local CROWD = 14 -- the smallest part worth a call
-local NEAR = 0.0005
+local CROWD = 20 -- the smallest part worth a call
 local SLACK = 0.05 -- after a caller's deadline, for the timer to give it a better answer than "unknown"
 local MAX_SPARE_BELLS = 1024
 
@@ -29,7 +28,6 @@ local spare_bells = {}
 ---@field shard jobq.Shard
 ---@field tickets jobq.Ticket[] not sent yet, oldest first
 ---@field errand jobq.Errand
----@field quickest number seconds, of the recent calls
 local Gathering = {}
 Gathering.__index = Gathering
 
@@ -44,8 +42,7 @@ local function answer(ticket, letter, message, code)
   end
 end
 
---- Takes the tickets for one call. A crowd is sent in parts, so that Redis works on one while nginx answers another.
---- Each part costs a round trip, so a distant Redis gets fewer.
+--- Takes the tickets for one call. A crowd is sent in halves, so that Redis works on one while nginx answers the other.
 ---@param answered integer the tickets of the call before
 ---@return jobq.Ticket[] taken
 ---@return jobq.Request?
@@ -60,8 +57,7 @@ function Gathering:take(answered)
   if not taken[1] then
     return taken
   end
-  local parts = self.quickest < NEAR and 4 or 2
-  for i = math.max(math.ceil((#wires + answered) / parts), CROWD) + 1, #wires do
+  for i = math.max(math.ceil((#wires + answered) / 2), CROWD) + 1, #wires do
     wires[i] = nil
   end
   local request, last = self.shard:slice(wires, 1)
@@ -121,9 +117,8 @@ function Gathering:flush()
     if not request then
       return false
     end
-    local started = core.now()
     self:deliver(tickets, request)
-    answered, self.quickest = #tickets, math.min(self.quickest * 1.001, core.now() - started)
+    answered = #tickets
   end
   return true
 end
@@ -133,7 +128,7 @@ end
 ---@return jobq.Gathering
 local function gathering_of(router, shard)
   if not shard.gathering then
-    local self = setmetatable({ router = router, shard = shard, tickets = {}, quickest = math.huge }, Gathering)
+    local self = setmetatable({ router = router, shard = shard, tickets = {} }, Gathering)
     self.errand = Errand.new(function()
       return self:flush()
     end)
