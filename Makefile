@@ -42,7 +42,7 @@ $(BUILD)/%.o: src/%.c $(wildcard src/*.h)
 
 $(BUILD)/core.o: $(BUILD)/scripts.inc
 
-$(BUILD)/scripts.inc: tools/embed.lua $(SCRIPTS) $(wildcard src/scripts/shared/*.lua) lua/jobq/keys.lua
+$(BUILD)/scripts.inc: tools/embed.lua $(SCRIPTS) $(wildcard src/scripts/shared/*.lua) lua/jobq/keys.lua lua/jobq/parse_settings.lua
 	@mkdir -p $(@D)
 	@$(LUA) tools/embed.lua $(SCRIPTS) > $@
 

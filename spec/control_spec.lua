@@ -236,4 +236,13 @@ describe("q:wait", function()
       assert.same({ { "done" }, "waiting" }, { lab:await_notes("state"), lab.q:get("k").state })
     end)
   end
+
+  it("stamps a job with Redis's time, also in a second's first tenth", function()
+    Lab.eventually(function()
+      local before, id = lab:now(), assert(lab.q:enqueue("job", {}, { dedup = false }))
+      local after, stamp = lab:now(), lab.q:get(id).enqueued_at
+      assert.is_true(before - 1e-6 <= stamp and stamp <= after + 1e-6)
+      return stamp % 1 < 0.1
+    end)
+  end)
 end)

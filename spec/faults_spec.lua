@@ -194,4 +194,20 @@ describe("Redis", function()
       assert.same({ 6000, 0, 0 }, { #lab:notes("job"), stats.waiting, stats.running })
     end)
   end
+
+  it("gives each child of a fork its own connection and its own receipts", function()
+    local source = [[
+      local C, q = require("ffi").C, require("jobq").new({ url = %q }):queue("q")
+      require("ffi").cdef("int fork(void); int wait(int *status);")
+      assert(q:enqueue("before"))
+      local process = (C.fork() == 0 and 1 or 0) + (C.fork() == 0 and 2 or 0)
+      for n = 1, 200 do
+        assert(select(2, q:enqueue("job", { process = process, n = n })) == "queued")
+      end
+      while C.wait(nil) > 0 do end
+    ]]
+    local process = lab:spawn({ "luajit", "-e", source:format(lab.server.url) })
+    assert.same({ "exit", 0 }, { process:wait() })
+    assert.same({ "", 801 }, { process:output(), lab.q:stats().waiting })
+  end)
 end)

@@ -15,7 +15,7 @@ function keys.meta(prefix, tag)
   return prefix .. ":{" .. tag .. "}:meta"
 end
 
---- The keys that a plain enqueue does not need, and so does not spend Redis's time on.
+--- The keys that many scripts do not need, and so do not spend Redis's time on.
 ---@param base string
 ---@return table<string, string>
 local function bookkeeping(base)

@@ -14,7 +14,7 @@ end
 table.sort(words)
 redis.call("HSET", q.keys.meta, "settings", table.concat(words, " "), "due", "0")
 
-q.settings = q.parse_settings(table.concat(words, " "))
+q.settings = require("jobq.parse_settings")(table.concat(words, " "))
 require("shared.ending").prune_dead()
 q.wake = true
 q.close()

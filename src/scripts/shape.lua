@@ -13,7 +13,7 @@ local keys = q.keys
 local operation = ARGV[2]
 if operation == "read" then
   local meta = q.read("HMGET", keys.meta, "shape", "settings")
-  local frozen = (q.parse_settings(meta[2] or "").frozen or 0) * 1000 > q.now
+  local frozen = (require("jobq.parse_settings")(meta[2] or "").frozen or 0) * 1000 > q.now
   return { meta[1], (meta[2] or ""):gsub(" ?frozen=%d+", ""), frozen and 1 or 0 }
 end
 if operation ~= "create" or ARGV[3] == "1" then

@@ -45,7 +45,7 @@ end
 -- The claim is there already if this call is a repeat.
 local batch, claim, packed = { ids = {}, kib = 0 }, lease.find(held, number), nil
 if claim then
-  batch = { ids = lease.ids(held, claim), kib = math.huge, solo = claim.solo, unindexed = true }
+  batch = { ids = lease.ids(held, claim), kib = math.huge, solo = claim.solo }
 elseif want > 0 and number > held.high then
   batch = fetch.run(want, held, lease.holder(worker, ARGV[6]), not flags:find("i"))
   packed = batch.ids[1] and lease.add(held, number, batch)
@@ -106,4 +106,5 @@ local hints = (more and "m" or "")
   .. (not left and redis.call("EXISTS", keys.doomed, keys.aside) > 0 and "w" or "")
 local wait = math.min(q.due - q.now, barrier > 0 and barrier or math.huge)
 local ids = packed or cmsgpack.pack(batch.ids)
-return { ids, details, hints, math.max(wait, 0), q.now, answers, recovered, batch.unindexed or false }
+local unchecked = batch.unindexed or claim ~= nil -- a repeat cannot tell whether the first call looked
+return { ids, details, hints, math.max(wait, 0), q.now, answers, recovered, unchecked }

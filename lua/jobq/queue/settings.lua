@@ -1,6 +1,7 @@
 -- A queue's settings. They are stored on every partition, as "name=value" words with times in milliseconds.
 local Partitions = require("jobq.partitions")
 local check = require("jobq.check")
+local parse_settings = require("jobq.parse_settings")
 
 local settings = { methods = {} }
 local methods = settings.methods
@@ -66,11 +67,7 @@ local function read_stored(partitions, intent)
   if not reply then
     return nil, message, code
   end
-  local stored = {}
-  for name, value in reply[2]:gmatch("([%w_]+)=(%S+)") do
-    stored[name] = tonumber(value) or value
-  end
-  return stored
+  return parse_settings(reply[2])
 end
 
 --- The settings in the form that q:configure takes, and `paused`.

@@ -52,16 +52,6 @@ function q.read(command, key, ...)
   return reply
 end
 
----@param text string
----@return table<string, any>
-function q.parse_settings(text)
-  local settings = {}
-  for setting, value in text:gmatch("([%w_]+)=(%S+)") do
-    settings[setting] = tonumber(value) or value
-  end
-  return settings
-end
-
 --- Reads the settings, or fails with JOBQ_SHAPE so that the client looks at the queue again.
 ---@param required? boolean whether the queue has to be set up already
 ---@param as_is? boolean the caller sees to shared/index.lua itself
@@ -72,7 +62,7 @@ function q.open(required, as_is)
   end
   q.due = tonumber(meta[2]) or 0
   if meta[3] then
-    q.settings = q.parse_settings(meta[3])
+    q.settings = require("jobq.parse_settings")(meta[3])
   end
   local foreign = q.settings.foreign or q.plain and "details"
   q.foreign = foreign ~= "none" and foreign

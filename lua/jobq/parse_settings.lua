@@ -1,0 +1,11 @@
+-- Reads a queue's stored settings, which are "name=value" words. The scripts in src/scripts embed this file too.
+
+---@param text string
+---@return table<string, any>
+return function(text)
+  local settings = {}
+  for name, value in text:gmatch("([%w_]+)=(%S+)") do
+    settings[name] = tonumber(value) or value
+  end
+  return settings
+end
