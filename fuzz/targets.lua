@@ -19,10 +19,11 @@ end
 
 ---@param bytes string
 ---@param piece integer
+---@param rows? boolean
 ---@return table replies
 ---@return boolean accepted
-local function read(bytes, piece)
-  local reader, replies, accepted = core.reader(), {}, true
+local function read(bytes, piece, rows)
+  local reader, replies, accepted = core.reader(), { rows = rows }, true
   for at = 1, #bytes, piece do
     accepted = accepted and reader:feed(bytes:sub(at, at + piece - 1), replies) ~= nil
   end
@@ -39,7 +40,7 @@ local function check_round_trip(value)
   assert(not packed or core.pack(core.unpack(packed), "value") == packed, "the value changed on its way")
 end
 
----@param fields table
+---@param fields table|string
 local function check_details(fields)
   local name, args, problem = core.decode(fields)
   assert(type(name) == "string" and (type(args) == "table" or type(problem) == "string"), "neither job nor problem")
@@ -48,21 +49,29 @@ local function check_details(fields)
   end
 end
 
-local targets = {}
-
---- Replies: how the bytes are split makes no difference, and any list can be taken for a job's details.
-function targets.r(bytes)
-  local whole, accepted = read(bytes, #bytes + 1)
-  local split, accepted_split = read(bytes, #bytes % 7 + 1)
+--- How the bytes are split makes no difference, and any list or string can be taken for a job's details.
+---@param bytes string
+---@param rows boolean
+local function check_replies(bytes, rows)
+  local whole, accepted = read(bytes, #bytes + 1, rows)
+  local split, accepted_split = read(bytes, #bytes % 7 + 1, rows)
   assert(accepted == accepted_split and same(whole, split), "the replies depend on how they arrive")
   for _, position in ipairs(whole.errors or {}) do
     assert(type(whole[position].err) == "string", "an error without a text")
   end
   for _, reply in ipairs(whole) do
-    if type(reply) == "table" then
+    if type(reply) == "table" or type(reply) == "string" then
       check_details(reply)
     end
   end
+end
+
+local targets = {}
+
+--- Replies, read as lists and as rows.
+function targets.r(bytes)
+  check_replies(bytes, false)
+  check_replies(bytes, true)
 end
 
 --- Stored jobs: the fields and values of a hash, one to a line.

@@ -4,13 +4,12 @@
 
 #include "core.h"
 #include "pack.h"
+#include "row.h"
 
 enum { FEW_FIELDS = 32, MAX_VERSION_SHOWN = 16 };
 
 typedef struct {
   text name, value;
-  int position; /* of the name in the list */
-  bool escaped;
 } field;
 
 static bool damaged(lua_State *L, const char *why) {
@@ -66,23 +65,38 @@ static void read_reserved(const field *f, text *header, details *d) {
     d->ready_us = number > d->ready_us ? number : d->ready_us;
 }
 
-static text list_text(lua_State *L, int list, int position) {
-  lua_rawgeti(L, list, position);
-  text t = lua_type(L, -1) == LUA_TSTRING ? to_text(L, -1) : LITERAL("");
-  lua_pop(L, 1);
+/* The reply to an HGETALL, as a row or as a list. */
+typedef struct {
+  lua_State *L;
+  int index;
+  text row;
+  int taken;
+} source;
+
+static text take_text(source *from) {
+  if (from->row.data) return row_take(&from->row);
+  lua_rawgeti(from->L, from->index, ++from->taken);
+  text t = lua_type(from->L, -1) == LUA_TSTRING ? to_text(from->L, -1) : LITERAL("");
+  lua_pop(from->L, 1);
   return t;
 }
 
+static size_t count_texts(source from) {
+  size_t count = from.row.data ? 0 : lua_rawlen(from.L, from.index);
+  for (; from.row.size > 0; count++) row_take(&from.row);
+  return count;
+}
+
 /* Keeps the arguments in `fields`, in the order of their tags, and returns how many there are. */
-static size_t gather(lua_State *L, int list, size_t pairs, field *fields, text *header, details *d) {
+static size_t gather(source *from, size_t pairs, field *fields, text *header, details *d) {
   size_t count = 0;
   bool sorted = true;
-  for (int i = 1; i < 2 * (int)pairs; i += 2) {
-    field f = {list_text(L, list, i), list_text(L, list, i + 1), i, false};
+  for (size_t i = 0; i < pairs; i++) {
+    field f = {.name = take_text(from)};
+    f.value = take_text(from);
     if (text_starts(f.name, LITERAL(RESERVED_PREFIX))) {
       const size_t skip = sizeof ESCAPE_PREFIX - 1;
-      f.escaped = text_starts(f.name, LITERAL(ESCAPE_PREFIX));
-      if (!f.escaped) {
+      if (!text_starts(f.name, LITERAL(ESCAPE_PREFIX))) {
         read_reserved(&f, header, d);
         continue;
       }
@@ -95,12 +109,12 @@ static size_t gather(lua_State *L, int list, size_t pairs, field *fields, text *
   return count;
 }
 
-static bool push_value(lua_State *L, int list, const field *f, char tag) {
+static bool push_value(lua_State *L, const field *f, char tag) {
   int64_t integer = 0;
   double number = 0;
   bool valid = true;
   switch (tag) {
-  case KIND_STRING: lua_rawgeti(L, list, f->position + 1); break;
+  case KIND_STRING: push_text(L, f->value); break;
   case KIND_INTEGER:
     valid = parse_integer(f->value, &integer);
     push_int64(L, integer);
@@ -119,15 +133,14 @@ static bool push_value(lua_State *L, int list, const field *f, char tag) {
   return valid;
 }
 
-static bool push_arguments(lua_State *L, int list, const field *fields, size_t count, text tags) {
+static bool push_arguments(lua_State *L, const field *fields, size_t count, text tags) {
   bool foreign = text_is(tags, LITERAL("*"));
   if (!foreign && tags.size != count) return damaged(L, "an argument is missing, or one was added");
   lua_createtable(L, 0, (int)count);
   for (size_t i = 0; i < count; i++) {
     const field *f = &fields[i];
-    if (f->escaped || f->name.size == 0) push_text(L, f->name);
-    else lua_rawgeti(L, list, f->position);
-    if (!push_value(L, list, f, (char)(foreign ? KIND_STRING : tags.data[i])))
+    push_text(L, f->name);
+    if (!push_value(L, f, (char)(foreign ? KIND_STRING : tags.data[i])))
       return damaged(L, lua_pushfstring(L, "argument '%s' does not hold its type", f->name.data));
     lua_rawset(L, -3);
   }
@@ -136,13 +149,14 @@ static bool push_arguments(lua_State *L, int list, const field *fields, size_t c
 
 bool details_push(lua_State *L, int index, details *d) {
   int top = lua_gettop(L);
-  size_t pairs = lua_rawlen(L, index) / 2;
+  source from = {L, index, lua_type(L, index) == LUA_TSTRING ? to_text(L, index) : (text){NULL, 0}, 0};
+  size_t pairs = count_texts(from) / 2;
   field few[FEW_FIELDS];
   field *fields = pairs <= FEW_FIELDS ? few : lua_newuserdata(L, pairs * sizeof *fields);
   text header = {NULL, 0};
   *d = (details){.name = LITERAL(""), .timeout_ms = DEFAULT_TIMEOUT_MS};
-  size_t count = gather(L, index, pairs, fields, &header, d);
-  bool whole = read_header(L, header, d) && push_arguments(L, index, fields, count, d->tags);
+  size_t count = gather(&from, pairs, fields, &header, d);
+  bool whole = read_header(L, header, d) && push_arguments(L, fields, count, d->tags);
   if (lua_gettop(L) > top + 1) {
     lua_replace(L, top + 1);
     lua_settop(L, top + 1);
@@ -153,7 +167,7 @@ bool details_push(lua_State *L, int index, details *d) {
 /* core.decode(fields) -> name, args | name, nil, problem */
 static int decode(lua_State *L) {
   details d;
-  luaL_checktype(L, 1, LUA_TTABLE);
+  if (lua_type(L, 1) != LUA_TSTRING) luaL_checktype(L, 1, LUA_TTABLE);
   lua_settop(L, 1);
   bool whole = details_push(L, 1, &d);
   push_text(L, d.name);

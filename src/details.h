@@ -4,13 +4,14 @@
 
 #include "scratch.h"
 
-/* The texts point into the strings of the list that was read. */
+/* The texts point into the strings that were read. */
 typedef struct {
   text name, tags;
   int64_t failures, timeout_ms, keep_ms, ready_us;
 } details;
 
-/* Reads the list of fields and values at `index`. Pushes the arguments and returns true, or pushes what is wrong. */
+/* Reads the fields and values at `index`, a list or a row (see row.h). Pushes the arguments and returns true, or
+ * pushes what is wrong. */
 bool details_push(lua_State *L, int index, details *d);
 
 #endif

@@ -1,9 +1,11 @@
 /* Wire bytes to Lua values, on hiredis's reader. A nil reply is false, and an error is a table {err = text}.
  * The reader's callbacks make the Lua values directly: a tree of redisReply objects would cost a worker a quarter of
- * its time. */
+ * its time. With `replies.rows`, each array is a row (see row.h) and may hold only strings. */
 #include <hiredis/hiredis.h>
+#include <stdlib.h>
 
 #include "core.h"
+#include "row.h"
 #include "scalar.h"
 
 #define READER "jobq.reader"
@@ -24,6 +26,8 @@ typedef struct {
   redisReader *hiredis;
   lua_State *L;
   bool partial, is_error; /* of the reply being read */
+  bool rows, in_row;
+  buffer row;
 } reader;
 
 /* What hiredis holds for a value is the place of its depth in here. */
@@ -36,7 +40,7 @@ static void *place(const redisReadTask *task, bool is_array) {
   reader *r = task->privdata;
   lua_State *L = r->L;
   int depth = task->parent ? (int)((char *)task->parent->obj - depths) + 1 : 0;
-  if (depth == MAX_NESTING || (depth > 0 && !lua_istable(L, OPEN + depth - 1))) {
+  if (depth == MAX_NESTING || r->in_row || (depth > 0 && !lua_istable(L, OPEN + depth - 1))) {
     lua_pop(L, 1);
     return NULL;
   }
@@ -52,7 +56,12 @@ static void *place(const redisReadTask *task, bool is_array) {
 }
 
 static void *make_string(const redisReadTask *task, char *bytes, size_t size) {
-  lua_State *L = state_of(task);
+  reader *r = task->privdata;
+  lua_State *L = r->L;
+  if (r->in_row) {
+    row_add(&r->row, (text){bytes, size});
+    return &depths[1];
+  }
   if (task->type == REDIS_REPLY_ERROR) lua_createtable(L, 0, 1);
   lua_pushlstring(L, bytes, size);
   if (task->type == REDIS_REPLY_ERROR) lua_setfield(L, -2, "err");
@@ -60,7 +69,12 @@ static void *make_string(const redisReadTask *task, char *bytes, size_t size) {
 }
 
 static void *make_array(const redisReadTask *task, element_count count) {
-  lua_createtable(state_of(task), count < MAX_PRESIZED ? (int)count : MAX_PRESIZED, 0);
+  reader *r = task->privdata;
+  if (r->rows && !r->in_row) {
+    r->in_row = true;
+    return depths;
+  }
+  lua_createtable(r->L, count < MAX_PRESIZED ? (int)count : MAX_PRESIZED, 0);
   return place(task, true);
 }
 
@@ -113,6 +127,21 @@ static void resume(lua_State *L) {
   lua_setfield(L, REPLIES, "open");
 }
 
+static void free_row(reader *r) {
+  free(r->row.data);
+  r->row = (buffer){.L = r->L};
+}
+
+/* Pushes the reply that has just been completed. */
+static void push_reply(reader *r) {
+  if (r->in_row) push_text(r->L, buffer_text(&r->row));
+  else if (r->partial) lua_pushvalue(r->L, OPEN);
+  else lua_pushboolean(r->L, false);
+  if (r->row.capacity > FEED_BYTES) free_row(r);
+  r->row.size = 0;
+  r->in_row = false;
+}
+
 /* reader:feed(bytes, replies) -> #replies | nil, message. Appends every reply that is now complete. */
 static int reader_feed(lua_State *L) {
   reader *r = luaL_checkudata(L, 1, READER);
@@ -121,15 +150,16 @@ static int reader_feed(lua_State *L) {
   luaL_argcheck(L, r->hiredis, 1, "the reader is closed");
   int count = (int)lua_rawlen(L, REPLIES);
   void *reply = NULL;
-  r->L = L;
+  r->L = r->row.L = L;
+  lua_getfield(L, REPLIES, "rows");
+  r->rows = lua_toboolean(L, -1);
   lua_settop(L, REPLIES);
   lua_settop(L, TOP);
   if (r->partial) resume(L);
   for (size_t at = 0; at < bytes.size; at += FEED_BYTES) {
     redisReaderFeed(r->hiredis, bytes.data + at, bytes.size - at < FEED_BYTES ? bytes.size - at : FEED_BYTES);
     while (redisReaderGetReply(r->hiredis, &reply) == REDIS_OK && reply) {
-      if (r->partial) lua_pushvalue(L, OPEN);
-      else lua_pushboolean(L, false);
+      push_reply(r);
       lua_rawseti(L, REPLIES, ++count);
       if (r->partial && r->is_error) note_error(L, count);
       r->partial = false;
@@ -145,6 +175,7 @@ static int reader_close(lua_State *L) {
   reader *r = luaL_checkudata(L, 1, READER);
   if (r->hiredis) redisReaderFree(r->hiredis);
   r->hiredis = NULL;
+  free_row(r);
   return 0;
 }
 

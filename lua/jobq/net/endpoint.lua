@@ -42,10 +42,11 @@ end
 ---@param count integer
 ---@param deadline number
 ---@param begin_by? number an earlier deadline for the first byte
+---@param rows? boolean see src/reader.c
 ---@return jobq.Replies?
 ---@return jobq.Failure?
-function Connection:receive(count, deadline, begin_by)
-  local replies = {}
+function Connection:receive(count, deadline, begin_by, rows)
+  local replies = rows and { rows = true } or {}
   while true do
     local bytes, problem, final = self.socket:receive(begin_by or deadline)
     begin_by = nil

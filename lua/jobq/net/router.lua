@@ -19,6 +19,7 @@ local ASKING = core.command({ "ASKING" })
 ---@field count? integer of commands, if not 1
 ---@field script? jobq.Script that it calls
 ---@field reads? integer this many first commands may meet a key of the wrong type
+---@field rows? boolean see src/reader.c
 ---@field writes? boolean a lost reply makes the outcome unknown
 ---@field confirm? boolean wait for the replicas
 ---@field once? boolean the caller does the waiting and trying again
@@ -205,7 +206,8 @@ function Router:receive(flight)
   end
   -- A pooled connection may have died without a word, so half of the time is kept for a try on a new one.
   local begin_by = connection.reused and not (request.once or flight.patient) and (core.now() + flight.deadline) / 2
-  local replies, problem = connection:receive((request.count or 1) + skipped, flight.deadline, begin_by or nil)
+  local replies, problem =
+    connection:receive((request.count or 1) + skipped, flight.deadline, begin_by or nil, request.rows)
   if not replies then
     flight.patient = flight.patient or problem and problem.silent
     flight.failure, flight.uncertain = problem, request.writes

@@ -14,7 +14,7 @@ local AHEAD_FROM = 16 -- a batch this large means handlers fast enough to fetch 
 ---@field post jobq.Desk
 ---@field number integer
 ---@field ids string[]
----@field details? table[]
+---@field details? (table|string)[] lists, or rows
 ---@field reading? jobq.Flight
 ---@field clock number Redis's time minus the monotonic clock
 ---@field fetched_at number
@@ -129,6 +129,7 @@ function Desk:read(claim)
   if not claim.details then
     local bytes, count = core.read_details(self.shard.keys.details, claim.ids), #claim.ids
     local request = { slot = self.shard.slot, once = true, bytes = bytes, count = count, reads = count }
+    request.rows = count > 1 -- a lone job may be huge, and a row is one more copy of it
     claim.reading = self.shift.router:begin(request)
   end
 end

@@ -31,7 +31,7 @@ end
 ---@return function
 function judge.new(log)
   return function(claim, position, job, how, first, second, keep, timeout)
-    if how == "unreadable" and next(second) == nil then
+    if how == "unreadable" and #second == 0 and not second.err then
       return "m"
     elseif how == "shut down" then
       log("warn", "job %s of queue %s outlasted the grace period, and is handed back", job.id, job.queue)
