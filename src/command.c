@@ -12,18 +12,14 @@ void command_begin(scratch *s, size_t words) {
   buffer_add(out, "\r\n", 2);
 }
 
-void command_add_integer(scratch *s, int64_t value) {
+static void add_word(lua_State *L, scratch *s) {
+  scalar word = scalar_read(L, -1);
   buffer *digits = &s->buffers[BUF_VALUE];
   digits->size = 0;
-  buffer_add_integer(digits, value);
-  buffer_add_bulk(&s->buffers[BUF_OUT], buffer_text(digits));
-}
-
-static void add_float(scratch *s, double value) {
-  buffer *digits = &s->buffers[BUF_VALUE];
-  digits->size = 0;
-  buffer_add_float(digits, value);
-  buffer_add_bulk(&s->buffers[BUF_OUT], buffer_text(digits));
+  if (word.kind == KIND_INTEGER) buffer_add_integer(digits, word.integer);
+  else if (word.kind == KIND_FLOAT) buffer_add_float(digits, word.number);
+  else if (word.kind != KIND_STRING) luaL_error(L, "a command cannot hold a %s", luaL_typename(L, -1));
+  buffer_add_bulk(&s->buffers[BUF_OUT], word.kind == KIND_STRING ? word.string : buffer_text(digits));
 }
 
 static size_t count_words(lua_State *L, int list) { return lua_istable(L, list) ? lua_rawlen(L, list) : 0; }
@@ -31,11 +27,7 @@ static size_t count_words(lua_State *L, int list) { return lua_istable(L, list) 
 void command_add_list(lua_State *L, scratch *s, int index) {
   for (int i = 1, count = (int)count_words(L, index); i <= count; i++) {
     lua_rawgeti(L, index, i);
-    scalar word = scalar_read(L, -1);
-    if (word.kind == KIND_STRING) buffer_add_bulk(&s->buffers[BUF_OUT], word.string);
-    else if (word.kind == KIND_INTEGER) command_add_integer(s, word.integer);
-    else if (word.kind == KIND_FLOAT) add_float(s, word.number);
-    else luaL_error(L, "a command cannot hold a %s", luaL_typename(L, -1));
+    add_word(L, s);
     lua_pop(L, 1);
   }
 }

@@ -5,7 +5,6 @@
 #include "scratch.h"
 
 void command_begin(scratch *s, size_t words);
-void command_add_integer(scratch *s, int64_t value);
 /* The strings and numbers of the list at `index`. */
 void command_add_list(lua_State *L, scratch *s, int index);
 /* Pushes the bytes, and releases the scratch. */

@@ -84,8 +84,8 @@ static bool add_argument(encoder *e, const argument *a, bool derive) {
   if (e->bytes > MAX_JOB_BYTES) return refuse_size(p);
 
   bool reserved = text_starts(name, LITERAL(RESERVED_PREFIX));
-  buffer_add_bulk2(&buffers[BUF_FIELDS], reserved ? LITERAL(ESCAPE_PREFIX) : LITERAL(""), name);
-  buffer_add_bulk(&buffers[BUF_FIELDS], stored);
+  row_add2(&buffers[BUF_FIELDS], reserved ? LITERAL(ESCAPE_PREFIX) : LITERAL(""), name);
+  row_add(&buffers[BUF_FIELDS], stored);
   buffer_add_char(&buffers[BUF_HEADER], (char)a->value.kind);
   if (derive) {
     packer_aim(p, &buffers[BUF_CANONICAL], true, SIZE_MAX);
@@ -197,8 +197,8 @@ static bool push_job(encoder *e) {
   buffer *out = emptied(e, BUF_OUT);
   wire_head head = {o.values[OPT_DEDUP], (uint32_t)e->count, options_are_plain(&o) && e->bytes < LARGE_JOB_BYTES};
   buffer_add(out, &head, sizeof head);
-  buffer_add_bulk(out, to_text(L, -1));
-  buffer_add_bulk(out, buffer_text(header));
+  row_add(out, to_text(L, -1));
+  row_add(out, buffer_text(header));
   buffer_add_text(out, buffer_text(fields));
   push_text(L, buffer_text(out));
   return true;
@@ -319,7 +319,7 @@ static int job_words(lua_State *L) {
   text rest = check_wire(L, 1, &head);
   lua_newtable(L);
   for (int i = 1; rest.size > 0; i++) {
-    push_text(L, take_bulk(&rest));
+    push_text(L, row_take(&rest));
     lua_rawseti(L, -2, i);
   }
   return 1;

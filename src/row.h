@@ -1,16 +1,20 @@
-/* A list of strings in one Lua string, which costs a worker much less than a table of them. Each is its size, its bytes
+/* A list of strings in one Lua string, which costs much less than a table of them. Each is its size, its bytes
  * and a NUL. */
 #ifndef JOBQ_ROW_H
 #define JOBQ_ROW_H
 
 #include "scratch.h"
 
-static inline void row_add(buffer *row, text item) {
-  uint32_t size = (uint32_t)item.size;
+/* Appends one string made of two parts. */
+static inline void row_add2(buffer *row, text first, text second) {
+  uint32_t size = (uint32_t)(first.size + second.size);
   buffer_add(row, &size, sizeof size);
-  buffer_add_text(row, item);
+  buffer_add_text(row, first);
+  buffer_add_text(row, second);
   buffer_add_char(row, '\0');
 }
+
+static inline void row_add(buffer *row, text item) { row_add2(row, LITERAL(""), item); }
 
 /* Any string is safe to read as a row. */
 static inline text row_take(text *rest) {

@@ -4,14 +4,15 @@
 #include "core.h"
 #include "digest.h"
 #include "idset.h"
+#include "pack.h"
 #include "wire.h"
 
 /* What one call takes at most; a larger job goes alone. */
-enum { SLICE_JOBS = 500, SLICE_BYTES = 1 << 20 };
-enum { SLICE_WORDS = 3, RUN_WORDS = 5 };
+enum { SLICE_JOBS = 500, SLICE_BYTES = 1 << 20, SLICE_WORDS = 7000 /* Lua's stack holds 8,000 */ };
+enum { RUN_WORDS = 5 };
 
 /* The stack of core.slice. */
-enum { HEAD = 1, RECEIPTS, WIRES, FIRST };
+enum { HEAD = 1, LEAD, RECEIPTS, WIRES, FIRST };
 
 typedef struct {
   wire_head head;
@@ -21,23 +22,25 @@ typedef struct {
 
 static bool is_alike(const job *a, const job *b) {
   if (a->head.plain != b->head.plain || !text_is(a->header, b->header)) return false;
-  for (text left = a->fields, right = b->fields; left.size > 0; take_bulk(&left), take_bulk(&right))
-    if (!text_is(take_bulk(&left), take_bulk(&right))) return false;
+  for (text left = a->fields, right = b->fields; left.size > 0; row_take(&left), row_take(&right))
+    if (!text_is(row_take(&left), row_take(&right))) return false;
   return true;
 }
 
 /* Reads the jobs that fit into one call, and returns how many do. The list keeps their bytes alive. */
 static int read_jobs(lua_State *L, job *jobs, int first, int most) {
   size_t bytes = 0;
+  size_t words = 0;
   for (int i = 0; i < most; i++) {
     job *j = &jobs[i];
     lua_rawgeti(L, WIRES, first + i);
     j->fields = check_wire(L, -1, &j->head);
     lua_pop(L, 1);
     bytes += j->fields.size;
-    if (i > 0 && bytes > SLICE_BYTES) return i;
-    j->id = take_bulk(&j->fields);
-    j->header = take_bulk(&j->fields);
+    words += 1 + RUN_WORDS + 2 * (size_t)j->head.arguments;
+    if (i > 0 && (bytes > SLICE_BYTES || words > SLICE_WORDS)) return i;
+    j->id = row_take(&j->fields);
+    j->header = row_take(&j->fields);
   }
   return most;
 }
@@ -60,33 +63,61 @@ static size_t find_runs(scratch *s, job *jobs, int count, bool *all_plain) {
   return words;
 }
 
-static void add_leader(scratch *s, const job *j) {
-  buffer *out = &s->buffers[BUF_OUT];
-  const size_t version = sizeof FORMAT_VERSION;
-  size_t before_options = version + j->head.arguments + 1;
-  command_add_integer(s, j->run);
-  command_add_integer(s, j->head.arguments);
-  if (j->head.plain) command_add_integer(s, j->head.dedup);
-  else buffer_add_bulk(out, LITERAL(""));
-  buffer_add_bulk(out, (text){j->header.data, before_options});
-  buffer_add_bulk(out, (text){j->header.data + before_options, j->header.size - before_options});
-  buffer_add_text(out, j->fields);
+/* Redis takes small words faster as one string of MessagePack, and large ones without that copy. */
+typedef struct {
+  scratch *scratch;
+  packer packer;
+  bool packed;
+} writer;
+
+static void put(writer *w, text word) {
+  if (w->packed) pack_text(&w->packer, word);
+  else buffer_add_bulk(&w->scratch->buffers[BUF_OUT], word);
 }
 
-static void add_values(buffer *out, text fields) {
-  while (fields.size > 0) {
-    take_bulk(&fields);
-    const char *value = fields.data;
-    take_bulk(&fields);
-    buffer_add(out, value, (size_t)(fields.data - value));
+static void put_integer(writer *w, int64_t value) {
+  buffer *digits = &w->scratch->buffers[BUF_VALUE];
+  digits->size = 0;
+  buffer_add_integer(digits, value);
+  put(w, buffer_text(digits));
+}
+
+static void put_lead(writer *w, lua_State *L) {
+  for (int i = 1, count = (int)lua_rawlen(L, LEAD); i <= count; i++) {
+    lua_rawgeti(L, LEAD, i);
+    put(w, check_text(L, -1));
+    lua_pop(L, 1);
+  }
+  buffer *receipt = &w->scratch->buffers[BUF_HEADER];
+  char token[ID_DIGITS];
+  new_token(L, token);
+  buffer_add_text(receipt, check_text(L, RECEIPTS));
+  buffer_add(receipt, token, sizeof token);
+  put(w, buffer_text(receipt));
+}
+
+static void put_job(writer *w, const job *j) {
+  if (j->run) {
+    size_t before_options = strlen(FORMAT_VERSION "||") + j->head.arguments;
+    put_integer(w, j->run);
+    put_integer(w, j->head.arguments);
+    if (j->head.plain) put_integer(w, j->head.dedup);
+    else put(w, LITERAL(""));
+    put(w, (text){j->header.data, before_options});
+    put(w, (text){j->header.data + before_options, j->header.size - before_options});
+  }
+  for (text rest = j->fields; rest.size > 0;) {
+    text field = row_take(&rest);
+    if (j->run) put(w, field);
+    put(w, row_take(&rest));
   }
 }
 
-/* core.slice(head, receipts, wires, first) -> bytes, last: the command for the encoded jobs from `first` to `last`.
- * It starts with the words of `head`, and a new key under the prefix `receipts`. */
+/* core.slice(head, lead, receipts, wires, first) -> bytes, last: the command `head` with the words of `lead`, a new key
+ * under the prefix `receipts`, and the encoded jobs from `first` to `last` */
 static int slice(lua_State *L) {
   luaL_checktype(L, HEAD, LUA_TTABLE);
-  text receipts = check_text(L, RECEIPTS);
+  luaL_checktype(L, LEAD, LUA_TTABLE);
   luaL_checktype(L, WIRES, LUA_TTABLE);
   int first = (int)luaL_checkinteger(L, FIRST);
   int left = (int)lua_rawlen(L, WIRES) - first + 1;
@@ -94,23 +125,21 @@ static int slice(lua_State *L) {
   int most = left < SLICE_JOBS ? left : SLICE_JOBS;
 
   scratch *s = scratch_push(L);
-  buffer *out = &s->buffers[BUF_OUT];
   job *jobs = buffer_room(&s->buffers[BUF_ENTRIES], (size_t)most * sizeof *jobs);
   int count = read_jobs(L, jobs, first, most);
-  bool all_plain = true;
-  char token[ID_DIGITS];
-  new_token(L, token);
+  writer w;
+  w.scratch = s;
+  w.packed = true;
+  size_t words = lua_rawlen(L, LEAD) + 2 + find_runs(s, jobs, count, &w.packed);
+  packer_aim(&w.packer, &s->buffers[BUF_FIELDS], false, SIZE_MAX);
 
-  command_begin(s, lua_rawlen(L, HEAD) + SLICE_WORDS + find_runs(s, jobs, count, &all_plain));
+  command_begin(s, lua_rawlen(L, HEAD) + (w.packed ? 1 : words));
   command_add_list(L, s, HEAD);
-  buffer_add_bulk2(out, receipts, (text){token, sizeof token});
-  command_add_integer(s, count);
-  command_add_integer(s, all_plain);
-  for (int i = 0; i < count; i++) buffer_add_bulk(out, jobs[i].id);
-  for (int i = 0; i < count; i++) {
-    if (jobs[i].run) add_leader(s, &jobs[i]);
-    else add_values(out, jobs[i].fields);
-  }
+  put_lead(&w, L);
+  put_integer(&w, count);
+  for (int i = 0; i < count; i++) put(&w, jobs[i].id);
+  for (int i = 0; i < count; i++) put_job(&w, &jobs[i]);
+  if (w.packed) buffer_add_bulk(&s->buffers[BUF_OUT], buffer_text(&s->buffers[BUF_FIELDS]));
   command_push(L, s);
   lua_pushinteger(L, first + count - 1);
   return 2;

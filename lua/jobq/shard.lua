@@ -20,7 +20,8 @@ end
 ---@field shape string
 ---@field keys table<string, string>
 ---@field heads table<string, table>
----@field receipt_life integer milliseconds
+---@field lead string[] the first words of an enqueue
+---@field receipt_life string milliseconds
 local Shard = { FORMAT = FORMAT, scripts = scripts }
 Shard.__index = Shard
 
@@ -50,13 +51,16 @@ end
 ---@return jobq.Shard
 function Shard.new(config, name, index, count)
   local tag = tag_of(name, index, count)
+  local k = keys.of(keys.meta(config.prefix, tag), config.layout == "plain" and name)
+  local receipt_life = ("%.0f"):format(math.ceil(config.timeout * 2000) + 3000)
   return setmetatable({
     index = index,
     slot = Shard.slot_of(tag),
     shape = ("%d %s %d"):format(FORMAT, config.layout, count),
-    keys = keys.of(keys.meta(config.prefix, tag), config.layout == "plain" and name),
+    keys = k,
     heads = {},
-    receipt_life = math.ceil(config.timeout * 2000) + 3000,
+    lead = { k.queue, k.wake, k.marker, k.details, receipt_life },
+    receipt_life = receipt_life,
   }, Shard)
 end
 
@@ -95,13 +99,7 @@ end
 ---@return jobq.Request
 ---@return integer last
 function Shard:slice(wires, first)
-  local k = self.keys
-  -- stylua: ignore
-  self.heads.enqueue = self.heads.enqueue or {
-    "EVALSHA", scripts.enqueue.sha, 4, k.meta, k.absent, k.queue, k.wake,
-    self.shape, self.receipt_life, k.marker, k.details,
-  }
-  local bytes, last = core.slice(self.heads.enqueue, k.receipt, wires, first)
+  local bytes, last = core.slice(self:head("enqueue"), self.lead, self.keys.receipt, wires, first)
   return { slot = self.slot, script = scripts.enqueue, bytes = bytes, writes = true, confirm = true }, last
 end
 

@@ -3,24 +3,24 @@
 -- Setting a script up costs Redis more than a job does. So a plain job with a new id, on a queue with no settings, takes
 -- the recipe's three commands here, with keys that the client names. Everything else is up to shared/admit.lua.
 --
--- KEYS: meta, absent, the list, wake.
--- ARGV: shape, the receipt's life, the prefixes of markers and details, the receipt, the number of jobs, 1 if all are
---       plain; the ids; then runs of jobs that differ only in their values.
+-- ARGV: shape, then the words. If all jobs are plain, those come as one string of MessagePack.
+-- The words: the keys of the list and of wake, the prefixes of markers and details, the receipt's life and key, the number
+-- of jobs, and their ids; then runs of jobs that differ only in their values.
 --   a run: its jobs, their arguments, their dedup or "" if they are not plain, the header up to its options, the rest
 --          of the header; the first job's fields and values; the values of the others.
 -- Returns one status letter for each job (see shared/admit.lua), or "" if all were queued.
 -- A second call with the same receipt changes nothing, and returns what the first did.
-local call, unpack, ARGV = redis.call, unpack, ARGV
-local meta, list = KEYS[1], KEYS[3]
-local markers, prefix, receipt, count = ARGV[3], ARGV[4], ARGV[5], ARGV[6] + 0
-local mark = require("shared.mark")
+local call, unpack, meta, shape, all_plain = redis.call, unpack, KEYS[1], ARGV[1], not ARGV[3]
+local words = all_plain and { shape, cmsgpack.unpack(ARGV[2]) } or ARGV
+local list, wake, markers, prefix, life, receipt = words[2], words[3], words[4], words[5], words[6], words[7]
+local mark, count = require("shared.mark"), words[8] + 0
 
-local IDS = 7 -- the words before them
+local IDS = 8 -- the words before them
 local COMPACT_VALUE = 64 -- Redis's default hash-max-listpack-value
 
 local q, direct = nil, true
 local found = redis.pcall("HMGET", meta, "shape", "settings", "adopted")
-if found[1] ~= ARGV[1] or found[2] or found[3] or ARGV[1]:find("plain", 1, true) then
+if found[1] ~= shape or found[2] or found[3] or shape:find("plain", 1, true) then
   q = require("shared.queue")
   q.open(true, true)
   if q.settings.frozen and q.settings.frozen * 1000 > q.now and call("EXISTS", receipt) == 0 then
@@ -29,11 +29,11 @@ if found[1] ~= ARGV[1] or found[2] or found[3] or ARGV[1]:find("plain", 1, true)
   direct = not (q.mixed or q.plain or q.settings.max_waiting)
 end
 
-local details = { unpack(ARGV, IDS + 1, IDS + count) }
+local details = { unpack(words, IDS + 1, IDS + count) }
 for i = 1, count do
   details[i] = prefix .. details[i]
 end
-local all_new = direct and ARGV[7] == "1" and call("EXISTS", unpack(details)) == 0
+local all_new = direct and all_plain and call("EXISTS", unpack(details)) == 0
 if not all_new then
   if not q then
     q = require("shared.queue")
@@ -43,49 +43,49 @@ if not all_new then
 end
 
 -- This is the first write, and a growing one, so a full Redis refuses the script here.
-local first_send = redis.pcall("SET", receipt, "", "NX", "PX", ARGV[2])
+local first_send = redis.pcall("SET", receipt, "", "NX", "PX", life)
 if not first_send or first_send.err then
   -- The PEXPIRE is a write, which a WAIT after this script needs.
-  return call("PEXPIRE", receipt, ARGV[2]) == 1 and call("GET", receipt) or first_send
+  return call("PEXPIRE", receipt, life) == 1 and call("GET", receipt) or first_send
 end
 
 local time = call("TIME")
 local stamp = time[1] .. ("00000"):sub(#time[2]) .. time[2]
 local owner, statuses = "-" .. stamp, nil
-local at, i, listed = IDS + count + 1, 0, IDS -- the ids to push are moved up to follow ARGV[IDS]
+local at, i, listed = IDS + count + 1, 0, IDS -- the ids to push are moved up to follow words[IDS]
 while i < count do
-  local jobs, dedup, before, after = ARGV[at] + 0, ARGV[at + 2], ARGV[at + 3], ARGV[at + 4]
-  local first, last = at + 5, at + 4 + 2 * ARGV[at + 1]
+  local jobs, dedup, before, after = words[at] + 0, words[at + 2], words[at + 3], words[at + 4]
+  local first, last = at + 5, at + 4 + 2 * words[at + 1]
   local header = before .. "q" .. stamp .. after
   -- One command at a time is faster, and leaves the hashes side by side in memory for the fetch.
-  local refused = all_new and mark(markers, ARGV, IDS + i + 1, IDS + i + jobs, owner, dedup)
+  local refused = all_new and mark(markers, words, IDS + i + 1, IDS + i + jobs, owner, dedup)
   at = last + 1
   for n = 1, jobs do
     for value = first + 1, n > 1 and last or 0, 2 do
-      ARGV[value], at = ARGV[at], at + 1
+      words[value], at = words[at], at + 1
     end
     i = i + 1
-    local id, new, status = ARGV[IDS + i], all_new, "q"
+    local id, new, status = words[IDS + i], all_new, "q"
     if not new and direct and dedup ~= "" and call("EXISTS", details[i]) == 0 then
-      new, refused = true, mark(markers, ARGV, IDS + i, IDS + i, owner, dedup)
+      new, refused = true, mark(markers, words, IDS + i, IDS + i, owner, dedup)
     end
     if not new then
       if listed > IDS then
-        q.wake = call("RPUSH", list, unpack(ARGV, IDS + 1, listed)) == listed - IDS or q.wake
+        q.wake = call("RPUSH", list, unpack(words, IDS + 1, listed)) == listed - IDS or q.wake
         listed = IDS
       end
       require("shared.index").catch_up()
-      status = require("shared.admit")({ id = id, text = before .. after, words = ARGV, first = first, last = last })
+      status = require("shared.admit")({ id = id, text = before .. after, words = words, first = first, last = last })
     elseif refused and refused[IDS + i] then
       status = "d"
     else
       if #header <= COMPACT_VALUE then -- a field for the time costs as much as another argument
-        call("HSET", details[i], "jobq:job", header, unpack(ARGV, first, last))
+        call("HSET", details[i], "jobq:job", header, unpack(words, first, last))
       else
-        call("HSET", details[i], "jobq:at", stamp, "jobq:job", before .. after, unpack(ARGV, first, last))
+        call("HSET", details[i], "jobq:at", stamp, "jobq:job", before .. after, unpack(words, first, last))
       end
       listed = listed + 1
-      ARGV[listed] = id
+      words[listed] = id
     end
     if status ~= "q" then
       statuses = statuses or {}
@@ -93,20 +93,20 @@ while i < count do
     end
   end
 end
-local length = listed > IDS and redis.pcall("RPUSH", list, unpack(ARGV, IDS + 1, listed))
+local length = listed > IDS and redis.pcall("RPUSH", list, unpack(words, IDS + 1, listed))
 if type(length) == "table" then -- it is no list; taking the jobs back is cheaper than asking before every call
   for position = IDS + 1, listed do
-    call("DEL", markers .. ARGV[position], prefix .. ARGV[position])
+    call("DEL", markers .. words[position], prefix .. words[position])
   end
   call("DEL", receipt)
   require("shared.queue").verify()
   return length
 elseif length == listed - IDS or q and q.wake then
-  require("shared.wake")(KEYS[4])
+  require("shared.wake")(wake)
 end
 
 if not statuses then
-  redis.pcall("HINCRBY", meta, "queued", ARGV[6])
+  redis.pcall("HINCRBY", meta, "queued", words[8])
   return ""
 end
 for position = 1, count do
