@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -176,11 +177,15 @@ static int cores(lua_State *L) {
   return 1;
 }
 
-/* core.stream(descriptor) -> whether it is a terminal, the bytes ready to be read */
+/* core.stream(descriptor, seconds?) -> whether it is a terminal; the bytes ready to be read, once there are some, it
+ * has ended, or that time is up */
 static int stream(lua_State *L) {
   int fd = (int)luaL_checkinteger(L, 1);
   int ready = 0;
-  lua_pushboolean(L, isatty(fd));
+  int milliseconds = (int)(luaL_optnumber(L, 2, 0) * 1000);
+  bool terminal = isatty(fd);
+  poll(&(struct pollfd){fd, POLLIN, 0}, 1, terminal ? 0 : milliseconds);
+  lua_pushboolean(L, terminal);
   lua_pushinteger(L, ioctl(fd, FIONREAD, &ready) == 0 ? ready : 0);
   return 2;
 }

@@ -61,7 +61,9 @@ local function build_parser(words)
   function parser.error(command, message)
     -- argparse quotes the word that it stumbled on, which may be a URL with a password.
     io.stderr:write(command:get_usage(), "\n\n")
-    exit.misuse("%s", (message:gsub(":/.*@", "://...@"):gsub("password=.*", "password=..."):gsub("\n", ". ")))
+    local shown = message:gsub(":/.*@", "://...@"):gsub("password=.*", "password=..."):gsub("\n", ". ")
+    local dashed = message:find("^unknown option '%-%d") or message:find("does not take arguments")
+    exit.misuse("%s%s", shown, dashed and "; put -- before an id that starts with a dash" or "")
   end
   return parser
 end

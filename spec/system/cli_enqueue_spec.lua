@@ -50,6 +50,9 @@ describe("jobq enqueue", function()
       ["not a duration"] = { "job", "--delay", "1,5" },
       ["with its zone"] = { "job", "--at", "2030-01-31 09:00" },
       ["not a time"] = { "job", "--at", "2030-02-30T09:00Z" },
+      ["'20300131' is not a time"] = { "job", "--at", "20300131" },
+      ["+99:99' is not a time"] = { "job", "--at", "2030-01-31T09:00+99:99" },
+      ["- < users.jsonl"] = { "users.jsonl" },
       ["end the command with -"] = { "job", input = "{}\n" },
       ["'NaN' is not"] = { "job", '{"x": NaN}' },
       ["a comma comes"] = { "job", '{"x": 1,}' },
@@ -101,5 +104,25 @@ describe("jobq enqueue", function()
     assert.equal('{"twice":42}\n', cli:ok({ "enqueue", "q", "job", '{"n": 21}', "--wait" }))
     assert.equal(4, cli:json({ "enqueue", "q", "job", '{"n": 2}', "--wait" }).job.result.twice)
     assert.matches("is dead: no n", cli:refused(1, { "enqueue", "q", "job", "--wait" }))
+  end)
+
+  it("waits for a pipe to show whether it has data", function()
+    local command = ("%s enqueue q job --url %s"):format(installed(lab).path, lab.server.url)
+    local said, status = lab:shell("(sleep 0.1; echo {}) | " .. command)
+    assert.same({ 2, {} }, { status, lab:keys("*") }, said)
+    assert.matches(" queued\n", (lab:shell("true | " .. command)))
+  end)
+
+  it("remarks on a job that will expire before it is due", function()
+    local status, _, err = installed(lab):run({ "enqueue", "q", "job", "--delay", "1h", "--expires", "1s" })
+    assert.same({ 0, true }, { status, err:find("before it is due") ~= nil })
+  end)
+
+  it("gives a way that works to repeat a job that left no record", function()
+    local cli = installed(lab)
+    cli:ok({ "enqueue", "q", "job", "--dedup", "1h" })
+    lab:drain()
+    assert.matches("add --dedup off", cli:refused(1, { "enqueue", "q", "job", "--wait" }), 1, true)
+    assert.matches(" queued\n", cli:ok({ "enqueue", "q", "job", "--dedup", "off" }))
   end)
 end)

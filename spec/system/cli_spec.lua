@@ -78,6 +78,8 @@ describe("the jobq command", function()
     assert.same(lab.q:stats().totals, cli:json({ "stats" }).q.totals)
     assert.matches("q +nightly +0 3 %* %* %* +%S+T03:00:00Z +sweep +{}", cli:ok({ "schedules" }))
     assert.equal("q", cli:json({ "schedules" })[1].queue)
+    assert(lab.q:schedule("monthly", { every = 2592000, name = "sweep" }))
+    assert.matches("every 2592000s", cli:ok({ "schedules" }))
     local first = cli:json({ "list", "q", "--limit", "2" })
     local rest = cli:json({ "list", "q", "waiting", "--cursor", first.cursor })
     assert.same({ "1", "2", "3" }, { first.jobs[1].id, first.jobs[2].id, rest.jobs[1].id, rest.jobs[2], rest.cursor })
@@ -173,6 +175,25 @@ describe("the jobq command", function()
     )
     assert.matches("rate +default\nconcurrency +4\n", cli:ok({ "configure", "q", "--rate", "off" }))
     assert.matches("--max-waiting must be", cli:refused(2, { "configure", "q", "--max-waiting", "0" }), 1, true)
+    assert.matches("concurrency +default\n", cli:ok({ "configure", "q", "--concurrency", "default" }))
+    assert.matches("'0/s' is not a rate", cli:refused(2, { "configure", "q", "--rate", "0/s" }))
+    assert.matches("'forever' is not a duration from", cli:refused(2, { "configure", "q", "--dead-ttl", "forever" }))
+  end)
+
+  it("does not call a queue empty that it cannot read", function()
+    assert(lab.q:enqueue("job"))
+    for _, command in ipairs({ "stats", "errors", "schedules" }) do
+      local err, out = cli:refused(1, { command, "--layout", "plain" })
+      assert.same({ "", true }, { out, err:find("namespaced") ~= nil })
+    end
+    assert.matches("namespaced", (cli:refused(1, { "top", "--count", "1", "--layout", "plain" })))
+  end)
+
+  it("says how to give an id that looks like a flag", function()
+    assert(lab.q:enqueue("job", {}, { id = -5 }))
+    assert.matches("put -- before", cli:refused(2, { "cancel", "q", "-5" }), 1, true)
+    assert.matches("put -- before", cli:refused(2, { "cancel", "q", "--json", "-5" }), 1, true)
+    assert.equal("cancelled 1 job\n", cli:ok({ "cancel", "q", "--", "-5" }))
   end)
 
   describe("doctor", function()
@@ -236,6 +257,19 @@ describe("the jobq command", function()
       assert.equal("ACL SETUSER app ~jobq:{q*", diagnose(1, url).acl.advice)
       lab:redis("ACL", "SETUSER", "app", "resetkeys", "~other:*")
       assert.equal("ACL SETUSER app ~jobq:*", diagnose(1, url).acl.advice)
+      lab:redis("ACL", "SETUSER", "app", "resetkeys", "%R~jobq:*")
+      assert.equal("ACL SETUSER app ~jobq:*", diagnose(1, url).acl.advice)
+    end)
+
+    it("reports a database that it cannot select, and nothing else", function()
+      lab:redis("ACL", "SETUSER", "app", "on", ">pw", "~*", "+@all", "-select")
+      local urls =
+        { ["out of range"] = lab.server.url .. "/99", select = lab.server.url:gsub("//", "//app:pw@") .. "/1" }
+      for cause, url in pairs(urls) do
+        local found = diagnose(1, url)
+        assert.matches(cause, found.connection.message)
+        assert.same({ connection = found.connection }, found)
+      end
     end)
 
     it("knows every command that the scripts call", function()

@@ -82,9 +82,11 @@ function acl.gaps(ask, config, queues)
     probes[#probes + 1], probes[#probes + 2] = { "~job:*", "SET job:x 1" }, { "~jobDetails:*", "HSET jobDetails:x x 1" }
   end
   -- The probe does not say whether a command or its key was refused, so the commands go with a key that is allowed.
-  local _, refusal = ask("SISMEMBER", registry, "")
-  if refusal and refusal.code == "auth" and not refusal.message:find("to run the", 1, true) then
-    return { "~" .. config.prefix .. ":*" }
+  for _, command in ipairs({ "SISMEMBER", "SREM" }) do -- no queue has the empty name
+    local _, refusal = ask(command, registry, "")
+    if refusal and refusal.code == "auth" and not refusal.message:find("to run the", 1, true) then
+      return { "~" .. config.prefix .. ":*" }
+    end
   end
   local commands
   commands, problem = denied(ask, sha, command_probes(config, registry))

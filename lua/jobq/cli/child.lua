@@ -42,7 +42,7 @@ local function load_app(path)
     return nil, problem
   end
   local directory = path:match("^(.*)/") or "."
-  package.path = ("%s;%s/?.lua;%s/?/init.lua"):format(package.path, directory, directory)
+  package.path = ("%s/?.lua;%s/?/init.lua;%s"):format(directory, directory, package.path)
   local run = rawget(Worker, "run")
   rawset(Worker, "run", function()
     error("return the worker instead of running it: jobq work does that", 2)

@@ -12,7 +12,7 @@ local SETTINGS = {
   { "concurrency", "<n>", values.whole(), "Jobs running at once, over all workers." },
   { "max_waiting", "<n>", values.whole(), "Refuse enqueues beyond this many jobs." },
   { "max_dead", "<n>", values.whole(), "Dead jobs kept (default: 10000)." },
-  { "dead_ttl", "<time>", values.seconds, "How long they are kept (default: 14d)." },
+  { "dead_ttl", "<time>", values.period, "How long they are kept (default: 14d)." },
   { "foreign", "<mode>", tostring, "Run jobs that other programs push: details, bare or none." },
   { "partitions", "<n>", values.whole(), "Spread an empty queue over a cluster." },
 }
@@ -21,7 +21,10 @@ function configure.describe(command)
   command:description("Show or change a queue's settings. The value 'off' returns a setting to its default.")
   command:argument("queue")
   for _, setting in ipairs(SETTINGS) do
-    command:option("--" .. setting[1]:gsub("_", "-"), setting[4]):argname(setting[2]):convert(values.or_off(setting[3]))
+    command
+      :option("--" .. setting[1]:gsub("_", "-"), setting[4])
+      :argname(setting[2])
+      :convert(values.or_off(setting[3], "default"))
   end
   output.describe(command)
 end

@@ -126,8 +126,13 @@ local function examine_node(router, node, queues, report)
   local function ask(...)
     return router:endpoint(node):ask({ ... }, router:deadline())
   end
-  local text, problem = ask("INFO")
-  if problem and problem.kind ~= "NOPERM" and problem.kind ~= "error" then
+  local connection, problem = router:endpoint(node):connect(router:deadline())
+  local text
+  if connection then
+    connection:release()
+    text, problem = ask("INFO")
+  end
+  if problem and (not connection or problem.kind ~= "NOPERM" and problem.kind ~= "error") then
     report("connection", node.name, "fail", problem.message, connection_advice(problem))
     return false
   end

@@ -11,6 +11,7 @@ local values = require("jobq.cli.values")
 local enqueue = {}
 
 local KEEP_FOR_WAIT = 60
+local WAIT_FOR_INPUT = 1 -- for a pipe that is open and silent; under cron it is closed
 local OPTIONS = {
   { "id", "<id>", tostring, "The job's id (default: derived from the name and arguments)." },
   { "dedup", "<time>", values.or_off(values.seconds), "Refuse equal jobs for this long (10s), forever, or off." },
@@ -47,10 +48,11 @@ end
 ---@param text? string
 ---@return table?
 local function read_arguments(text)
-  local terminal, pending = core.stream(0)
-  if not text and not terminal and pending > 0 then
-    exit.misuse("standard input has data: end the command with - to read jobs from it, or with {} to leave it alone")
-  elseif not text then
+  if not text then
+    local terminal, pending = core.stream(0, WAIT_FOR_INPUT)
+    if not terminal and pending > 0 then
+      exit.misuse("standard input has data: end the command with - to read jobs from it, or with {} to leave it alone")
+    end
     return nil
   end
   local arguments, problem = lines.decode_object(text --[[@as string]])
@@ -73,7 +75,8 @@ local function await(args, queue, id, status)
     output.write(json.encode(job.result) .. "\n")
   end
   if code == "not_found" and status == "duplicate" then
-    exit.fail("an equal job has ended and left no record; add --dedup 0 to run it again")
+    local way = args.id and "give another --id" or "add --dedup off"
+    exit.fail("an equal job has ended and left no record; to run it again within its dedup time, %s", way)
   elseif not job then
     exit.fail("%s", message)
   end
@@ -85,6 +88,9 @@ function enqueue.run(args, client_options)
   for _, option in ipairs(OPTIONS) do
     options[option[1]] = args[option[1]]
   end
+  if options.expires and options.expires <= (options.delay or options.debounce or 0) then
+    output.note("--expires counts from the enqueue, so this will expire before it is due")
+  end
   if args.name == "-" and not args.text or args.text == "-" then
     if wait or options.id then
       exit.misuse("--id and --wait are for one job, not for standard input")
@@ -92,6 +98,8 @@ function enqueue.run(args, client_options)
     return lines.enqueue(client:queue(args.queue, options), args.text and args.name, args.json)
   elseif not args.text and args.name:find("^%s*{") then
     exit.misuse("the job's name is missing before its arguments")
+  elseif not args.text and args.name:lower():find("%.n?d?jsonl?$") then
+    exit.misuse("to read a file, end the command with - < %s; for a job of that name, end it with {}", args.name)
   elseif wait and options.keep == 0 then
     exit.misuse("--wait needs a --keep above 0")
   end

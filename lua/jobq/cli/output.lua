@@ -115,12 +115,12 @@ end
 ---@param value any
 ---@param headings string[]
 ---@param rows (string|number)[][]
----@param if_none string
+---@param if_none string|false false when a read has failed, so that there may be some
 function output.listing(args, value, headings, rows, if_none)
   if args.json then
     return output.json(value)
   end
-  output.write(rows[1] and output.table(headings, rows) or output.safe(if_none) .. "\n")
+  output.write(rows[1] and output.table(headings, rows) or if_none and output.safe(if_none) .. "\n" or "")
 end
 
 ---@param seconds number

@@ -53,7 +53,7 @@ function overview.stats.run(args, options)
   local headings, rows = overview.queue_table(queues, by_name, { ">DONE", ">RETRIED", ">DIED" }, function(stats)
     return stats.totals.done, stats.totals.retried, stats.totals.died
   end)
-  output.listing(args, json.object(by_name), headings, rows, "No queues.")
+  output.listing(args, json.object(by_name), headings, rows, status == exit.OK and "No queues.")
   return status
 end
 
@@ -90,12 +90,18 @@ function overview.schedules.run(args, options)
   for _, queue in ipairs(queues) do
     for _, entry in ipairs(by_name[queue.name] or {}) do
       entry.queue, entry.args = queue.name, json.object(entry.args or {})
-      local when, shown = entry.cron or ("every %gs"):format(entry.every), output.clip(json.encode(entry.args), 60)
+      local when, shown = entry.cron or ("every %.13gs"):format(entry.every), output.clip(json.encode(entry.args), 60)
       all[#all + 1] = entry
       rows[#all] = { queue.name, entry.key, when, output.time(entry.next_at), entry.name or "-", shown }
     end
   end
-  output.listing(args, all, { "QUEUE", "KEY", "WHEN", "NEXT", "NAME", "ARGS" }, rows, "No schedules.")
+  output.listing(
+    args,
+    all,
+    { "QUEUE", "KEY", "WHEN", "NEXT", "NAME", "ARGS" },
+    rows,
+    status == exit.OK and "No schedules."
+  )
   return status
 end
 

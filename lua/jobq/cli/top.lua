@@ -19,7 +19,7 @@ function top.describe(command)
   command:option("--count", "Stop after this many frames."):argname("<n>"):convert(values.whole(1))
 end
 
----@alias jobq.Frame {at: number, queues: any[], stats: table<string, table>, workers: table[]}
+---@alias jobq.Frame {at: number, queues: any[], stats: table<string, table>, workers: table[], status: integer}
 
 ---@param client any
 ---@param names string[]
@@ -31,7 +31,7 @@ local function sample(client, names, before)
     queues[i] = client:queue(name)
   end
   local now = core.now()
-  local by_name = connection.each(queues, function(queue)
+  local by_name, status = connection.each(queues, function(queue)
     return queue:stats()
   end)
   for name, stats in pairs(by_name) do
@@ -43,7 +43,8 @@ local function sample(client, names, before)
       end
     end
   end
-  return { at = now, queues = queues, stats = json.object(by_name), workers = exit.unless(client:workers()) }
+  local workers = exit.unless(client:workers())
+  return { at = now, queues = queues, stats = json.object(by_name), workers = workers, status = status }
 end
 
 ---@param frame jobq.Frame
@@ -104,6 +105,7 @@ function top.run(args, options)
     end
     frames, last = frames + 1, ok and frame or last
   until frames == args.count or not rest(due)
+  return args.count and last and last.status
 end
 
 return top

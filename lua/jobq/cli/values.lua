@@ -16,6 +16,18 @@ function values.seconds(text)
   return tonumber(digits) * UNITS[unit]
 end
 
+--- A duration that has an end.
+---@param text string
+---@return number?
+---@return string? problem
+function values.period(text)
+  local seconds, problem = values.seconds(text)
+  if seconds and (seconds < 0.001 or seconds > 1e9) then
+    return nil, ("'%s' is not a duration from 1ms to 30 years"):format(text)
+  end
+  return seconds, problem
+end
+
 ---@param least? integer
 ---@param most? integer
 ---@return fun(text: string): number?, string?
@@ -32,10 +44,11 @@ end
 
 --- argparse takes only nil for a refusal, so `false` passes through it.
 ---@param convert fun(text: string): any, string?
+---@param synonym? string
 ---@return fun(text: string): any, string?
-function values.or_off(convert)
+function values.or_off(convert, synonym)
   return function(text)
-    if text == "off" or text == "false" then
+    if text == "off" or text == "false" or text == synonym then
       return false
     end
     return convert(text)
@@ -48,8 +61,8 @@ end
 ---@return string? problem
 function values.rate(text)
   local count, period = text:match("^%s*(%d+)%s*/%s*(.+)$")
-  local per = period and values.seconds(period:find("^%a") and "1" .. period or period)
-  if not per then
+  local per = period and values.period(period:find("^%a") and "1" .. period or period)
+  if not per or not values.whole(1, 2147483647)(count) then
     return nil, ("'%s' is not a rate: write jobs/period, as in 10/s or 100/5m"):format(text)
   end
   return { n = tonumber(count), per = per }
@@ -70,7 +83,7 @@ end
 ---@return number?
 ---@return string? problem
 function values.moment(text)
-  if text:find("^%d+%.?%d*$") then
+  if text:find("^%d+%.?%d*$") and tonumber(text) >= 1e9 then -- a smaller one is more likely a year or a date
     return tonumber(text)
   end
   local y, m, d, clock, zone = text:upper():match("^(%d%d%d%d)%-(%d%d)%-(%d%d)[T ]([%d:.]+) ?(.*)$")
@@ -79,7 +92,7 @@ function values.moment(text)
     hour, minute, second = (clock or ""):match("^(2[0-3]):([0-5]%d):?([%d.]*)$")
   end
   local sign, hours, minutes = ((zone == "Z" or zone == "UTC") and "+00:00" or zone or ""):match(
-    "^([+-])(%d%d):?(%d%d)$"
+    "^([+-])([01]%d):?([0-5]%d)$"
   )
   local day = hour and sign and days_of(tonumber(y) or 0, tonumber(m) or 0, tonumber(d) or 0) * 86400
   local seconds = day and tonumber(second == "" and "0" or second)

@@ -6,6 +6,7 @@ local text = require("jobq.web.text")
 
 local page = {}
 
+local MAX_ID_BYTES = 512
 local MAX_SHOWN_BYTES = 32 * 1024
 local LIVE = { waiting = true, delayed = true, running = true }
 local MISSING = "No job has this id. One that has ended leaves a record only if it is dead or has the option keep."
@@ -27,7 +28,7 @@ end
 local function progress_block(progress)
   if type(progress) == "number" and progress > 0 and progress < 1 then
     local bar = '<h2>Progress</h2><p class="card bar"><progress value="%s"></progress>%s</p>'
-    return h(bar, progress, ("%d %%"):format(progress * 100))
+    return h(bar, progress, ("%.0f %%"):format(progress * 100))
   end
   return value_block("Progress", progress)
 end
@@ -88,7 +89,10 @@ function page.find(visit)
         { parts.job_link(name, id), parts.queue_link(name), job.name, parts.badge(job.state) }, name
     end
   end
-  if #rows == 1 then
+  local trimmed = not rows[1] and #id <= MAX_ID_BYTES and id:match("^%s*(.*%S)")
+  if trimmed and trimmed ~= id then
+    return { redirect = http.link({ id = trimmed }) }
+  elseif #rows == 1 then
     return { redirect = http.link({ queue = found_in, id = id }) }
   end
   local list = parts.table({ "Job", "Queue", "Name", "State" }, rows, MISSING)

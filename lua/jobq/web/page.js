@@ -12,7 +12,7 @@ const CHARTS = {
   throughput: [
     { label: "enqueued", tone: "waiting", measure: rate("queued") },
     { label: "done", tone: "done", measure: rate("done") },
-    { label: "failed", tone: "dead", measure: rate("failed") },
+    { label: "retried or died", tone: "dead", measure: rate("failed") },
   ],
   depth: ["waiting", "delayed", "running"].map((state) => ({ label: state, tone: state, measure: level(state) })),
 };

@@ -35,7 +35,7 @@ end
 
 function private.serve()
   local cookie, query = "jobq_token_" .. ngx.var.server_port, http.query()
-  local bearer = (ngx.var.http_authorization or ""):match("^Bearer (.+)$")
+  local bearer = (ngx.var.http_authorization or ""):lower():match("^bearer +(.+)$") -- the token has no capitals
   if not HOSTS[(ngx.var.http_host or ""):lower():gsub(":%d+$", "")] then
     return http.send(403, "text/plain", "jobq web answers only to 127.0.0.1 and localhost.\n")
   elseif http.is_secret(query.token, settings.token) then
