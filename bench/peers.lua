@@ -27,6 +27,8 @@ local MEASURES = {
   { "p50", "latency p50, µs" },
   { "p99", "p99, µs" },
 }
+local PHASES =
+  { { "single_cpu", "a single enqueue" }, { "bulk_cpu", "a job in bulk" }, { "drain_cpu", "a drained job" } }
 
 local lab = Lab.new()
 lab:use(lab:start_server())
@@ -75,14 +77,20 @@ local function latency(peer, sample)
 end
 
 local function round(peer)
+  local sample = {}
+  local function phase(mode, count)
+    local cpu = measure.cpu(lab)
+    sample[mode] = run(peer, mode, count)
+    sample[mode .. "_cpu"] = (measure.cpu(lab) - cpu) / count * 1e6
+  end
   lab:redis("FLUSHALL")
-  local sample = { single = run(peer, "single", SINGLES) }
+  phase("single", SINGLES)
   lab:redis("FLUSHALL")
-  local memory, cpu = measure.memory(lab), measure.cpu(lab)
-  sample.bulk = run(peer, "bulk", JOBS)
+  local memory = measure.memory(lab)
+  phase("bulk", JOBS)
   sample.bytes = (measure.memory(lab) - memory) / JOBS
-  sample.drain = run(peer, "drain", JOBS)
-  sample.cpu = (measure.cpu(lab) - cpu) / JOBS * 1e6
+  phase("drain", JOBS)
+  sample.cpu = sample.bulk_cpu + sample.drain_cpu
   if peer.latency then
     latency(peer, sample)
   end
@@ -112,16 +120,16 @@ local function summary(peer, key, base)
   return values[1] and median(values)
 end
 
-local function print_table(title, base)
+local function print_table(title, columns, base)
   local titles = { title }
-  for i, column in ipairs(MEASURES) do
+  for i, column in ipairs(columns) do
     titles[i + 1] = column[2]
   end
   measure.heading(titles)
   for i = base and 2 or 1, #peers do
     local peer = peers[i]
     local cells = { peer.name .. (peer.concurrency and not base and ", concurrency " .. peer.concurrency or "") }
-    for j, column in ipairs(MEASURES) do
+    for j, column in ipairs(columns) do
       local value = summary(peer, column[1], base)
       cells[j + 1] = value and (base and ("%.2f"):format(value) or figure(value)) or ""
     end
@@ -132,8 +140,9 @@ end
 print(
   ("Redis %s, %d jobs, medians of %d rounds"):format(lab:redis("INFO", "server"):match("_version:(%S+)"), JOBS, ROUNDS)
 )
-print_table("")
-print_table("jobq divided by", peers[1])
+print_table("", MEASURES)
+print_table("jobq divided by", MEASURES, peers[1])
+print_table("Redis µs for", PHASES)
 
 local names, panels = {}, {}
 for column = 1, 3 do

@@ -183,7 +183,7 @@ end
 
 -- Where the two scripts of a job's life look for priorities, limits, expiry, cancels, debounce and the like.
 local PROBES = {
-  enqueue = { { "direct = direct and not placed and", "direct = direct and" } },
+  enqueue = { { ', "settings", "adopted")', ")" } },
   step = {
     { "= q.verify(), q.due", "= {}, q.due" },
     { 'redis.call("EXISTS", keys.ranked, keys.stale, keys.sizes, keys.expiring) > 0', "false" },

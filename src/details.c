@@ -82,7 +82,8 @@ static text take_text(source *from) {
 }
 
 static size_t count_texts(source from) {
-  size_t count = from.row.data ? 0 : lua_rawlen(from.L, from.index);
+  if (!from.row.data) return lua_rawlen(from.L, from.index);
+  size_t count = 0;
   for (; from.row.size > 0; count++) row_take(&from.row);
   return count;
 }

@@ -1,11 +1,11 @@
 -- Enqueues a slice of jobs; src/slice.c writes the call.
 --
--- Setting a script up costs Redis more than a job does. So a plain job with a new id, on a queue with no settings, takes
--- the recipe's three commands here, with keys that the client names. Everything else is up to shared/admit.lua.
+-- Setting a script up costs Redis more than a job does. So a plain job with a new id takes the recipe's three commands
+-- here, with keys that the client names, and on a queue with no settings loads nothing. The rest is shared/admit.lua's.
 --
 -- ARGV: shape, then the words. If all jobs are plain, those come as one string of MessagePack.
--- The words: the keys of the list and of wake, the prefixes of markers and details, the receipt's life and key, the number
--- of jobs, and their ids; then runs of jobs that differ only in their values.
+-- The words: the keys of the list and of wake, the prefixes of markers and details, the receipt's life and key, the
+-- number of jobs, and their ids; then runs of jobs that differ only in their values.
 --   a run: its jobs, their arguments, their dedup or "" if they are not plain, the header up to its options, the rest
 --          of the header; the first job's fields and values; the values of the others.
 -- Returns one status letter for each job (see shared/admit.lua), or "" if all were queued.
@@ -18,7 +18,7 @@ local mark, count = require("shared.mark"), words[8] + 0
 local IDS = 8 -- the words before them
 local COMPACT_VALUE = 64 -- Redis's default hash-max-listpack-value
 
-local q, direct = nil, true
+local q, direct = nil, true ---@type any, boolean
 local found = redis.pcall("HMGET", meta, "shape", "settings", "adopted")
 if found[1] ~= shape or found[2] or found[3] or shape:find("plain", 1, true) then
   q = require("shared.queue")
@@ -58,7 +58,7 @@ while i < count do
   local first, last = at + 5, at + 4 + 2 * words[at + 1]
   local header = before .. "q" .. stamp .. after
   -- One command at a time is faster, and leaves the hashes side by side in memory for the fetch.
-  local refused = all_new and mark(markers, words, IDS + i + 1, IDS + i + jobs, owner, dedup)
+  local refused = all_new and mark(markers, words, IDS + i + 1, IDS + i + jobs, owner, dedup) or nil
   at = last + 1
   for n = 1, jobs do
     for value = first + 1, n > 1 and last or 0, 2 do

@@ -46,7 +46,7 @@ end
 
 ---@param id string
 ---@param present table<string, boolean>
----@return boolean
+---@return any
 local function is_entangled(id, present)
   return q.mixed
     or present.followups and redis.call("ZSCORE", keys.followups, id)
