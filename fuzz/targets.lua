@@ -2,6 +2,11 @@
 -- a finding, like a sanitizer's report.
 local core = ...
 
+-- LuaJIT's compiler holds its buffers by pointers that lie outside them, which look like leaks.
+if jit then
+  jit.off()
+end
+
 ---@param a any
 ---@param b any
 ---@return boolean

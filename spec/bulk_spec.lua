@@ -92,6 +92,22 @@ describe("a long list of jobs", function()
     end)
   end
 
+  it("is read without its metatable", function()
+    local jobs = setmetatable(Lab.numbered(600), { __len = error, __index = error })
+    assert.equal(600, #assert(lab.q:enqueue_many(jobs)))
+  end)
+
+  it("raises if it is spoiled during the call", function()
+    local jobs, router = Lab.numbered(2000), lab.client._router
+    function router.begin(...) -- in place of a finalizer or a hook
+      jobs[1500][2].n = print
+      return getmetatable(router).begin(...)
+    end
+    assert.error_matches(function()
+      lab.q:enqueue_many(jobs)
+    end, "changed during the call.*job 1500")
+  end)
+
   it("leaves nothing behind when the list's key has another type", function()
     assert(lab.q:enqueue("job", { n = 2 }))
     lab:drain()

@@ -111,6 +111,18 @@ describe("Redis", function()
     assert.same({ "q" }, lab.client:queues())
   end)
 
+  it("hanging up right behind a reply is noticed before the next send", function()
+    local core = require("jobq.core")
+    local deadline = core.now() + 30
+    local socket = assert(core.connect("127.0.0.1", lab.server.port, deadline))
+    assert(socket:send(core.command({ "QUIT" }), deadline))
+    Lab.eventually(function()
+      return Lab.read("/proc/net/tcp"):find((":%04X 08 "):format(lab.server.port)) -- CLOSE_WAIT
+    end)
+    assert.same({ "+OK\r\n", false }, { socket:receive(deadline), socket:reusable() })
+    socket:close()
+  end)
+
   it("flushing its scripts causes no error, loss, repeat or change of order", function()
     local flusher = lab:lua([[
       local Lab, server = require("spec.support.lab"), { socket = ]] .. ("%q"):format(lab.server.socket) .. [[ }

@@ -1,5 +1,4 @@
-/* Commands to wire bytes. Written here rather than by hiredis's formatter, which allocates for every command and
- * cannot take jobs that are encoded already. */
+/* Commands to wire bytes. Written here rather than by hiredis's formatter, which allocates for every command. */
 #include "command.h"
 
 #include "core.h"

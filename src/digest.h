@@ -1,4 +1,4 @@
-/* Hashes and random tokens. */
+/* Hashes, random ids and tokens. */
 #ifndef JOBQ_DIGEST_H
 #define JOBQ_DIGEST_H
 

@@ -18,8 +18,6 @@ enum { READ_BYTES = 32 * 1024 };
 /* Most replies come within this, and then need one system call. The kernel rounds it up to its tick. */
 static const struct timeval FIRST_WAIT = {0, 20000};
 #define AMPLE_SECONDS 0.05
-/* A hang-up this soon after a reply is left to the retry, as one between any check and the send has to be. */
-#define JUST_NOW 30e-6
 
 bool sock_fail(sock *s, const char *problem) {
   (void)snprintf(s->problem, sizeof s->problem, "%s", problem);
@@ -112,7 +110,6 @@ static int socket_receive(lua_State *L) {
   sock *s = check_socket(L, 1);
   size_t size = (s->tls ? tls_read : sock_read)(s, bytes, sizeof bytes, luaL_checknumber(L, 2));
   if (size == 0) return return_problem(L, s);
-  s->heard_at = monotonic();
   lua_pushlstring(L, bytes, size);
   return 1;
 }
@@ -121,7 +118,7 @@ static int socket_receive(lua_State *L) {
 static int socket_reusable(lua_State *L) {
   sock *s = check_socket(L, 1);
   struct pollfd watched = {s->fd, POLLIN, 0};
-  lua_pushboolean(L, s->owner == getpid() && (monotonic() - s->heard_at < JUST_NOW || poll(&watched, 1, 0) == 0));
+  lua_pushboolean(L, s->owner == getpid() && poll(&watched, 1, 0) == 0);
   return 1;
 }
 

@@ -13,7 +13,6 @@ typedef struct {
   bool open;
   int fd;
   pid_t owner;
-  double heard_at;
   SSL *tls;
   bool rejected; /* the last problem was TLS's own, so trying again is futile */
   char problem[256];

@@ -13,7 +13,7 @@
 local call, unpack, meta, shape, all_plain = redis.call, unpack, KEYS[1], ARGV[1], not ARGV[3]
 local words = all_plain and { shape, cmsgpack.unpack(ARGV[2]) } or ARGV
 local list, wake, markers, prefix, life, receipt = words[2], words[3], words[4], words[5], words[6], words[7]
-local mark, count = require("shared.mark"), words[8] + 0
+local take_markers, count = require("shared.take_markers"), words[8] + 0
 
 local IDS = 8 -- the words before them
 local COMPACT_VALUE = 64 -- Redis's default hash-max-listpack-value
@@ -50,15 +50,14 @@ if not first_send or first_send.err then
 end
 
 local time = call("TIME")
-local stamp = time[1] .. ("00000"):sub(#time[2]) .. time[2]
-local owner, statuses = "-" .. stamp, nil
+local stamp, statuses = time[1] .. ("00000"):sub(#time[2]) .. time[2], nil
 local at, i, listed = IDS + count + 1, 0, IDS -- the ids to push are moved up to follow words[IDS]
 while i < count do
   local jobs, dedup, before, after = words[at] + 0, words[at + 2], words[at + 3], words[at + 4]
   local first, last = at + 5, at + 4 + 2 * words[at + 1]
   local header = before .. "q" .. stamp .. after
   -- One command at a time is faster, and leaves the hashes side by side in memory for the fetch.
-  local refused = all_new and mark(markers, words, IDS + i + 1, IDS + i + jobs, owner, dedup) or nil
+  local refused = all_new and take_markers(markers, words, IDS + i + 1, IDS + i + jobs, stamp, dedup) or nil
   at = last + 1
   for n = 1, jobs do
     for value = first + 1, n > 1 and last or 0, 2 do
@@ -67,7 +66,7 @@ while i < count do
     i = i + 1
     local id, new, status = words[IDS + i], all_new, "q"
     if not new and direct and dedup ~= "" and call("EXISTS", details[i]) == 0 then
-      new, refused = true, mark(markers, words, IDS + i, IDS + i, owner, dedup)
+      new, refused = true, take_markers(markers, words, IDS + i, IDS + i, stamp, dedup)
     end
     if not new then
       if listed > IDS then

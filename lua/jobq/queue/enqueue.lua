@@ -88,15 +88,19 @@ end
 ---@param jobs table[]
 function methods.enqueue_many(self, jobs)
   check.value(jobs, check.table, "the list of jobs")
-  local ids, wires = {}, {}
-  local function encode(last)
-    return core.encode_jobs(self.name, self._defaults, jobs, ids, wires, last)
-  end
+  local name, defaults, ids, wires = self.name, self._defaults, {}, {}
   -- In nginx other code runs during the waits, and could change the list after it has been checked.
-  local gradual = not ngx and #jobs > FIRST_SLICE and core.are_simple(self.name, self._defaults, jobs)
-  local valid, message, code = enqueue.encoded(encode(gradual and FIRST_SLICE or nil))
+  local gradual = not ngx and rawget(jobs, core.SLICE_JOBS + 1) and core.are_simple(name, defaults, jobs)
+  local valid, message, code =
+    enqueue.encoded(core.encode_jobs(name, defaults, jobs, ids, wires, gradual and FIRST_SLICE or nil))
   if not valid then
     return nil, message, code
+  end
+  local function encode(last)
+    local encoded, problem = core.encode_jobs(name, defaults, jobs, ids, wires, last)
+    if not encoded then
+      check.misuse("the list of jobs changed during the call, and is partly stored: %s", problem)
+    end
   end
   local statuses
   statuses, message, code = bulk(self._partitions, { ids = ids, wires = wires, encode = gradual and encode or nil })

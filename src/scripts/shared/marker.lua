@@ -11,7 +11,7 @@ local marker = {}
 ---@param dedup number
 ---@return boolean
 function marker.take(id, stamp, dedup)
-  return not require("shared.mark")(keys.marker, { id }, 1, 1, "-" .. stamp, q.digits(dedup))
+  return not require("shared.take_markers")(keys.marker, { id }, 1, 1, stamp, q.digits(dedup))
 end
 
 --- Makes a foreign producer's marker the job's own, for as long as it was going to live.

@@ -53,6 +53,7 @@ function q.read(command, key, ...)
 end
 
 --- Reads the settings, or fails with JOBQ_SHAPE so that the client looks at the queue again.
+--- enqueue.lua reads `shape`, `settings` and `adopted` itself, to find out whether it needs this.
 ---@param required? boolean whether the queue has to be set up already
 ---@param as_is? boolean the caller sees to shared/index.lua itself
 function q.open(required, as_is)

@@ -5,11 +5,11 @@
 ---@param ids string[]
 ---@param first integer
 ---@param last integer
----@param value string
+---@param stamp string
 ---@param dedup string milliseconds; "-1" is for ever, and "0" writes none
 ---@return table<integer, true>? refused the positions of those that had one
-return function(prefix, ids, first, last, value, dedup)
-  local call, refused = redis.call, nil
+return function(prefix, ids, first, last, stamp, dedup)
+  local call, value, refused = redis.call, "-" .. stamp, nil
   for i = first, last do
     local free
     if dedup == "0" then
