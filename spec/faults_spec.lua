@@ -112,7 +112,6 @@ describe("Redis", function()
   end)
 
   it("hanging up right behind a reply is noticed before the next send", function()
-    local core = require("jobq.core")
     local deadline = core.now() + 30
     local socket = assert(core.connect("127.0.0.1", lab.server.port, deadline))
     assert(socket:send(core.command({ "QUIT" }), deadline))
