@@ -189,7 +189,7 @@ local PROBES = {
     { 'redis.call("EXISTS", keys.ranked, keys.stale, keys.sizes, keys.expiring) > 0', "false" },
     { "fetch.barrier() > 0 or", "" },
     { "left and fetch.barrier() or 0", "0" },
-    { 'require("shared.upkeep").run(flags:find("r") ~= nil)', "0" },
+    { "q.now >= q.due or q.due > q.now + 2000000", "false" },
   },
 }
 
