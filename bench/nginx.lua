@@ -8,6 +8,7 @@ assert(arg[1] == nil or arg[1] == "quick", "usage: bench/nginx.lua [quick]")
 local SIZE = arg[1] and { rounds = 1, seconds = 1, requests = 20000, backlog = 5000, visits = 5 }
   or { rounds = 11, seconds = 2, requests = 1000000, backlog = 1000000, visits = 200 }
 local CONNECTIONS, SMALL_BACKLOG = 64, 1000
+local CORES = Lab.read("/proc/self/status"):match("Cpus_allowed_list:%s*(%S+)")
 
 -- Every request makes another job, with the same three arguments either way.
 local PRODUCERS = [[
@@ -59,10 +60,10 @@ local function median(values)
 end
 
 --- One run of wrk on an empty Redis. Returns requests per second and their number, once the jobs have been counted.
-local function load(lab, nginx, way, seconds)
+local function load(lab, nginx, way, seconds, cores)
   lab:redis("FLUSHALL")
-  local report, status =
-    lab:shell(("wrk -t1 -c%d -d%ds http://127.0.0.1:%d/%s"):format(CONNECTIONS, seconds, nginx.port, way))
+  local wrk = "taskset -c %s wrk -t1 -c%d -d%ds http://127.0.0.1:%d/%s"
+  local report, status = lab:shell(wrk:format(cores or CORES, CONNECTIONS, seconds, nginx.port, way))
   assert(status == 0 and not report:find("Non%-2xx") and not report:find("Socket errors"), report .. nginx:complaints())
   nginx:request("/" .. way) -- behind those that wrk left open
   local requests, jobs = tonumber(report:match("(%d+) requests in")), lab:redis("LLEN", LISTS[way]) - 1
@@ -77,19 +78,17 @@ local function cpu_microseconds(nginx)
   return Lab.read(("/proc/%s/schedstat"):format(nginx:worker_pids()[1])):match("%d+") / 1000
 end
 
-local function throughput(lab, nginx)
-  print(
-    ("Requests per second: one nginx worker, %d connections, %d rounds of %d s"):format(
-      CONNECTIONS,
-      SIZE.rounds,
-      SIZE.seconds
-    )
-  )
+local function throughput(lab, nginx, nginx_cores, other_cores)
+  local title =
+    "Requests per second: one nginx worker on cores %s, wrk and Redis on %s, %d connections, %d rounds of %d s"
+  print(title:format(nginx_cores, other_cores, CONNECTIONS, SIZE.rounds, SIZE.seconds))
+  local pin = "taskset -pc %s %d && taskset -pc %s %d"
+  assert(select(2, lab:shell(pin:format(nginx_cores, nginx:worker_pids()[1], other_cores, lab.server.pid))) == 0)
   local rates, costs = { recipe = {}, jobq = {} }, { recipe = {}, jobq = {} }
   for round = 0, SIZE.rounds do -- round 0 warms up
     for _, way in ipairs({ "recipe", "jobq" }) do
       local before = cpu_microseconds(nginx)
-      local rate, requests = load(lab, nginx, way, round == 0 and 1 or SIZE.seconds)
+      local rate, requests = load(lab, nginx, way, round == 0 and 1 or SIZE.seconds, other_cores)
       rates[way][round], costs[way][round] = rate, (cpu_microseconds(nginx) - before) / requests
     end
   end
@@ -154,7 +153,8 @@ local lab = Lab.new()
 local ok, problem = xpcall(function()
   lab:use(lab:start_server())
   local nginx = Nginx.start(lab, { init = PRODUCERS, server = LOCATIONS })
-  throughput(lab, nginx)
+  throughput(lab, nginx, CORES:match("^%d+"), CORES:match("%d+$"))
+  throughput(lab, nginx, CORES, CORES)
   memory(lab, nginx)
   assert(nginx:complaints() == "", nginx:complaints())
   lab:redis("FLUSHALL")
