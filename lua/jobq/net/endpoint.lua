@@ -21,7 +21,7 @@ end
 
 function Connection:release()
   self.transport.keep(self.endpoint, self.socket)
-  self.endpoint.spare = self
+  self.endpoint.reader = self.reader
 end
 
 ---@param bytes string
@@ -92,7 +92,7 @@ end
 ---@field idle table[] the blocking transport's pool
 ---@field tls_context? table
 ---@field pool? table the cosocket transport's
----@field spare? jobq.Connection one that was released, for its table and its reader
+---@field reader? table a spare one
 ---@field rest? {failure: jobq.Failure, till: number}
 local Endpoint = {}
 Endpoint.__index = Endpoint
@@ -152,8 +152,10 @@ function Endpoint:open(deadline)
   if not socket then
     return nil, failure.of_link(self.node, "connect to", tostring(fresh), final)
   end
-  local connection = self.spare or setmetatable({ endpoint = self, reader = core.reader() }, Connection)
-  self.spare, connection.transport, connection.socket, connection.reused = nil, carrier, socket, not fresh
+  local reader = self.reader or core.reader()
+  self.reader = nil
+  local connection = { endpoint = self, transport = carrier, socket = socket, reader = reader, reused = not fresh }
+  setmetatable(connection, Connection)
   local problem = fresh and self:greet(connection, deadline)
   if problem then
     connection:close()
@@ -211,7 +213,7 @@ end
 
 function Endpoint:close()
   self:drop_idle()
-  self.spare, self.tls_context = nil, nil
+  self.reader, self.tls_context = nil, nil
 end
 
 return Endpoint
