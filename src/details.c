@@ -150,7 +150,9 @@ static bool push_arguments(lua_State *L, const field *fields, size_t count, text
 
 bool details_push(lua_State *L, int index, details *d) {
   int top = lua_gettop(L);
-  source from = {L, index, lua_type(L, index) == LUA_TSTRING ? to_text(L, index) : (text){NULL, 0}, 0};
+  source from = {.L = L, .index = index};
+  if (lua_type(L, index) == LUA_TSTRING) from.row = to_text(L, index);
+  else luaL_checktype(L, index, LUA_TTABLE);
   size_t pairs = count_texts(from) / 2;
   field few[FEW_FIELDS];
   field *fields = pairs <= FEW_FIELDS ? few : lua_newuserdata(L, pairs * sizeof *fields);
@@ -168,7 +170,6 @@ bool details_push(lua_State *L, int index, details *d) {
 /* core.decode(fields) -> name, args | name, nil, problem */
 static int decode(lua_State *L) {
   details d;
-  if (lua_type(L, 1) != LUA_TSTRING) luaL_checktype(L, 1, LUA_TTABLE);
   lua_settop(L, 1);
   bool whole = details_push(L, 1, &d);
   push_text(L, d.name);

@@ -169,7 +169,6 @@ static bool run_job(runner *r, int index) {
   if (!begin(r, index)) return false;
   lua_settop(L, FIELDS - 1);
   lua_rawgeti(L, DETAILS, index + 1);
-  if (lua_type(L, FIELDS) != LUA_TSTRING) luaL_checktype(L, FIELDS, LUA_TTABLE);
   bool whole = details_push(L, FIELDS, &d);
   push_job(L, index, &d);
   if (!whole) {

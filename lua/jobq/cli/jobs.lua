@@ -127,13 +127,7 @@ function jobs.errors.run(args, options)
         { queue.name, group.count, group.name, output.time(group.last_at), group.id, output.clip(group.error, 120) }
     end
   end
-  output.listing(
-    args,
-    all,
-    { "QUEUE", ">COUNT", "NAME", "LAST", "EXAMPLE", "ERROR" },
-    rows,
-    status == exit.OK and "No dead jobs."
-  )
+  output.listing(args, all, { "QUEUE", ">COUNT", "NAME", "LAST", "EXAMPLE", "ERROR" }, rows, "No dead jobs.", status)
   if all[1] and not args.json then
     output.note("to retry one group: jobq retry QUEUE --like EXAMPLE")
   end

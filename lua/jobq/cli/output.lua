@@ -115,12 +115,16 @@ end
 ---@param value any
 ---@param headings string[]
 ---@param rows (string|number)[][]
----@param if_none string|false false when a read has failed, so that there may be some
-function output.listing(args, value, headings, rows, if_none)
+---@param if_none string
+---@param status? integer of the reads: after a failure there may be some, so the remark is left out
+function output.listing(args, value, headings, rows, if_none, status)
   if args.json then
     return output.json(value)
+  elseif rows[1] then
+    output.write(output.table(headings, rows))
+  elseif status ~= exit.FAILURE then
+    output.write(output.safe(if_none) .. "\n")
   end
-  output.write(rows[1] and output.table(headings, rows) or if_none and output.safe(if_none) .. "\n" or "")
 end
 
 ---@param seconds number

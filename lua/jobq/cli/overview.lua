@@ -53,7 +53,7 @@ function overview.stats.run(args, options)
   local headings, rows = overview.queue_table(queues, by_name, { ">DONE", ">RETRIED", ">DIED" }, function(stats)
     return stats.totals.done, stats.totals.retried, stats.totals.died
   end)
-  output.listing(args, json.object(by_name), headings, rows, status == exit.OK and "No queues.")
+  output.listing(args, json.object(by_name), headings, rows, "No queues.", status)
   return status
 end
 
@@ -95,13 +95,7 @@ function overview.schedules.run(args, options)
       rows[#all] = { queue.name, entry.key, when, output.time(entry.next_at), entry.name or "-", shown }
     end
   end
-  output.listing(
-    args,
-    all,
-    { "QUEUE", "KEY", "WHEN", "NEXT", "NAME", "ARGS" },
-    rows,
-    status == exit.OK and "No schedules."
-  )
+  output.listing(args, all, { "QUEUE", "KEY", "WHEN", "NEXT", "NAME", "ARGS" }, rows, "No schedules.", status)
   return status
 end
 
