@@ -12,13 +12,13 @@ LIBFLAG ?= -shared
 # msgpack-c changed its package's name in version 6.
 PACKAGES = hiredis openssl $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
 CORE_CFLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra $(WERROR) -fPIC -fvisibility=hidden -pthread \
-	-I$(BUILD) -isystem $(LUA_INCDIR) $(shell pkg-config --cflags $(PACKAGES))
+	-Isrc -I$(BUILD) -isystem $(LUA_INCDIR) $(shell pkg-config --cflags $(PACKAGES))
 # A signal handler or the heartbeat thread can outlive lua_close, so the module is never unloaded.
 CORE_LIBS = -Wl,-z,nodelete $(shell pkg-config --libs $(PACKAGES)) -pthread -lm
 
-SOURCES = $(wildcard src/*.c)
+SOURCES = $(wildcard src/*.c src/*/*.c)
 OBJECTS = $(SOURCES:src/%.c=$(BUILD)/%.o)
-SCRIPTS = $(sort $(wildcard src/scripts/*.lua))
+SCRIPTS = $(sort $(wildcard src/scripts/*.lua src/scripts/admin/*.lua src/scripts/read/*.lua))
 
 all: core-5.4 core-jit
 
@@ -36,13 +36,13 @@ $(BUILD)/jobq/core.so: $(OBJECTS)
 	@echo "link $@"
 	@$(CC) $(CFLAGS) $(LIBFLAG) $(LDFLAGS) -o $@.new $^ $(CORE_LIBS) && mv $@.new $@
 
-$(BUILD)/%.o: src/%.c $(wildcard src/*.h)
+$(BUILD)/%.o: src/%.c $(wildcard src/*.h src/*/*.h)
 	@mkdir -p $(@D)
 	@$(CC) $(CFLAGS) $(CORE_CFLAGS) -c -o $@ $<
 
 $(BUILD)/core.o: $(BUILD)/scripts.inc
 
-$(BUILD)/scripts.inc: tools/embed.lua $(SCRIPTS) $(wildcard src/scripts/shared/*.lua) lua/jobq/keys.lua lua/jobq/parse_settings.lua
+$(BUILD)/scripts.inc: tools/embed.lua $(SCRIPTS) $(wildcard src/scripts/lib/*.lua) $(wildcard lua/jobq/storage/*.lua)
 	@mkdir -p $(@D)
 	@$(LUA) tools/embed.lua $(SCRIPTS) > $@
 

@@ -1,6 +1,6 @@
 -- How jobq's costs change with scale: bench/run scale [NAME...], the names being those in ORDER.
 local Lab = require("spec.support.lab")
-local Shard = require("jobq.shard")
+local Partition = require("jobq.storage.partition")
 local core = require("jobq.core")
 local measure = require("bench.measure")
 local figure, median, row = measure.figure, measure.median, measure.row
@@ -196,16 +196,16 @@ local PROBES = {
 function sections.unused()
   local whole, bare = {}, {}
   for name, edits in pairs(PROBES) do
-    local source = Shard.scripts[name].source
+    local source = Partition.scripts[name].source
     for _, edit in ipairs(edits) do
       local from, to = assert(source:find(edit[1], 1, true))
       source = source:sub(1, from - 1) .. edit[2] .. source:sub(to + 1)
     end
-    whole[name], bare[name] = Shard.scripts[name], { source = source, sha = core.sha1(source) }
+    whole[name], bare[name] = Partition.scripts[name], { source = source, sha = core.sha1(source) }
   end
   local function with(scripts)
     return function()
-      Shard.scripts.enqueue, Shard.scripts.step = scripts.enqueue, scripts.step
+      Partition.scripts.enqueue, Partition.scripts.step = scripts.enqueue, scripts.step
       lab:redis("FLUSHALL")
       return (cost(lab:connect():queue("q"), 30000))
     end

@@ -1,6 +1,6 @@
 -- The deployments of a chaos run, and what can be done to each. A fault returns once the servers have got over it.
 local Lab = require("spec.support.lab")
-local Partitions = require("jobq.partitions")
+local Partitions = require("jobq.storage.partitions")
 local core = require("jobq.core")
 local topology = require("spec.support.topology")
 
@@ -35,7 +35,7 @@ end
 local function single(lab, random)
   local server = topology.server(lab, { appendonly = "yes", appendfsync = "always" }) --[[@as table]]
   local proxy, faults = lab:proxy(server.port), { flush = on_each({ server }, "SCRIPT", "FLUSH") }
-  local scripts = require("jobq.shard").scripts
+  local scripts = require("jobq.storage.partition").scripts
   function faults.cut()
     local before = proxy.cuts()
     proxy.order(({ "halve ", "drop " })[random:pick(2)] .. scripts[({ "enqueue", "step" })[random:pick(2)]].sha)
@@ -75,13 +75,13 @@ end
 local function cluster(lab, random)
   local nodes = topology.cluster(lab, { replicas = true, config = { ["cluster-node-timeout"] = 2000 } })
   local options = topology.options(nodes, { replicas = 1, timeout = TIMEOUT })
-  local shards = Partitions.new(lab:connect(options)._router, "q", 12).shards
+  local list = Partitions.new(lab:connect(options)._router, "q", 12).list
   local faults = {
     flush = on_each(nodes.nodes, "SCRIPT", "FLUSH"),
     disconnect = on_each(nodes.nodes, "CLIENT", "KILL", "TYPE", "normal"),
   }
   function faults.move()
-    local slot = shards[random:pick(#shards)].slot
+    local slot = list[random:pick(#list)].slot
     local move = nodes:begin_move({ slot }, (nodes:owner(slot) + random:pick(2) - 1) % 3 + 1)
     move.keys(random:pick(100))
     core.sleep(random:pick(200) / 1000) -- with the partition's keys on two nodes
@@ -96,7 +96,7 @@ local function cluster(lab, random)
     nodes:crash(which)
     nodes:rejoin(which)
   end
-  return { options = options, partitions = #shards, faults = faults }
+  return { options = options, partitions = #list, faults = faults }
 end
 
 ---@type chaos.Stage[]

@@ -48,11 +48,11 @@ describe("logging in", function()
     for _, command in ipairs(lab:redis("COMMAND")) do
       commands[command[1]:upper()] = true
     end
-    local scripts = lab:shell("cat src/scripts/*.lua src/scripts/shared/*.lua")
+    local scripts = lab:shell("cat src/scripts/*.lua src/scripts/*/*.lua")
     for word in scripts:gmatch('"(%u+)"') do
       assert.is_true(not commands[word] or rules:find("+" .. word:lower() .. " ", 1, true) ~= nil, word)
     end
-    local code = scripts .. lab:shell("cat src/*.c $(find lua -name '*.lua')")
+    local code = scripts .. lab:shell("cat src/*/*.c $(find lua -name '*.lua')")
     for command in rules:gmatch("%+(%a+)") do
       assert.is_truthy(code:find('["\\n]' .. command:upper() .. '["\\]'), command)
     end

@@ -23,7 +23,7 @@ describe("the documented format", function()
   it("is what an enqueue writes", function()
     local args = { user = 42, kind = "pdf", ratio = 0.1, draft = false, tags = { "a" }, ["jobq:x"] = jobq.null }
     assert(lab.q:enqueue("render", args, { id = "k", attempts = 5, keep = 60 }))
-    local fields = require("jobq.queue.record").fields(lab:redis("HGETALL", "jobq:{q}:jobDetails:k"))
+    local fields = require("jobq.storage.record").fields(lab:redis("HGETALL", "jobq:{q}:jobDetails:k"))
     local stamp = lab:redis("GET", "jobq:{q}:job:k"):match("^%-(%d+)$")
     assert.equal(stamp / 1e6, lab.q:get("k").enqueued_at)
     assert.same({
@@ -43,7 +43,7 @@ describe("the documented format", function()
 
   it("names every key", function()
     local count = 0
-    for name in Lab.read("lua/jobq/keys.lua"):gmatch('%.%. "(%a+:?)"') do
+    for name in Lab.read("lua/jobq/storage/keys.lua"):gmatch('%.%. "(%a+:?)"') do
       assert.matches("[`:]" .. name .. "%u*`", DOC)
       count = count + 1
     end

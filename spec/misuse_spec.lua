@@ -1,6 +1,6 @@
 local Lab = require("spec.support.lab")
 local jobq = require("jobq")
-local url = require("jobq.url")
+local url = require("jobq.util.url")
 
 describe("misuse", function()
   local client = jobq.new({ url = "unix:///nowhere/redis.sock" })

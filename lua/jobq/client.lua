@@ -1,14 +1,14 @@
 -- A client: the way to one Redis deployment, and the queues and workers on it.
-local Partitions = require("jobq.partitions")
+local Partitions = require("jobq.storage.partitions")
 local Queue = require("jobq.queue")
 local Router = require("jobq.net.router")
-local Shard = require("jobq.shard")
+local Partition = require("jobq.storage.partition")
 local Worker = require("jobq.worker")
-local check = require("jobq.check")
-local config = require("jobq.config")
+local check = require("jobq.util.check")
+local config = require("jobq.net.config")
 local core = require("jobq.core")
-local keys = require("jobq.keys")
-local log = require("jobq.log")
+local keys = require("jobq.storage.keys")
+local log = require("jobq.util.log")
 
 ---@class jobq.Client
 ---@field _router jobq.Router
@@ -44,7 +44,7 @@ end
 function methods.queues(self)
   local registry = keys.registry(self._router.config.prefix)
   local names, message, code =
-    self._router:call({ slot = Shard.slot_of(registry), bytes = core.command({ "SMEMBERS", registry }) })
+    self._router:call({ slot = Partition.slot_of(registry), bytes = core.command({ "SMEMBERS", registry }) })
   if not names then
     return nil, message, code
   end

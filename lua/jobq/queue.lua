@@ -1,5 +1,5 @@
 -- A queue. Its methods are in jobq/queue/, by what they are for.
-local check = require("jobq.check")
+local check = require("jobq.util.check")
 local core = require("jobq.core")
 
 ---@class jobq.Queue

@@ -1,6 +1,6 @@
 -- For tests: a private Redis, and a handler's call without any.
 local Worker = require("jobq.worker")
-local check = require("jobq.check")
+local check = require("jobq.util.check")
 local core = require("jobq.core")
 local encoded = require("jobq.queue.enqueue").encoded
 local outcome = require("jobq.worker.outcome")

@@ -2,7 +2,7 @@
 -- Pages are told apart by their query string and linked relatively, so nothing here knows where it is mounted.
 -- luacheck: globals ngx
 local actions = require("jobq.web.actions")
-local check = require("jobq.check")
+local check = require("jobq.util.check")
 local csrf = require("jobq.web.csrf")
 local http = require("jobq.web.http")
 local layout = require("jobq.web.layout")

@@ -1,7 +1,7 @@
 -- A worker: its handlers, and the frame of a run. The work itself is in jobq/worker/.
-local Partitions = require("jobq.partitions")
+local Partitions = require("jobq.storage.partitions")
 local Shift = require("jobq.worker.shift")
-local check = require("jobq.check")
+local check = require("jobq.util.check")
 local core = require("jobq.core")
 
 ---@class jobq.Worker

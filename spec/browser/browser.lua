@@ -2,7 +2,7 @@
 local Lab = require("spec.support.lab")
 local core = require("jobq.core")
 local http = require("socket.http")
-local json = require("jobq.json")
+local json = require("jobq.util.json")
 local ltn12 = require("ltn12")
 local mime = require("mime")
 

@@ -1,6 +1,6 @@
 -- The jobq command as LuaRocks installs it, run from outside the checkout with an empty environment.
 local Lab = require("spec.support.lab")
-local json = require("jobq.json")
+local json = require("jobq.util.json")
 
 local Cli = {}
 Cli.__index = Cli

@@ -4,7 +4,7 @@ local Endpoint = require("jobq.net.endpoint")
 local core = require("jobq.core")
 local jobq = require("jobq")
 local testing = require("jobq.testing")
-local url = require("jobq.url")
+local url = require("jobq.util.url")
 
 local Lab = { LUA = jit and "luajit" or "lua5.4" }
 Lab.__index = Lab

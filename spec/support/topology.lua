@@ -3,7 +3,7 @@ local Endpoint = require("jobq.net.endpoint")
 local Lab = require("spec.support.lab")
 local core = require("jobq.core")
 local socket = require("socket")
-local url = require("jobq.url")
+local url = require("jobq.util.url")
 
 local topology = {}
 

@@ -2,7 +2,7 @@ local Cli = require("spec.support.cli")
 local Lab = require("spec.support.lab")
 local core = require("jobq.core")
 local jobq = require("jobq")
-local json = require("jobq.json")
+local json = require("jobq.util.json")
 
 describe("the jobq command", function()
   local lab, installed = Lab.each(before_each, after_each), Cli.installer(teardown)

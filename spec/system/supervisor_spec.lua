@@ -1,6 +1,6 @@
 local Cli = require("spec.support.cli")
 local Lab = require("spec.support.lab")
-local json = require("jobq.json")
+local json = require("jobq.util.json")
 
 local APP = [[
 local jobq, core = require("jobq"), require("jobq.core")

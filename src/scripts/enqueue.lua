@@ -1,19 +1,19 @@
 -- Enqueues a slice of jobs; src/slice.c writes the call.
 --
 -- Setting a script up costs Redis more than a job does. So a plain job with a new id takes the recipe's three commands
--- here, with keys that the client names, and on a queue with no settings loads nothing. The rest is shared/admit.lua's.
+-- here, with keys that the client names, and on a queue with no settings loads nothing. The rest is lib/admit.lua's.
 --
 -- ARGV: shape, then the words. If all jobs are plain, those come as one string of MessagePack.
 -- The words: the keys of the list and of wake, the prefixes of markers and details, the receipt's life and key, the
 -- number of jobs, and their ids; then runs of jobs that differ only in their values.
 --   a run: its jobs, their arguments, their dedup or "" if they are not plain, the header up to its options, the rest
 --          of the header; the first job's fields and values; the values of the others.
--- Returns one status letter for each job (see shared/admit.lua), or "" if all were queued.
+-- Returns one status letter for each job (see lib/admit.lua), or "" if all were queued.
 -- A second call with the same receipt changes nothing, and returns what the first did.
 local call, unpack, meta, shape, all_plain = redis.call, unpack, KEYS[1], ARGV[1], not ARGV[3]
 local words = all_plain and { shape, cmsgpack.unpack(ARGV[2]) } or ARGV
 local list, wake, markers, prefix, life, receipt = words[2], words[3], words[4], words[5], words[6], words[7]
-local take_markers, count = require("shared.take_markers"), words[8] + 0
+local take_markers, count = require("lib.take_markers"), words[8] + 0
 
 local IDS = 8 -- the words before them
 local COMPACT_VALUE = 64 -- Redis's default hash-max-listpack-value
@@ -21,7 +21,7 @@ local COMPACT_VALUE = 64 -- Redis's default hash-max-listpack-value
 local q, direct = nil, true ---@type any, boolean
 local found = redis.pcall("HMGET", meta, "shape", "settings", "adopted")
 if found[1] ~= shape or found[2] or found[3] or shape:find("plain", 1, true) then
-  q = require("shared.queue")
+  q = require("lib.queue")
   q.open(true, true)
   if q.settings.frozen and q.settings.frozen * 1000 > q.now and call("EXISTS", receipt) == 0 then
     error("TRYAGAIN the queue's partitions are being changed", 0)
@@ -36,7 +36,7 @@ end
 local all_new = direct and all_plain and call("EXISTS", unpack(details)) == 0
 if not all_new then
   if not q then
-    q = require("shared.queue")
+    q = require("lib.queue")
     q.open(true, true)
   end
   q.verify()
@@ -73,8 +73,8 @@ while i < count do
         q.wake = call("RPUSH", list, unpack(words, IDS + 1, listed)) == listed - IDS or q.wake
         listed = IDS
       end
-      require("shared.index").catch_up()
-      status = require("shared.admit")({ id = id, text = before .. after, words = words, first = first, last = last })
+      require("lib.index").catch_up()
+      status = require("lib.admit")({ id = id, text = before .. after, words = words, first = first, last = last })
     elseif refused and refused[IDS + i] then
       status = "d"
     else
@@ -98,10 +98,10 @@ if type(length) == "table" then -- it is no list; taking the jobs back is cheape
     call("DEL", markers .. words[position], prefix .. words[position])
   end
   call("DEL", receipt)
-  require("shared.queue").verify()
+  require("lib.queue").verify()
   return length
 elseif length == listed - IDS or q and q.wake then
-  require("shared.wake")(wake)
+  require("lib.wake")(wake)
 end
 
 if not statuses then

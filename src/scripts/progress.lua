@@ -1,7 +1,7 @@
 -- ARGV: shape, id, worker, claim number, value. Returns 1, or 0 if the job is no longer that claim's.
-local jobs = require("shared.jobs")
-local lease = require("shared.lease")
-local q = require("shared.queue")
+local jobs = require("lib.jobs")
+local lease = require("lib.lease")
+local q = require("lib.queue")
 
 q.open()
 local id = ARGV[2]

@@ -1,23 +1,23 @@
 -- All that a worker says to Redis: renews its lease, trims what it has finished, and fetches more.
 --
 -- ARGV: shape, worker, lease, flags, jobs wanted, the new claim's number, timings, the highest claim number accounted
---       for, the running job's age; then the claims (see shared/trim.lua).
+--       for, the running job's age; then the claims (see lib/trim.lua).
 --   flags: r may reap other workers, u unblock this worker's BLPOP, k it is stuck, l it is leaving,
 --          i index the claim at once
 -- Returns: the ids as MessagePack, their details or nil, hints, microseconds until there may be more, now, verdicts,
 --          jobs recovered, and 1 if the worker has to look for repeated ids.
 --   hints: m more is ready, s fetch nothing ahead, p watch the list for foreign ids, w work may be about to return
 -- A call can be repeated: it gives the same claim and the same verdicts.
-local index = require("shared.index")
-local lease = require("shared.lease")
-local q = require("shared.queue")
-local trim = require("shared.trim")
+local index = require("lib.index")
+local lease = require("lib.lease")
+local q = require("lib.queue")
+local trim = require("lib.trim")
 local keys = q.keys
 
 local INLINE_DETAILS = 8 -- up to this many, a round trip costs more than reading them here
 
 q.open(true, true)
-local fetch = require("shared.fetch")
+local fetch = require("lib.fetch")
 local worker, length, flags, want, number = ARGV[2], ARGV[3] + 0, ARGV[4], ARGV[5] + 0, ARGV[6] + 0
 local present, due_before = q.verify(), q.due
 q.ignore_memory_limit()
@@ -39,7 +39,7 @@ local answers = trim.run(held, reports, ARGV[8] + 0, present)
 local recovered = 0
 if q.now >= q.due or q.due > q.now + 2000000 then -- the second, if the clock went back
   index.catch_up(held)
-  recovered = require("shared.upkeep").run(flags:find("r") ~= nil)
+  recovered = require("lib.upkeep").run(flags:find("r") ~= nil)
 end
 
 -- The claim is there already if this call is a repeat.
@@ -58,7 +58,7 @@ local function running_job()
     local its_claim = position and lease.find(held, report.number)
     if its_claim then
       local id = lease.ids(held, its_claim)[position]
-      local job = require("shared.jobs").live(id)
+      local job = require("lib.jobs").live(id)
       return { id = id, name = job and job.header.name or "", since = q.now - ARGV[9] }
     end
   end

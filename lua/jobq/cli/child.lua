@@ -61,7 +61,7 @@ end
 ---@param worker any
 ---@return string? problem
 local function refusal(worker)
-  local request = worker._queues[1].partitions.shards[1]:request("workers")
+  local request = worker._queues[1].partitions.list[1]:request("workers")
   request.once = true
   local flight = worker._router:begin(request)
   local _, message, code = worker._router:finish(flight)

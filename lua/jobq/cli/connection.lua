@@ -1,5 +1,5 @@
 -- The connection flags, and the client and queues that they lead to.
-local config = require("jobq.config")
+local config = require("jobq.net.config")
 local exit = require("jobq.cli.exit")
 local jobq = require("jobq")
 local output = require("jobq.cli.output")

@@ -2,7 +2,7 @@
 local connection = require("jobq.cli.connection")
 local core = require("jobq.core")
 local exit = require("jobq.cli.exit")
-local json = require("jobq.json")
+local json = require("jobq.util.json")
 local output = require("jobq.cli.output")
 local purge = require("jobq.queue.control").purge
 

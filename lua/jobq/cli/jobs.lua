@@ -1,9 +1,9 @@
 -- The commands that look at jobs: show, list and errors.
 local connection = require("jobq.cli.connection")
-local errors = require("jobq.errors")
+local errors = require("jobq.queue.errors")
 local exit = require("jobq.cli.exit")
 local inspect = require("jobq.queue.inspect")
-local json = require("jobq.json")
+local json = require("jobq.util.json")
 local output = require("jobq.cli.output")
 local overview = require("jobq.cli.overview")
 local values = require("jobq.cli.values")

@@ -1,7 +1,7 @@
 -- Jobs as JSON Lines on standard input. Every line is checked before any is sent.
 local core = require("jobq.core")
 local exit = require("jobq.cli.exit")
-local json = require("jobq.json")
+local json = require("jobq.util.json")
 local output = require("jobq.cli.output")
 
 local lines = {}

@@ -1,6 +1,6 @@
 -- The log of jobq work: one line an event, on standard error.
 local core = require("jobq.core")
-local json = require("jobq.json")
+local json = require("jobq.util.json")
 local output = require("jobq.cli.output")
 
 local logger = { LEVELS = { "debug", "info", "warn", "error" } }

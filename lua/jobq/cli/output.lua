@@ -1,6 +1,6 @@
 -- What the command prints. All text passes through `output.safe` or the JSON encoder on its way to the terminal.
 local exit = require("jobq.cli.exit")
-local json = require("jobq.json")
+local json = require("jobq.util.json")
 
 local output = {}
 

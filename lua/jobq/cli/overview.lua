@@ -2,7 +2,7 @@
 local connection = require("jobq.cli.connection")
 local exit = require("jobq.cli.exit")
 local jobq = require("jobq")
-local json = require("jobq.json")
+local json = require("jobq.util.json")
 local metrics = require("jobq.metrics")
 local output = require("jobq.cli.output")
 

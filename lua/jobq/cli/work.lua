@@ -3,7 +3,7 @@
 local Supervisor = require("jobq.cli.supervisor")
 local child = require("jobq.cli.child")
 local core = require("jobq.core")
-local json = require("jobq.json")
+local json = require("jobq.util.json")
 local logger = require("jobq.cli.logger")
 local values = require("jobq.cli.values")
 

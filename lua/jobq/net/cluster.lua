@@ -1,7 +1,7 @@
 -- The slot map of a Redis Cluster.
 local core = require("jobq.core")
 local failure = require("jobq.net.failure")
-local url = require("jobq.url")
+local url = require("jobq.util.url")
 
 local MIN_INTERVAL = 0.05 -- between two reads of the map
 

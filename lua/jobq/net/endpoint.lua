@@ -3,11 +3,11 @@
 -- interrupted call leaves no reply for the next.
 local core = require("jobq.core")
 local failure = require("jobq.net.failure")
-local transport = require("jobq.net.transport")
+local runtime = require("jobq.runtime")
 
 ---@class jobq.Connection
 ---@field endpoint jobq.Endpoint
----@field transport jobq.Transport
+---@field transport jobq.Runtime
 ---@field socket table
 ---@field reader table
 ---@field reused boolean it came from the pool
@@ -147,7 +147,7 @@ end
 ---@return jobq.Connection?
 ---@return jobq.Failure?
 function Endpoint:open(deadline)
-  local carrier = transport.current()
+  local carrier = runtime.current()
   local socket, fresh, final = carrier.open(self, deadline)
   if not socket then
     return nil, failure.of_link(self.node, "connect to", tostring(fresh), final)

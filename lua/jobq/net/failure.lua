@@ -1,5 +1,5 @@
 -- What went wrong with one try at a request, and what that calls for.
-local log = require("jobq.log")
+local log = require("jobq.util.log")
 
 local failure = {}
 

@@ -5,8 +5,8 @@ local Endpoint = require("jobq.net.endpoint")
 local Sentinel = require("jobq.net.sentinel")
 local core = require("jobq.core")
 local failure = require("jobq.net.failure")
-local transport = require("jobq.net.transport")
-local url = require("jobq.url")
+local runtime = require("jobq.runtime")
+local url = require("jobq.util.url")
 
 local FIRST_PAUSE, LONGEST_PAUSE = 0.005, 0.2
 local LEAST_CONNECT = 1
@@ -281,7 +281,7 @@ function Router:finish(flight)
     else
       -- The last try still needs time for its reply, or a clear refusal would end as an unknown outcome.
       local too_late = left < pause + math.min(self.config.timeout / 10, 0.1)
-      transport.current().sleep(too_late and left or pause)
+      runtime.current().sleep(too_late and left or pause)
       if too_late then
         return give_up(flight)
       end

@@ -1,7 +1,7 @@
 -- Finds the primary through Sentinel, and keeps asking: after a failover the old primary can take writes for seconds.
 local Endpoint = require("jobq.net.endpoint")
 local core = require("jobq.core")
-local url = require("jobq.url")
+local url = require("jobq.util.url")
 
 local TRUSTED_FOR = 0.25
 local PATIENCE = 0.25 -- with one Sentinel, while the primary is known and well

@@ -1,7 +1,7 @@
 -- Acting on jobs that are in a queue.
-local check = require("jobq.check")
+local check = require("jobq.util.check")
 local inspect = require("jobq.queue.inspect")
-local log = require("jobq.log")
+local log = require("jobq.util.log")
 
 local control = { methods = {} }
 local methods = control.methods
@@ -56,10 +56,10 @@ end
 ---@return string? code
 local function sweep(queue, script, words, progress)
   local partitions, count, i, cursor = queue._partitions, 0, 1, ""
-  while partitions.shards[i] do
+  while partitions.list[i] do
     local reply, message, code = partitions:settle("read", function(deadline)
-      local shard = partitions.shards[i] or partitions.shards[1]
-      return shard, partitions.router:call(shard:change(script, { cursor, words[1], words[2] }), deadline)
+      local partition = partitions.list[i] or partitions.list[1]
+      return partition, partitions.router:call(partition:change(script, { cursor, words[1], words[2] }), deadline)
     end)
     if not reply then
       return nil, message, code

@@ -1,13 +1,13 @@
 -- Producing jobs.
-local blocking = require("jobq.net.blocking")
-local bulk = require("jobq.queue.bulk")
-local check = require("jobq.check")
+local blocking = require("jobq.runtime.blocking")
+local bulk = require("jobq.storage.bulk")
+local check = require("jobq.util.check")
 local core = require("jobq.core")
-local status = require("jobq.queue.status")
-local transport = require("jobq.net.transport")
+local status = require("jobq.storage.status")
+local runtime = require("jobq.runtime")
 
-local gather = ngx and require("jobq.nginx.gather")
-local outbox = ngx and require("jobq.nginx.outbox")
+local gather = ngx and require("jobq.storage.gather")
+local outbox = ngx and require("jobq.queue.outbox")
 
 local FIRST_SLICE = 100 -- jobs; the rest of a long list is encoded while Redis works
 
@@ -28,14 +28,14 @@ function enqueue.encoded(first, second, code)
 end
 
 ---@param router jobq.Router
----@param shard jobq.Shard
+---@param partition jobq.Partition
 ---@param wire string
 ---@param deadline number
 ---@return string? letter
 ---@return string? message
 ---@return string? code
-local function send_alone(router, shard, wire, deadline)
-  local replies, message, code = router:finish(router:begin((shard:slice({ wire }, 1)), deadline))
+local function send_alone(router, partition, wire, deadline)
+  local replies, message, code = router:finish(router:begin((partition:slice({ wire }, 1)), deadline))
   if not replies then
     return nil, message, code
   end
@@ -50,16 +50,16 @@ end
 ---@return string? code
 ---@return string? id
 local function deliver(self, id, wire)
-  local partitions, gathered = self._partitions, gather and transport.current() ~= blocking
+  local partitions, gathered = self._partitions, gather and runtime.current() ~= blocking
   local router = partitions.router
   local deadline = router:deadline()
   local letter, message, code
   repeat -- Partitions:settle, without a closure for every job
-    local shard = partitions:of(id)
-    letter, message, code = (gathered and gather or send_alone)(router, shard, wire, deadline, send_alone)
+    local partition = partitions:of(id)
+    letter, message, code = (gathered and gather or send_alone)(router, partition, wire, deadline, send_alone)
     local again = code == "shape"
     if again then
-      again, message, code = partitions:reconcile(shard, "write", deadline)
+      again, message, code = partitions:reconcile(partition, "write", deadline)
     end
   until not again
   if not letter then
@@ -118,7 +118,7 @@ function methods.enqueue_later(self, name, args, options)
   local id, wire, code = enqueue.encoded(core.encode_job(self.name, self._defaults, name, args, options))
   if not id then
     return nil, wire, code
-  elseif transport.in_nginx() then
+  elseif runtime.in_nginx() then
     return outbox(self, id, wire)
   end
   local sent, message

@@ -1,8 +1,8 @@
 -- Looking at a queue.
-local check = require("jobq.check")
+local check = require("jobq.util.check")
 local core = require("jobq.core")
-local log = require("jobq.log")
-local record = require("jobq.queue.record")
+local log = require("jobq.util.log")
+local record = require("jobq.storage.record")
 
 local inspect = { methods = {} }
 local methods = inspect.methods
@@ -35,8 +35,8 @@ function inspect.by_id(queue, given, kind, script)
   local id, message, code = core.check_id(given)
   local reply
   if id then
-    reply, message, code = queue._partitions:call(id, function(shard)
-      return shard[kind](shard, script, { id })
+    reply, message, code = queue._partitions:call(id, function(partition)
+      return partition[kind](partition, script, { id })
     end)
   end
   return reply, code and message or id, code
@@ -99,27 +99,27 @@ end
 ---@param limit integer
 ---@param deadline number
 local function read_page(partitions, state, cursor, limit, deadline)
-  local shards, records = partitions.shards, {}
+  local list, records = partitions.list, {}
   local first, position = cursor:match("^(%d+):(.*)$")
-  for i = tonumber(first) + 1, math.max(#shards, tonumber(first) + 1) do
+  for i = tonumber(first) + 1, math.max(#list, tonumber(first) + 1) do
     -- A partition that is not known yet is asked of the first, which says so if there are more.
-    local shard = shards[i] or shards[1]
+    local partition = list[i] or list[1]
     local reply, message, code =
-      partitions.router:call(shard:request("list", { state, position, limit - #records }), deadline)
+      partitions.router:call(partition:request("list", { state, position, limit - #records }), deadline)
     if not reply then
-      return shard, nil, message, code
+      return partition, nil, message, code
     end
-    for _, entry in ipairs(shards[i] and reply[1] or {}) do
+    for _, entry in ipairs(list[i] and reply[1] or {}) do
       records[#records + 1] = record.new(entry)
     end
-    if shards[i] and reply[2] ~= "" then
-      return shard, records, nil, nil, (i - 1) .. ":" .. reply[2]
-    elseif #records >= limit and shards[i + 1] then
-      return shard, records, nil, nil, i .. ":0:0"
+    if list[i] and reply[2] ~= "" then
+      return partition, records, nil, nil, (i - 1) .. ":" .. reply[2]
+    elseif #records >= limit and list[i + 1] then
+      return partition, records, nil, nil, i .. ":0:0"
     end
     position = "0:0"
   end
-  return shards[1], records
+  return list[1], records
 end
 
 ---@param self jobq.Queue

@@ -1,11 +1,11 @@
 -- Schedules. They are stored on a queue's first partition, and workers enqueue their ticks.
-local check = require("jobq.check")
+local check = require("jobq.util.check")
 local core = require("jobq.core")
-local cron = require("jobq.cron")
+local cron = require("jobq.util.cron")
 local encoded = require("jobq.queue.enqueue").encoded
 local inspect = require("jobq.queue.inspect")
-local log = require("jobq.log")
-local record = require("jobq.queue.record")
+local log = require("jobq.util.log")
+local record = require("jobq.storage.record")
 
 local methods = {}
 
@@ -73,8 +73,8 @@ function methods.schedule(self, key, options)
   end
 
   local stored, message
-  stored, message, code = self._partitions:call(nil, function(shard)
-    local request = shard:request("schedule", { timing, given.cron or "" }, core.job_words(wire))
+  stored, message, code = self._partitions:call(nil, function(partition)
+    local request = partition:request("schedule", { timing, given.cron or "" }, core.job_words(wire))
     request.writes = true
     return request
   end, "force")
@@ -90,8 +90,8 @@ end
 ---@param key string
 function methods.unschedule(self, key)
   check.value(key, KEY, "the schedule's key")
-  local reply, message, code = self._partitions:call(nil, function(shard)
-    return shard:change("unschedule", { key })
+  local reply, message, code = self._partitions:call(nil, function(partition)
+    return partition:change("unschedule", { key })
   end)
   if reply == "not_found" then
     return inspect.not_found(self, "schedule", key)
@@ -103,8 +103,8 @@ end
 
 ---@param self jobq.Queue
 function methods.schedules(self)
-  local entries, message, code = self._partitions:call(nil, function(shard)
-    return shard:request("schedules")
+  local entries, message, code = self._partitions:call(nil, function(partition)
+    return partition:request("schedules")
   end)
   if not entries then
     return nil, message, code

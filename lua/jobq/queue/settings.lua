@@ -1,7 +1,7 @@
 -- A queue's settings. They are stored on every partition, as "name=value" words with times in milliseconds.
-local Partitions = require("jobq.partitions")
-local check = require("jobq.check")
-local parse_settings = require("jobq.parse_settings")
+local Partitions = require("jobq.storage.partitions")
+local check = require("jobq.util.check")
+local parse_settings = require("jobq.storage.parse_settings")
 
 local settings = { methods = {} }
 local methods = settings.methods
@@ -60,9 +60,9 @@ end
 ---@return string? code
 local function read_stored(partitions, intent)
   local deadline = partitions.router:deadline()
-  local reply, message, code = partitions:reconcile(partitions.shards[1], intent, deadline)
+  local reply, message, code = partitions:reconcile(partitions.list[1], intent, deadline)
   if reply then
-    reply, message, code = partitions.router:call(partitions.shards[1]:request("shape", { "read" }), deadline)
+    reply, message, code = partitions.router:call(partitions.list[1]:request("shape", { "read" }), deadline)
   end
   if not reply then
     return nil, message, code
@@ -82,7 +82,7 @@ function settings.read(queue)
   end
   stored.rate, stored.per = stored.rate and { n = stored.rate, per = stored.per / 1000 }, nil
   stored.dead_ttl = stored.dead_ttl and stored.dead_ttl / 1000
-  stored.paused, stored.partitions = stored.paused ~= nil, #queue._partitions.shards
+  stored.paused, stored.partitions = stored.paused ~= nil, #queue._partitions.list
   return stored
 end
 
@@ -107,8 +107,8 @@ end
 local function close_all(partitions)
   local router = partitions.router
   local deadline, freeze = router:deadline(), { "freeze", math.ceil(router.config.timeout * 3000) }
-  for i, shard in ipairs(partitions.shards) do
-    local empty, message, code = router:call(shard:request("shape", i == 1 and freeze or { "seal" }), deadline)
+  for i, partition in ipairs(partitions.list) do
+    local empty, message, code = router:call(partition:request("shape", i == 1 and freeze or { "seal" }), deadline)
     if empty ~= 1 then
       local not_empty = ("queue '%s' must be empty, of dead jobs too, to change its partitions"):format(partitions.name)
       return nil, message or not_empty, code or "conflict"
@@ -126,7 +126,7 @@ end
 ---@return string? message
 ---@return string? code
 local function repartition(partitions, count, text)
-  local router, old = partitions.router, partitions.shards
+  local router, old = partitions.router, partitions.list
   local closed, message, code = close_all(partitions)
   if not closed then
     change(partitions, { frozen = false })
@@ -134,11 +134,11 @@ local function repartition(partitions, count, text)
   end
   partitions:assume(count)
   local deadline, requests, current = router:deadline(), {}, {}
-  for i, shard in ipairs(partitions.shards) do
-    requests[i], current[shard.keys.meta] = shard:request("shape", { "copy", text }), true
+  for i, partition in ipairs(partitions.list) do
+    requests[i], current[partition.keys.meta] = partition:request("shape", { "copy", text }), true
   end
-  for _, shard in ipairs(old) do
-    requests[#requests + 1] = not current[shard.keys.meta] and shard:request("shape", { "retire" }) or nil
+  for _, partition in ipairs(old) do
+    requests[#requests + 1] = not current[partition.keys.meta] and partition:request("shape", { "retire" }) or nil
   end
   for _, request in ipairs(requests) do
     local ok
@@ -177,11 +177,11 @@ function methods.configure(self, options)
   for name, value in pairs(changes) do
     stored[name] = value or nil
   end
-  local count = given.partitions == nil and #partitions.shards or math.floor(given.partitions or 1)
+  local count = given.partitions == nil and #partitions.list or math.floor(given.partitions or 1)
   local problem = incompatibility(stored, count, partitions.router.config.layout == "plain")
   if problem then
     return nil, problem, "invalid"
-  elseif count ~= #partitions.shards then
+  elseif count ~= #partitions.list then
     return repartition(partitions, count, to_text(stored))
   end
   return change(partitions, changes)

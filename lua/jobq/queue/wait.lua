@@ -1,13 +1,13 @@
 -- Waiting for a job's end.
-local check = require("jobq.check")
+local check = require("jobq.util.check")
 local core = require("jobq.core")
 local inspect = require("jobq.queue.inspect")
-local log = require("jobq.log")
-local read_endings = require("jobq.queue.endings")
-local record = require("jobq.queue.record")
-local transport = require("jobq.net.transport")
+local log = require("jobq.util.log")
+local read_endings = require("jobq.storage.endings")
+local record = require("jobq.storage.record")
+local runtime = require("jobq.runtime")
 
-local listen = ngx and require("jobq.nginx.listener")
+local listen = ngx and require("jobq.storage.listener")
 
 local TIMEOUT = check.seconds(0, math.huge)
 local RECHECK = 5 -- in case an announcement was lost, as in a failover
@@ -16,14 +16,14 @@ local LAST_LOOK = 0.5 -- what the call after the deadline may take
 
 --- Returns when the job's end has been announced, at `deadline`, or when the stream cannot be read.
 ---@param router jobq.Router
----@param shard jobq.Shard
+---@param partition jobq.Partition
 ---@param id string
 ---@param cursor string
 ---@param deadline number
-local function listen_alone(router, shard, id, cursor, deadline)
+local function listen_alone(router, partition, id, cursor, deadline)
   while core.now() < deadline do
     local ids
-    ids, cursor = read_endings(router, shard, cursor, deadline - core.now())
+    ids, cursor = read_endings(router, partition, cursor, deadline - core.now())
     if not ids then
       return core.sleep(math.min(PAUSE_AFTER_FAILURE, deadline - core.now()))
     end
@@ -57,8 +57,8 @@ local function wait(self, given, timeout)
     return nil, message, code
   end
   local router, copy = partitions.router, nil -- which copy of the id it is, once it has been seen
-  local function watch(shard)
-    return shard:request("watch", { id, copy })
+  local function watch(partition)
+    return partition:request("watch", { id, copy })
   end
   while true do
     local reply
@@ -69,7 +69,7 @@ local function wait(self, given, timeout)
       if late or not copy or code ~= "unavailable" then -- an outage in the middle of the wait does not end it
         return nil, message, code
       end
-      transport.current().sleep(PAUSE_AFTER_FAILURE)
+      runtime.current().sleep(PAUSE_AFTER_FAILURE)
     elseif reply[1] == "ended" then
       return conclude(record.new(reply[2]))
     elseif reply[1] == "not_found" then
@@ -81,7 +81,7 @@ local function wait(self, given, timeout)
     elseif late then
       return nil, ("the job '%s' has not ended within %g s"):format(log.printable(id), timeout), "timeout"
     else
-      local await = transport.in_nginx() and listen or listen_alone
+      local await = runtime.in_nginx() and listen or listen_alone
       copy = reply[3]
       await(router, partitions:of(id), id, reply[2], math.min(deadline, core.now() + RECHECK))
     end

@@ -1,8 +1,8 @@
 -- A private redis-server on a free loopback port.
 local Endpoint = require("jobq.net.endpoint")
-local check = require("jobq.check")
+local check = require("jobq.util.check")
 local core = require("jobq.core")
-local url = require("jobq.url")
+local url = require("jobq.util.url")
 
 local START_WITHIN, START_TRIES = 20, 5
 

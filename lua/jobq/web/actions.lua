@@ -1,5 +1,5 @@
 -- What the buttons do. Each action returns the page to show next, and perhaps a count for its notice.
-local errors = require("jobq.errors")
+local errors = require("jobq.queue.errors")
 local http = require("jobq.web.http")
 local queue_page = require("jobq.web.queue")
 local text = require("jobq.web.text")

@@ -1,5 +1,5 @@
 -- Markup. Whatever did not come from `html.format` is text, and is escaped where it is put in.
-local json = require("jobq.json")
+local json = require("jobq.util.json")
 
 local html = {}
 

@@ -1,9 +1,9 @@
 -- What runs inside the nginx of `jobq web`: the dashboard for one person, who holds a token.
-local blocking = require("jobq.net.blocking")
+local blocking = require("jobq.runtime.blocking")
 local core = require("jobq.core")
 local http = require("jobq.web.http")
 local jobq = require("jobq")
-local transport = require("jobq.net.transport")
+local runtime = require("jobq.runtime")
 local web = require("jobq.web")
 
 local private = {}

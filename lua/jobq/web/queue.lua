@@ -1,6 +1,6 @@
 -- One queue's pages: its jobs by state, and its dead jobs by error.
 local core = require("jobq.core")
-local errors = require("jobq.errors")
+local errors = require("jobq.queue.errors")
 local h = require("jobq.web.html").format
 local http = require("jobq.web.http")
 local inspect = require("jobq.queue.inspect")

@@ -1,5 +1,5 @@
 -- Numbers, times and values in words, at a bounded length.
-local json = require("jobq.json")
+local json = require("jobq.util.json")
 
 local text = {}
 

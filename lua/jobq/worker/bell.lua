@@ -20,7 +20,7 @@ Bell.__index = Bell
 ---@return jobq.Bell wake
 ---@return jobq.Bell peek for foreign ids, which come with no signal but their RPUSH
 function Bell.pair(post)
-  local keys = post.shard.keys
+  local keys = post.partition.keys
   local wake = core.command({ "BLPOP", keys.wake, keys.unblock .. post.worker, BLOCK })
   local peek = core.command({ "BLMOVE", keys.queue, keys.queue, "LEFT", "LEFT", BLOCK })
   return setmetatable({ post = post, command = wake, wakes = true, overdue = 0 }, Bell),

@@ -37,10 +37,10 @@ Desk.__index = Desk
 ---@param shift jobq.Shift
 ---@param queue jobq.Turn
 ---@param number integer
----@param shard jobq.Shard
+---@param partition jobq.Partition
 ---@return jobq.Desk
-function Desk.new(shift, queue, number, shard)
-  local self = Post.new(number, shard, shift.hold, shift.id, shift.worker._lease) --[[@as jobq.Desk]]
+function Desk.new(shift, queue, number, partition)
+  local self = Post.new(number, partition, shift.hold, shift.id, shift.worker._lease) --[[@as jobq.Desk]]
   self.shift, self.queue, self.claims, self.want, self.hints = shift, queue, {}, 1, ""
   return setmetatable(self, Desk)
 end
@@ -127,8 +127,8 @@ end
 ---@param claim jobq.Claim
 function Desk:read(claim)
   if not claim.details then
-    local bytes, count = core.read_details(self.shard.keys.details, claim.ids), #claim.ids
-    local request = { slot = self.shard.slot, once = true, bytes = bytes, count = count, reads = count }
+    local bytes, count = core.read_details(self.partition.keys.details, claim.ids), #claim.ids
+    local request = { slot = self.partition.slot, once = true, bytes = bytes, count = count, reads = count }
     request.rows = count > 1 -- a lone job may be huge, and a row is one more copy of it
     claim.reading = self.shift.router:begin(request)
   end

@@ -1,5 +1,5 @@
 -- The heartbeat thread's program. It runs in a Lua state of its own, with connections of its own (src/heartbeat.c).
-local Partitions = require("jobq.partitions")
+local Partitions = require("jobq.storage.partitions")
 local Post = require("jobq.worker.post")
 local Router = require("jobq.net.router")
 local core = require("jobq.core")
@@ -61,8 +61,8 @@ return function(hold, packed_plan)
   plan.config.timeout = math.min(plan.config.timeout, math.max(plan.lease / 4, 0.25))
   local router, posts = Router.new(plan.config), {}
   for _, queue in ipairs(plan.queues) do
-    for _, shard in ipairs(Partitions.new(router, queue.name, queue.partitions).shards) do
-      local post = Post.new(#posts + 1, shard, hold, plan.worker, plan.lease) --[[@as jobq.Beat]]
+    for _, partition in ipairs(Partitions.new(router, queue.name, queue.partitions).list) do
+      local post = Post.new(#posts + 1, partition, hold, plan.worker, plan.lease) --[[@as jobq.Beat]]
       post.due = core.now() + math.min(plan.lease / 4, 1)
       post.due_if_slow, posts[#posts + 1] = post.due, post
     end

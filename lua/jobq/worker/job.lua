@@ -1,5 +1,5 @@
 -- The methods of the `job` that a handler gets.
-local check = require("jobq.check")
+local check = require("jobq.util.check")
 local core = require("jobq.core")
 
 local MAX_PROGRESS_BYTES = 64 * 1024
@@ -22,7 +22,7 @@ return function(shift)
     local claim, held = shift.claim, 0
     if claim then
       held, message, code =
-        shift.router:call(claim.post.shard:request("progress", { job.id, shift.id, claim.number, packed }))
+        shift.router:call(claim.post.partition:request("progress", { job.id, shift.id, claim.number, packed }))
     end
     if held == 0 or code == "shape" then
       return nil, "the job is no longer this worker's: it has ended, was cancelled, or lost its lease", "conflict"

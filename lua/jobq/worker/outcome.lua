@@ -1,5 +1,5 @@
 -- What a handler's return or error means. Its values are never compared: on LuaJIT even `== nil` can call __eq.
-local check = require("jobq.check")
+local check = require("jobq.util.check")
 
 local outcome = {}
 

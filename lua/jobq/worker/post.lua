@@ -5,8 +5,8 @@ local core = require("jobq.core")
 local FIRST_PAUSE, LONGEST_PAUSE = 0.02, 1
 
 ---@class jobq.Post
----@field number integer among the hold's shards
----@field shard jobq.Shard
+---@field number integer among the hold's list
+---@field partition jobq.Partition
 ---@field hold table
 ---@field worker string
 ---@field lease number
@@ -17,13 +17,13 @@ local Post = {}
 Post.__index = Post
 
 ---@param number integer
----@param shard jobq.Shard
+---@param partition jobq.Partition
 ---@param hold table
 ---@param worker string
 ---@param lease number
 ---@return jobq.Post
-function Post.new(number, shard, hold, worker, lease)
-  local self = { number = number, shard = shard, hold = hold, worker = worker, lease = lease, due = 0 }
+function Post.new(number, partition, hold, worker, lease)
+  local self = { number = number, partition = partition, hold = hold, worker = worker, lease = lease, due = 0 }
   self.failed_at = -math.huge
   return setmetatable(self, Post)
 end
@@ -42,7 +42,7 @@ function Post:step(want, flags, timings)
   -- A worker that was cut off cannot tell whether the others were too, until they have had a lease to come back in.
   flags = (core.now() - self.failed_at > self.lease and "r" or "") .. (flags or "")
   local words = { self.worker, math.ceil(self.lease * 1000), flags, want, number, timings or "" }
-  local step = self.shard:request("step", words, report) --[[@as jobq.Step]]
+  local step = self.partition:request("step", words, report) --[[@as jobq.Step]]
   step.once, step.reported, step.number = true, reported, number
   return step
 end

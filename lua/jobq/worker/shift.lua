@@ -44,7 +44,7 @@ function Shift.new(worker, plan)
   self.health = Health.new(worker._log)
   local queues, shapes, count = {}, {}, 0
   for i, given in ipairs(worker._queues) do
-    shapes[i] = { name = given.partitions.name, partitions = #given.partitions.shards }
+    shapes[i] = { name = given.partitions.name, partitions = #given.partitions.list }
     count = count + shapes[i].partitions
   end
   self.hold = core.hold(count, worker._grace)
@@ -59,8 +59,8 @@ function Shift.new(worker, plan)
       judge = judge_job,
       describe = outcome.of_error,
     }
-    for _, shard in ipairs(given.partitions.shards) do
-      local post = Desk.new(self, queue, #self.posts + 1, shard)
+    for _, partition in ipairs(given.partitions.list) do
+      local post = Desk.new(self, queue, #self.posts + 1, partition)
       post.wake, post.peek = Bell.pair(post)
       self.bells[#self.bells + 1], self.bells[#self.bells + 2] = post.wake, post.peek
       self.posts[#self.posts + 1], queue.posts[#queue.posts + 1] = post, post
@@ -120,8 +120,8 @@ end
 function Shift:fail(post, failure, message, code)
   local plan, partitions = self.plan, post.queue.partitions
   if code == "shape" and not self.closing then
-    local ok, why, why_code = partitions:reconcile(post.shard, "force", self.router:deadline())
-    self.ended = partitions.shards[1] ~= post.queue.posts[1].shard and "reshaped" or self.ended
+    local ok, why, why_code = partitions:reconcile(post.partition, "force", self.router:deadline())
+    self.ended = partitions.list[1] ~= post.queue.posts[1].partition and "reshaped" or self.ended
     if ok then
       return
     end

@@ -1,0 +1,106 @@
+-- One partition of a queue: its keys, its slot, and the requests that call a script on it.
+local core = require("jobq.core")
+local keys = require("jobq.storage.keys")
+
+local FORMAT, SLOTS = 1, 16384
+
+---@class jobq.Script
+---@field source string
+---@field sha string
+
+---@type table<string, jobq.Script>
+local scripts = {}
+for name, source in pairs(core.scripts) do
+  scripts[name] = { source = source, sha = core.sha1(source) }
+end
+
+---@class jobq.Partition
+---@field index integer from 0
+---@field slot integer
+---@field shape string
+---@field keys table<string, string>
+---@field heads table<string, table>
+---@field lead string[] the first words of an enqueue
+---@field receipt_life string milliseconds
+local Partition = { FORMAT = FORMAT, scripts = scripts }
+Partition.__index = Partition
+
+---@param key string
+---@return integer
+function Partition.slot_of(key)
+  return core.crc16(key) % SLOTS
+end
+
+--- Partitions are spaced evenly round the slots from the first, so that they use every node.
+---@param name string
+---@param index integer
+---@param count integer
+---@return string
+local function tag_of(name, index, count)
+  local home, salt, tag = Partition.slot_of(name), 0, name
+  while math.floor((Partition.slot_of(tag) - home) % SLOTS * count / SLOTS) ~= index do
+    tag, salt = ("%s#%d.%d"):format(name, index, salt), salt + 1
+  end
+  return tag
+end
+
+---@param config jobq.Config
+---@param name string
+---@param index integer
+---@param count integer
+---@return jobq.Partition
+function Partition.new(config, name, index, count)
+  local tag = tag_of(name, index, count)
+  local k = keys.of(keys.meta(config.prefix, tag), config.layout == "plain" and name)
+  local receipt_life = ("%.0f"):format(math.ceil(config.timeout * 2000) + 3000)
+  return setmetatable({
+    index = index,
+    slot = Partition.slot_of(tag),
+    shape = ("%d %s %d"):format(FORMAT, config.layout, count),
+    keys = k,
+    heads = {},
+    lead = { k.queue, k.wake, k.marker, k.details, receipt_life },
+    receipt_life = receipt_life,
+  }, Partition)
+end
+
+---@param script string
+---@return table words that every call of the script starts with
+function Partition:head(script)
+  local head = self.heads[script]
+  if not head then
+    head = { "EVALSHA", scripts[script].sha, 2, self.keys.meta, self.keys.absent, self.shape }
+    self.heads[script] = head
+  end
+  return head
+end
+
+---@param script string
+---@param words? (string|number)[]
+---@param more_words? (string|number)[]
+---@return jobq.Request
+function Partition:request(script, words, more_words)
+  return { slot = self.slot, script = scripts[script], bytes = core.command(self:head(script), words, more_words) }
+end
+
+--- For a script that keeps a receipt.
+---@param script string
+---@param words (string|number)[]
+---@return jobq.Request
+function Partition:change(script, words)
+  local request = self:request(script, { core.token(), self.receipt_life }, words)
+  request.writes = true
+  return request
+end
+
+--- Enqueues as many of the encoded jobs from `first` on as one call may take.
+---@param wires string[]
+---@param first integer
+---@return jobq.Request
+---@return integer last
+function Partition:slice(wires, first)
+  local bytes, last = core.slice(self:head("enqueue"), self.lead, self.keys.receipt, wires, first)
+  return { slot = self.slot, script = scripts.enqueue, bytes = bytes, writes = true, confirm = true }, last
+end
+
+return Partition

@@ -1,0 +1,30 @@
+-- What the enqueue script's letters mean to the caller.
+local log = require("jobq.util.log")
+
+local status = { ACCEPTED = { q = "queued", d = "duplicate", r = "replaced" } }
+
+local REFUSALS = {
+  c = { "the id '%s' is in use by a job with another name, or in another queue than '%s'", "conflict" },
+  f = { "the job '%s' was refused: queue '%s' has reached its max_waiting", "queue_full" },
+  w = { "WRONGTYPE the details key of the job '%s' in queue '%s' is not a hash", "redis" },
+}
+
+--- The script's reply is empty when every job was queued.
+---@param letters string
+---@param position integer
+---@return string
+function status.letter(letters, position)
+  return letters == "" and "q" or letters:sub(position, position)
+end
+
+---@param letter string
+---@param id string
+---@param queue string
+---@return string message
+---@return string code
+function status.refusal(letter, id, queue)
+  local refusal = REFUSALS[letter]
+  return refusal[1]:format(log.printable(id), queue), refusal[2]
+end
+
+return status

@@ -1,0 +1,186 @@
+#include "codec/details.h"
+
+#include <stdlib.h>
+
+#include "codec/pack.h"
+#include "codec/strlist.h"
+#include "core.h"
+
+enum { FEW_FIELDS = 32, MAX_VERSION_SHOWN = 16 };
+
+typedef struct {
+  text name, value;
+} field;
+
+static bool damaged(lua_State *L, const char *why) {
+  lua_pushfstring(L, "damaged details: %s", why);
+  return false;
+}
+
+/* Splits off the text before the next bar. */
+static bool cut(text *rest, text *part) {
+  const char *bar = memchr(rest->data, '|', rest->size);
+  if (!bar) return false;
+  *part = (text){rest->data, (size_t)(bar - rest->data)};
+  *rest = (text){bar + 1, rest->size - part->size - 1};
+  return true;
+}
+
+static bool read_options(text letters, details *d) {
+  for (size_t at = 0, end = 0; at < letters.size; at = end) {
+    int64_t value = 0;
+    for (end = at + 1; end < letters.size && letters.data[end] <= '9';) end++;
+    if (!parse_integer((text){letters.data + at + 1, end - at - 1}, &value)) return false;
+    if (letters.data[at] == 't') d->timeout_ms = value;
+    if (letters.data[at] == 'q' && value > d->ready_us) d->ready_us = value;
+    if (letters.data[at] == 'k') d->keep_ms = value;
+  }
+  return true;
+}
+
+static bool read_header(lua_State *L, text rest, details *d) {
+  text version;
+  text letters;
+  int64_t number = 0;
+  if (!rest.data) return damaged(L, "no jobq:job field (to run other programs' jobs, configure 'foreign')");
+  if (!cut(&rest, &version) || version.size > MAX_VERSION_SHOWN || !parse_integer(version, &number))
+    return damaged(L, "the jobq:job field has no format version");
+  if (!text_is(version, LITERAL(FORMAT_VERSION))) {
+    push_text(L, version);
+    lua_pushfstring(L, "the job has format version %s, and this jobq reads " FORMAT_VERSION, lua_tostring(L, -1));
+    return false;
+  }
+  if (!cut(&rest, &d->tags) || !cut(&rest, &letters) || !read_options(letters, d))
+    return damaged(L, "the jobq:job field is malformed");
+  d->name = rest;
+  return true;
+}
+
+static void read_reserved(const field *f, text *header, details *d) {
+  int64_t number = 0;
+  if (text_is(f->name, LITERAL("jobq:job"))) *header = f->value;
+  else if (!parse_integer(f->value, &number) || number < 0) return;
+  else if (text_is(f->name, LITERAL("jobq:failures"))) d->failures = number < INT32_MAX ? number : INT32_MAX;
+  else if (text_is(f->name, LITERAL("jobq:at")) || text_is(f->name, LITERAL("jobq:run_at")))
+    d->ready_us = number > d->ready_us ? number : d->ready_us;
+}
+
+/* The reply to an HGETALL, as a row or as a list. */
+typedef struct {
+  lua_State *L;
+  int index;
+  text row;
+  int taken;
+} source;
+
+static text take_text(source *from) {
+  if (from->row.data) return strlist_take(&from->row);
+  lua_rawgeti(from->L, from->index, ++from->taken);
+  text t = lua_type(from->L, -1) == LUA_TSTRING ? to_text(from->L, -1) : LITERAL("");
+  lua_pop(from->L, 1);
+  return t;
+}
+
+static size_t count_texts(source from) {
+  if (!from.row.data) return lua_rawlen(from.L, from.index);
+  size_t count = 0;
+  for (; from.row.size > 0; count++) strlist_take(&from.row);
+  return count;
+}
+
+/* Keeps the arguments in `fields`, in the order of their tags, and returns how many there are. */
+static size_t gather(source *from, size_t pairs, field *fields, text *header, details *d) {
+  size_t count = 0;
+  bool sorted = true;
+  for (size_t i = 0; i < pairs; i++) {
+    field f = {.name = take_text(from)};
+    f.value = take_text(from);
+    if (text_starts(f.name, LITERAL(RESERVED_PREFIX))) {
+      const size_t skip = sizeof ESCAPE_PREFIX - 1;
+      if (!text_starts(f.name, LITERAL(ESCAPE_PREFIX))) {
+        read_reserved(&f, header, d);
+        continue;
+      }
+      f.name = (text){f.name.data + skip, f.name.size - skip};
+    }
+    sorted = sorted && (count == 0 || text_order(&fields[count - 1], &f) < 0);
+    fields[count++] = f;
+  }
+  if (!sorted) qsort(fields, count, sizeof *fields, text_order);
+  return count;
+}
+
+static bool push_value(lua_State *L, const field *f, char tag) {
+  int64_t integer = 0;
+  double number = 0;
+  bool valid = true;
+  switch (tag) {
+  case KIND_STRING: push_text(L, f->value); break;
+  case KIND_INTEGER:
+    valid = parse_integer(f->value, &integer);
+    push_int64(L, integer);
+    break;
+  case KIND_FLOAT:
+    valid = parse_float(f->value, &number);
+    lua_pushnumber(L, number);
+    break;
+  case KIND_BOOLEAN:
+    lua_pushboolean(L, text_is(f->value, LITERAL("true")));
+    return lua_toboolean(L, -1) || text_is(f->value, LITERAL("false"));
+  case KIND_NULL: lua_pushlightuserdata(L, NULL); return text_is(f->value, LITERAL("null"));
+  case KIND_TABLE: return unpack_value(L, f->value) && lua_istable(L, -1);
+  default: return false;
+  }
+  return valid;
+}
+
+static bool push_arguments(lua_State *L, const field *fields, size_t count, text tags) {
+  bool foreign = text_is(tags, LITERAL("*"));
+  if (!foreign && tags.size != count) return damaged(L, "an argument is missing, or one was added");
+  lua_createtable(L, 0, (int)count);
+  for (size_t i = 0; i < count; i++) {
+    const field *f = &fields[i];
+    push_text(L, f->name);
+    if (!push_value(L, f, (char)(foreign ? KIND_STRING : tags.data[i])))
+      return damaged(L, lua_pushfstring(L, "argument '%s' does not hold its type", f->name.data));
+    lua_rawset(L, -3);
+  }
+  return true;
+}
+
+bool details_push(lua_State *L, int index, details *d) {
+  int top = lua_gettop(L);
+  source from = {.L = L, .index = index};
+  if (lua_type(L, index) == LUA_TSTRING) from.row = to_text(L, index);
+  else luaL_checktype(L, index, LUA_TTABLE);
+  size_t pairs = count_texts(from) / 2;
+  field few[FEW_FIELDS];
+  field *fields = pairs <= FEW_FIELDS ? few : lua_newuserdata(L, pairs * sizeof *fields);
+  text header = {NULL, 0};
+  *d = (details){.name = LITERAL(""), .timeout_ms = DEFAULT_TIMEOUT_MS};
+  size_t count = gather(&from, pairs, fields, &header, d);
+  bool whole = read_header(L, header, d) && push_arguments(L, fields, count, d->tags);
+  if (lua_gettop(L) > top + 1) {
+    lua_replace(L, top + 1);
+    lua_settop(L, top + 1);
+  }
+  return whole;
+}
+
+/* core.decode(fields) -> name, args | name, nil, problem */
+static int decode(lua_State *L) {
+  details d;
+  lua_settop(L, 1);
+  bool whole = details_push(L, 1, &d);
+  push_text(L, d.name);
+  lua_insert(L, 2);
+  if (whole) return 2;
+  lua_pushnil(L);
+  lua_insert(L, 3);
+  return 3;
+}
+
+void open_details(lua_State *L) {
+  static const luaL_Reg functions[] = {{"decode", decode}, {NULL, NULL}};
+  add_functions(L, functions);
+}

@@ -1,0 +1,17 @@
+/* A job's details, from the fields of its hash to Lua values. */
+#ifndef JOBQ_DETAILS_H
+#define JOBQ_DETAILS_H
+
+#include "codec/scratch.h"
+
+/* The texts point into the strings that were read. */
+typedef struct {
+  text name, tags;
+  int64_t failures, timeout_ms, keep_ms, ready_us;
+} details;
+
+/* Reads the fields and values at `index`, a list or a row (see strlist.h). Pushes the arguments and returns true, or
+ * pushes what is wrong. */
+bool details_push(lua_State *L, int index, details *d);
+
+#endif

@@ -1,0 +1,333 @@
+/* A job, from Lua values to its id and its wire form. */
+#include <stdlib.h>
+
+#include "codec/digest.h"
+#include "codec/encoded_job.h"
+#include "codec/options.h"
+#include "codec/pack.h"
+#include "core.h"
+
+/* The stack. Only a list of jobs has the last three. */
+enum { QUEUE = 1, DEFAULTS, NAME, ARGS, OPTS, SCRATCH, LIST, IDS, WIRES };
+
+typedef struct {
+  lua_State *L;
+  scratch *scratch;
+  packer packer;
+  options defaults;
+  size_t count, bytes; /* of the arguments */
+  const char *message, *code;
+} encoder;
+
+typedef struct {
+  text name;
+  scalar value;
+} argument;
+
+static bool fail(encoder *e, const char *code, const char *message) {
+  e->code = code;
+  e->message = message;
+  return false;
+}
+
+static buffer *emptied(encoder *e, int which) {
+  buffer *b = &e->scratch->buffers[which];
+  b->size = 0;
+  return b;
+}
+
+/* Collects the arguments in their stored order. The table keeps the strings alive. */
+static bool sort_arguments(encoder *e, buffer *arguments) {
+  lua_State *L = e->L;
+  if (lua_isnil(L, ARGS)) return true;
+  if (!lua_istable(L, ARGS)) return refuse(&e->packer, "invalid", "must be a table, got ", luaL_typename(L, ARGS));
+  for (lua_pushnil(L); lua_next(L, ARGS); lua_pop(L, 1)) {
+    if (lua_type(L, -2) != LUA_TSTRING)
+      return refuse(&e->packer, "invalid", "must have only string keys, but has a key that is a ",
+                    luaL_typename(L, -2));
+    buffer_add(arguments, &(argument){to_text(L, -2), scalar_read(L, -1)}, sizeof(argument));
+  }
+  size_t count = arguments->size / sizeof(argument);
+  if (count > 1) qsort(arguments->data, count, sizeof(argument), text_order);
+  return true;
+}
+
+/* Gives the text that a value is stored as. A table is on top of the stack. */
+static bool stored_text(encoder *e, const scalar *value, text *stored) {
+  buffer *b = emptied(e, BUF_VALUE);
+  switch (value->kind) {
+  case KIND_STRING: *stored = value->string; return true;
+  case KIND_INTEGER: buffer_add_integer(b, value->integer); break;
+  case KIND_FLOAT: buffer_add_float(b, value->number); break;
+  case KIND_BOOLEAN: buffer_add_text(b, value->integer ? LITERAL("true") : LITERAL("false")); break;
+  case KIND_NULL: buffer_add_text(b, LITERAL("null")); break;
+  default:
+    packer_aim(&e->packer, b, false, MAX_JOB_BYTES - e->bytes);
+    if (!pack_value(&e->packer, lua_gettop(e->L))) return false;
+  }
+  *stored = buffer_text(b);
+  return true;
+}
+
+static bool add_argument(encoder *e, const argument *a, bool derive) {
+  buffer *buffers = e->scratch->buffers;
+  packer *p = &e->packer;
+  text name = a->name;
+  text stored;
+  bool whole = a->value.kind != KIND_TABLE && a->value.kind != KIND_OTHER;
+  if (!whole) {
+    push_text(e->L, name);
+    lua_rawget(e->L, ARGS);
+  }
+  if (!stored_text(e, &a->value, &stored)) return false;
+  e->bytes += name.size + stored.size;
+  if (e->bytes > MAX_JOB_BYTES) return refuse_size(p);
+
+  bool reserved = text_starts(name, LITERAL(RESERVED_PREFIX));
+  strlist_add2(&buffers[BUF_FIELDS], reserved ? LITERAL(ESCAPE_PREFIX) : LITERAL(""), name);
+  strlist_add(&buffers[BUF_FIELDS], stored);
+  buffer_add_char(&buffers[BUF_HEADER], (char)a->value.kind);
+  if (derive) {
+    packer_aim(p, &buffers[BUF_CANONICAL], true, SIZE_MAX);
+    pack_text(p, name);
+    if (!pack_read(p, whole ? 0 : lua_gettop(e->L), &a->value)) return false;
+  }
+  if (!whole) lua_pop(e->L, 1);
+  return true;
+}
+
+/* Writes the fields, the header's type tags and, with `derive`, the canonical form. */
+static bool add_arguments(encoder *e, bool derive) {
+  packer *p = &e->packer;
+  buffer *arguments = emptied(e, BUF_ARGUMENTS);
+  packer_init(p, e->L, e->scratch, ARGS);
+  if (!sort_arguments(e, arguments)) return false;
+  p->open[p->depth++] = lua_topointer(e->L, ARGS);
+  e->count = arguments->size / sizeof(argument);
+  e->bytes = 0;
+
+  packer_aim(p, emptied(e, BUF_CANONICAL), true, SIZE_MAX);
+  msgpack_pack_array(&p->out, 3);
+  pack_text(p, to_text(e->L, QUEUE));
+  pack_text(p, to_text(e->L, NAME));
+  msgpack_pack_map(&p->out, e->count);
+  for (size_t i = 0; i < e->count; i++) {
+    const argument *a = (argument *)(void *)arguments->data + i;
+    if (!add_argument(e, a, derive)) return refuse_under(p, &(scalar){KIND_STRING, .string = a->name});
+  }
+  return true;
+}
+
+static bool check_length(encoder *e, int index, const char *what) {
+  size_t size = lua_rawlen(e->L, index);
+  if (size == 0) return fail(e, "invalid", lua_pushfstring(e->L, "the %s is empty", what));
+  if (size <= MAX_NAME_BYTES) return true;
+  return fail(e, "too_big", lua_pushfstring(e->L, "the %s is longer than the limit of 512 bytes", what));
+}
+
+/* Replaces the value on top of the stack with the id that it stands for. */
+static bool normalize_id(encoder *e) {
+  lua_State *L = e->L;
+  scalar id = scalar_read(L, -1);
+  if (id.kind == KIND_STRING) return check_length(e, lua_gettop(L), "id");
+  /* JSON decoders give 42.0 for 42. Past 2^53 a float may already be another number. */
+  bool whole =
+      id.kind == KIND_FLOAT && id.number > -0x1p53 && id.number < 0x1p53 && float_is_whole(id.number, &id.integer);
+  if (id.kind != KIND_INTEGER && !whole) {
+    const char *got = id.kind == KIND_FLOAT ? "an inexact number" : luaL_typename(L, -1);
+    return fail(e, "invalid", lua_pushfstring(L, "the id must be a string or an integer, got %s", got));
+  }
+  buffer *digits = emptied(e, BUF_VALUE);
+  buffer_add_integer(digits, id.integer);
+  lua_pop(L, 1);
+  push_text(L, buffer_text(digits));
+  return true;
+}
+
+static bool push_given_id(encoder *e) {
+  lua_pushliteral(e->L, "id");
+  lua_rawget(e->L, OPTS);
+  return normalize_id(e);
+}
+
+static bool push_id(encoder *e, const options *o) {
+  char id[ID_DIGITS];
+  if (o->has_id) return push_given_id(e);
+  if (o->random_id) random_id(e->L, id);
+  else derived_id(e->L, e->scratch, buffer_text(&e->scratch->buffers[BUF_CANONICAL]), id);
+  lua_pushlstring(e->L, id, sizeof id);
+  return true;
+}
+
+static void finish_header(encoder *e, const options *o, buffer *header) {
+  buffer_add_char(header, '|');
+  options_write(o, header);
+  if (e->bytes >= LARGE_JOB_BYTES) {
+    buffer_add_char(header, 'z');
+    buffer_add_integer(header, (int64_t)(e->bytes / 1024));
+  }
+  buffer_add_char(header, '|');
+  buffer_add_text(header, to_text(e->L, NAME));
+}
+
+/* Checks the slots NAME and OPTS, and gives the options. */
+static bool read_call(encoder *e, options *o) {
+  lua_State *L = e->L;
+  *o = e->defaults;
+  if (lua_type(L, NAME) != LUA_TSTRING)
+    return fail(e, "misuse", lua_pushfstring(L, "the job name must be a string, got %s", luaL_typename(L, NAME)));
+  const char *misuse = options_merge(L, OPTS, o);
+  if (misuse || (misuse = options_check(o))) return fail(e, "misuse", misuse);
+  return check_length(e, NAME, "job name");
+}
+
+/* Pushes the id and the wire form of the job in the slots NAME, ARGS and OPTS. */
+static bool push_job(encoder *e) {
+  lua_State *L = e->L;
+  options o;
+  if (!read_call(e, &o)) return false;
+
+  buffer *header = emptied(e, BUF_HEADER);
+  buffer *fields = emptied(e, BUF_FIELDS);
+  buffer_add_text(header, LITERAL(FORMAT_VERSION "|"));
+  if (!add_arguments(e, !o.has_id && !o.random_id)) return fail(e, e->packer.code, push_refusal(&e->packer, "args"));
+  finish_header(e, &o, header);
+  if (!push_id(e, &o)) return false;
+
+  buffer *out = emptied(e, BUF_OUT);
+  encoded_head head = {o.values[OPT_DEDUP], (uint32_t)e->count, options_are_plain(&o) && e->bytes < LARGE_JOB_BYTES};
+  buffer_add(out, &head, sizeof head);
+  strlist_add(out, to_text(L, -1));
+  strlist_add(out, buffer_text(header));
+  buffer_add_text(out, buffer_text(fields));
+  push_text(L, buffer_text(out));
+  return true;
+}
+
+static void start(encoder *e, lua_State *L) {
+  lua_settop(L, OPTS);
+  e->L = L;
+  e->scratch = scratch_push(L);
+  options_init(&e->defaults);
+  options_merge(L, DEFAULTS, &e->defaults); /* checked when the queue was made */
+}
+
+static int finish(encoder *e, bool succeeded, int results) {
+  scratch_release(e->scratch);
+  return succeeded ? results : return_failure(e->L, e->message, e->code);
+}
+
+/* core.encode_job(queue, defaults, name, args, opts) -> id, wire | nil, message, code */
+static int encode_job(lua_State *L) {
+  encoder e;
+  luaL_checkstring(L, QUEUE);
+  start(&e, L);
+  return finish(&e, push_job(&e), 2);
+}
+
+static int count_keys(lua_State *L, int table) {
+  int count = 0;
+  for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) count++;
+  return count;
+}
+
+/* Moves the parts of the list entry on top of the stack to their slots. */
+static bool spread_entry(encoder *e) {
+  static const char *const SHAPE = "must be a list {name, args, opts}";
+  lua_State *L = e->L;
+  int entry = lua_gettop(L);
+  if (!lua_istable(L, entry)) return fail(e, "misuse", SHAPE);
+  int parts = 0;
+  for (int slot = NAME; slot <= OPTS; slot++) {
+    lua_rawgeti(L, entry, slot - NAME + 1);
+    parts += !lua_isnil(L, -1);
+    lua_replace(L, slot);
+  }
+  if (count_keys(L, entry) != parts) return fail(e, "misuse", SHAPE);
+  return true;
+}
+
+/* Lays the stack out for a function of (queue, defaults, list, ids?, wires?). */
+static void start_list(encoder *e, lua_State *L) {
+  luaL_checkstring(L, QUEUE);
+  luaL_checktype(L, 3, LUA_TTABLE);
+  start(e, L);
+  for (int given = 3; given <= 5; given++) lua_pushvalue(L, given);
+}
+
+/* core.encode_jobs(queue, defaults, list, ids, wires, last?) -> true | nil, message, code: appends the ids and wire
+ * forms of the jobs that are not there yet, up to `last` */
+static int encode_jobs(lua_State *L) {
+  encoder e;
+  luaL_checktype(L, 4, LUA_TTABLE);
+  luaL_checktype(L, 5, LUA_TTABLE);
+  lua_Integer last = luaL_optinteger(L, 6, 0);
+  start_list(&e, L);
+  if (last == 0) last = count_keys(L, LIST); /* a hole or a named key fails below */
+  else if ((size_t)last > lua_rawlen(L, LIST)) last = (lua_Integer)lua_rawlen(L, LIST);
+  for (int i = (int)lua_rawlen(L, IDS) + 1; i <= last; i++) {
+    lua_rawgeti(L, LIST, i);
+    if (!spread_entry(&e) || !push_job(&e))
+      return finish(&e, fail(&e, e.code, lua_pushfstring(L, "job %d: %s", i, e.message)), 0);
+    lua_rawseti(L, WIRES, i);
+    lua_rawseti(L, IDS, i);
+    lua_settop(L, WIRES);
+  }
+  lua_pushboolean(L, true);
+  return finish(&e, true, 1);
+}
+
+static bool has_simple_arguments(lua_State *L) {
+  size_t bytes = 0;
+  if (!lua_istable(L, ARGS)) return lua_isnil(L, ARGS);
+  for (lua_pushnil(L); lua_next(L, ARGS); lua_pop(L, 1)) {
+    int type = lua_type(L, -1);
+    if (lua_type(L, -2) != LUA_TSTRING || (type != LUA_TSTRING && type != LUA_TNUMBER && type != LUA_TBOOLEAN))
+      return false;
+    bytes += lua_rawlen(L, -2) + (type == LUA_TSTRING ? lua_rawlen(L, -1) : 0);
+  }
+  return bytes < LARGE_JOB_BYTES;
+}
+
+/* core.are_simple(queue, defaults, list) -> whether every job is valid, small and flat. That takes a fraction of the
+ * time to encode them, which then cannot fail. */
+static int are_simple(lua_State *L) {
+  encoder e;
+  options o;
+  bool simple = true;
+  start_list(&e, L);
+  for (int i = count_keys(L, LIST); i > 0 && simple; i--) {
+    lua_rawgeti(L, LIST, i);
+    simple = spread_entry(&e) && read_call(&e, &o) && (!o.has_id || push_given_id(&e)) && has_simple_arguments(L);
+    lua_settop(L, WIRES);
+  }
+  lua_pushboolean(L, simple);
+  return finish(&e, true, 1);
+}
+
+/* core.check_id(value) -> id | nil, message, code */
+static int check_id(lua_State *L) {
+  lua_settop(L, 1);
+  encoder e = {.L = L, .scratch = scratch_push(L)};
+  lua_pushvalue(L, 1);
+  return finish(&e, normalize_id(&e), 1);
+}
+
+/* core.job_words(wire) -> {id, header, field, value, ...} */
+static int job_words(lua_State *L) {
+  encoded_head head;
+  text rest = check_encoded_job(L, 1, &head);
+  lua_newtable(L);
+  for (int i = 1; rest.size > 0; i++) {
+    push_text(L, strlist_take(&rest));
+    lua_rawseti(L, -2, i);
+  }
+  return 1;
+}
+
+void open_job(lua_State *L) {
+  static const luaL_Reg functions[] = {{"encode_job", encode_job}, {"encode_jobs", encode_jobs},
+                                       {"are_simple", are_simple}, {"check_id", check_id},
+                                       {"job_words", job_words},   {NULL, NULL}};
+  add_functions(L, functions);
+}

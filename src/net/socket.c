@@ -1,0 +1,162 @@
+/* hiredis connects; reads and writes are done here, because its own raise SIGPIPE and have no overall deadline. */
+#include "net/socket.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <hiredis/hiredis.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "core.h"
+#include "os/system.h"
+
+enum { READ_BYTES = 32 * 1024 };
+
+/* Most replies come within this, and then need one system call. The kernel rounds it up to its tick. */
+static const struct timeval FIRST_WAIT = {0, 20000};
+#define AMPLE_SECONDS 0.05
+
+bool sock_fail(sock *s, const char *problem) {
+  (void)snprintf(s->problem, sizeof s->problem, "%s", problem);
+  return false;
+}
+
+static bool await(sock *s, short event, double deadline) {
+  for (;;) {
+    struct pollfd watched = {s->fd, event, 0};
+    struct timespec left = to_timespec(deadline - monotonic());
+    int ready = ppoll(&watched, 1, &left, NULL);
+    if (ready > 0) return true;
+    if (ready == 0) return sock_fail(s, "timeout");
+    if (errno != EINTR) return sock_fail(s, strerror(errno));
+  }
+}
+
+bool sock_write(sock *s, text bytes, double deadline) {
+  while (bytes.size > 0) {
+    ssize_t sent = send(s->fd, bytes.data, bytes.size, MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (sent >= 0) bytes = (text){bytes.data + sent, bytes.size - (size_t)sent};
+    else if (errno != EAGAIN && errno != EINTR) return sock_fail(s, strerror(errno));
+    else if (!await(s, POLLOUT, deadline)) return false;
+  }
+  return true;
+}
+
+size_t sock_read(sock *s, char *bytes, size_t room, double deadline) {
+  bool blocking = deadline - monotonic() > AMPLE_SECONDS;
+  for (; blocking || await(s, POLLIN, deadline); blocking = false) {
+    ssize_t got = recv(s->fd, bytes, room, blocking ? 0 : MSG_DONTWAIT);
+    if (got > 0) return (size_t)got;
+    if (got == 0) return sock_fail(s, "closed");
+    if (errno != EAGAIN && errno != EINTR) return sock_fail(s, strerror(errno));
+  }
+  return 0;
+}
+
+sock *check_socket(lua_State *L, int index) {
+  sock *s = luaL_checkudata(L, index, SOCKET);
+  luaL_argcheck(L, s->open, index, "the socket is closed");
+  return s;
+}
+
+int return_problem(lua_State *L, const sock *s) {
+  lua_pushnil(L);
+  lua_pushstring(L, s->problem);
+  lua_pushboolean(L, s->rejected);
+  return 3;
+}
+
+/* core.connect(host, port, deadline) or core.connect(path, nil, deadline) -> socket | nil, problem, rejected */
+static int socket_connect(lua_State *L) {
+  text where = check_text(L, 1);
+  int port = (int)luaL_optinteger(L, 2, 0);
+  struct timespec left = to_timespec(luaL_checknumber(L, 3) - monotonic() + 0.001);
+  struct timeval timeout = {left.tv_sec < 86400 ? left.tv_sec : 86400, left.tv_nsec / 1000};
+  sock *s = new_object(L, SOCKET, sizeof *s);
+  if (!port && where.size >= sizeof((struct sockaddr_un *)NULL)->sun_path) {
+    s->rejected = !sock_fail(s, "the path is too long for a Unix socket");
+    return return_problem(L, s);
+  }
+  redisContext *context =
+      port ? redisConnectWithTimeout(where.data, port, timeout) : redisConnectUnixWithTimeout(where.data, timeout);
+  if (!context || context->err) {
+    sock_fail(s, context ? context->errstr : "not enough memory");
+    redisFree(context);
+    return return_problem(L, s);
+  }
+  if (port) redisEnableKeepAlive(context);
+  s->fd = redisFreeKeepFd(context);
+  s->open = true;
+  s->owner = getpid();
+  fcntl(s->fd, F_SETFD, FD_CLOEXEC);
+  setsockopt(s->fd, SOL_SOCKET, SO_RCVTIMEO, &FIRST_WAIT, sizeof FIRST_WAIT);
+  return 1;
+}
+
+/* socket:send(bytes, deadline) -> true | nil, problem, rejected */
+static int socket_send(lua_State *L) {
+  sock *s = check_socket(L, 1);
+  if (!(s->tls ? tls_write : sock_write)(s, check_text(L, 2), luaL_checknumber(L, 3))) return return_problem(L, s);
+  lua_pushboolean(L, true);
+  return 1;
+}
+
+/* socket:receive(deadline) -> some bytes | nil, problem, rejected */
+static int socket_receive(lua_State *L) {
+  char bytes[READ_BYTES];
+  sock *s = check_socket(L, 1);
+  size_t size = (s->tls ? tls_read : sock_read)(s, bytes, sizeof bytes, luaL_checknumber(L, 2));
+  if (size == 0) return return_problem(L, s);
+  lua_pushlstring(L, bytes, size);
+  return 1;
+}
+
+/* socket:reusable() -> boolean: not inherited through a fork, and the peer has not hung up */
+static int socket_reusable(lua_State *L) {
+  sock *s = check_socket(L, 1);
+  struct pollfd watched = {s->fd, POLLIN, 0};
+  lua_pushboolean(L, s->owner == getpid() && poll(&watched, 1, 0) == 0);
+  return 1;
+}
+
+static int socket_close(lua_State *L) {
+  sock *s = luaL_checkudata(L, 1, SOCKET);
+  SSL_free(s->tls);
+  if (s->open) close(s->fd);
+  s->tls = NULL;
+  s->open = false;
+  return 0;
+}
+
+/* core.readable(sockets, deadline) -> the positions of those with something to read; a signal ends the wait */
+static int readable(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TTABLE);
+  struct timespec left = to_timespec(luaL_checknumber(L, 2) - monotonic());
+  int count = (int)lua_rawlen(L, 1);
+  struct pollfd *watched = lua_newuserdata(L, (size_t)count * sizeof *watched);
+  for (int i = 0; i < count; i++) {
+    lua_rawgeti(L, 1, i + 1);
+    watched[i] = (struct pollfd){check_socket(L, lua_gettop(L))->fd, POLLIN, 0};
+    lua_pop(L, 1);
+  }
+  ppoll(watched, (nfds_t)count, &left, NULL);
+  lua_newtable(L);
+  for (int i = 0, found = 0; i < count; i++) {
+    if (!watched[i].revents) continue;
+    lua_pushinteger(L, i + 1);
+    lua_rawseti(L, -2, ++found);
+  }
+  return 1;
+}
+
+void open_socket(lua_State *L) {
+  static const luaL_Reg methods[] = {{"send", socket_send},         {"receive", socket_receive},
+                                     {"reusable", socket_reusable}, {"close", socket_close},
+                                     {"__gc", socket_close},        {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"connect", socket_connect}, {"readable", readable}, {NULL, NULL}};
+  define_class(L, SOCKET, methods);
+  add_functions(L, functions);
+}

@@ -1,0 +1,7 @@
+-- ARGV: shape, token, the receipt's life, key. Returns "ok" or "not_found".
+local keys = require("lib.queue").keys
+
+return require("lib.once")(function()
+  redis.call("UNLINK", keys.schedule .. ARGV[4])
+  return redis.call("ZREM", keys.ticks, ARGV[4]) == 1 and "ok" or "not_found"
+end)

@@ -1,5 +1,0 @@
--- ARGV: shape, id. Removes the id's marker.
-local q = require("shared.queue")
-
-q.open()
-return redis.call("DEL", q.keys.marker .. ARGV[2])

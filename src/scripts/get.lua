@@ -1,8 +1,0 @@
--- ARGV: shape, id. Returns the record of the id's newest copy, or nil.
-local q = require("shared.queue")
-local records = require("shared.records")
-
-q.open()
-require("shared.ending").prune_dead()
-local job, state = records.newest(ARGV[2])
-return job and state and records.of(job, state) or false

@@ -1,7 +1,0 @@
--- ARGV: shape, token, the receipt's life, key. Returns "ok" or "not_found".
-local keys = require("shared.queue").keys
-
-return require("shared.once")(function()
-  redis.call("UNLINK", keys.schedule .. ARGV[4])
-  return redis.call("ZREM", keys.ticks, ARGV[4]) == 1 and "ok" or "not_found"
-end)

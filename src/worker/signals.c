@@ -1,0 +1,98 @@
+#include "worker/signals.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+
+#include "core.h"
+#include "os/system.h"
+
+#define TRAP "jobq.trap"
+
+enum { SIGNAL_COUNT = 3 };
+static const int SIGNALS[SIGNAL_COUNT] = {SIGTERM, SIGINT, SIGURG};
+
+/* Handlers belong to the process, so the first trap installs them and the last restores the old ones. */
+static pthread_mutex_t traps_lock = PTHREAD_MUTEX_INITIALIZER;
+static int traps;
+static struct sigaction previous[SIGNAL_COUNT];
+static _Atomic double stopped_at;
+static _Thread_local hold *volatile running;
+
+double signals_stopped_at(void) { return stopped_at; }
+
+hold *signals_aim(hold *h) {
+  hold *before = running;
+  running = h;
+  return before;
+}
+
+void signals_forget(const hold *h) {
+  if (running == h) running = NULL;
+}
+
+void signals_interrupt(hold *h) { pthread_kill(h->worker_thread, SIGURG); }
+
+/* Raises at every instruction, so that a pcall in the handler cannot swallow it. */
+static void raise_interruption(lua_State *L, lua_Debug *where) {
+  (void)where;
+  if (!running || !running->interrupt) { /* a coroutine that inherited the hook */
+    lua_sethook(L, NULL, 0, 0);
+    return;
+  }
+  lua_pushliteral(L, "interrupted by jobq");
+  lua_error(L);
+}
+
+/* lua_sethook is safe in a signal handler of the state's own thread, but not from another thread. */
+static void on_signal(int number) {
+  int saved = errno;
+  hold *h = number == SIGURG ? running : NULL;
+  if (h && h->interrupt) lua_sethook(h->runner, raise_interruption, LUA_MASKCOUNT, 1);
+  if (number != SIGURG && stopped_at == 0) stopped_at = monotonic();
+  errno = saved;
+}
+
+static void restore_handlers(void) {
+  for (int i = 0; i < SIGNAL_COUNT; i++) sigaction(SIGNALS[i], &previous[i], NULL);
+}
+
+/* A child that a handler forks is no worker, and has to be stoppable. */
+static void after_fork(void) {
+  if (traps > 0) restore_handlers();
+  traps = 0;
+}
+
+static void watch_forks(void) { pthread_atfork(NULL, NULL, after_fork); }
+
+/* core.trap() -> trap: catches the signals until it is closed */
+static int trap_new(lua_State *L) {
+  bool *open = new_object(L, TRAP, sizeof *open);
+  struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+  sigemptyset(&action.sa_mask);
+  pthread_mutex_lock(&traps_lock);
+  if (traps++ == 0) {
+    stopped_at = 0;
+    for (int i = 0; i < SIGNAL_COUNT; i++) sigaction(SIGNALS[i], &action, &previous[i]);
+  }
+  pthread_mutex_unlock(&traps_lock);
+  *open = true;
+  return 1;
+}
+
+static int trap_close(lua_State *L) {
+  bool *open = luaL_checkudata(L, 1, TRAP);
+  pthread_mutex_lock(&traps_lock);
+  if (*open && traps > 0 && --traps == 0) restore_handlers();
+  pthread_mutex_unlock(&traps_lock);
+  *open = false;
+  return 0;
+}
+
+void open_signals(lua_State *L) {
+  static const luaL_Reg methods[] = {{"close", trap_close}, {"__gc", trap_close}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"trap", trap_new}, {NULL, NULL}};
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, watch_forks);
+  define_class(L, TRAP, methods);
+  add_functions(L, functions);
+}
