@@ -85,11 +85,11 @@ browser:
 chaos:
 	@tools/need build test
 	@$(MAKE) --no-print-directory -j2 all
-	@tools/run lua5.4 chaos/main.lua $(ARGS)
+	@tools/run lua5.4 spec/chaos/main.lua $(ARGS)
 
 fuzz:
 	@tools/need build fuzz
-	@fuzz/run $(ARGS)
+	@spec/fuzz/run $(ARGS)
 
 compat:
 	@tools/need build test

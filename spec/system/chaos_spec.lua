@@ -1,6 +1,6 @@
 local Lab = require("spec.support.lab")
-local checker = require("chaos.checker")
-local ledger = require("chaos.ledger")
+local checker = require("spec.chaos.checker")
+local ledger = require("spec.chaos.ledger")
 
 describe("the chaos checker", function()
   local lab = Lab.each(before_each, after_each, true)
@@ -69,7 +69,7 @@ describe("the chaos checker", function()
   end)
 
   it("passes a real run, and fails its ledger with one job taken out", function()
-    local output, status = lab:shell("lua5.4 chaos/main.lua --stage single --jobs 1000 --faults 8 --keep", 200)
+    local output, status = lab:shell("lua5.4 spec/chaos/main.lua --stage single --jobs 1000 --faults 8 --keep", 200)
     local dir = assert(output:match("ledgers and logs: (%S+)"), output)
     local paths = {}
     for path in lab:shell("ls " .. dir .. "/single/*.ledger"):gmatch("%S+") do

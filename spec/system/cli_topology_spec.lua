@@ -1,6 +1,10 @@
 local Cli = require("spec.support.cli")
+local Cluster = require("spec.support.cluster")
 local Lab = require("spec.support.lab")
-local topology = require("spec.support.topology")
+local Sentinel = require("spec.support.sentinel")
+local certificates = require("spec.support.certificates")
+local grant = require("spec.support.grant")
+local servers = require("spec.support.servers")
 
 local APP = [[
 local worker = require("jobq").new():worker({ queues = { "q" } })
@@ -26,19 +30,19 @@ describe("the connection flags", function()
   end
 
   it("reach a cluster", function()
-    local cluster = topology.cluster(lab)
+    local cluster = Cluster.start(lab)
     assert.equal(3, #tour({ "--cluster", table.concat(cluster.options.cluster, ", ") }))
   end)
 
   it("reach a primary through Sentinel", function()
-    local watched = topology.sentinel(lab, { sentinels = 1 })
+    local watched = Sentinel.start(lab, { sentinels = 1 })
     local flags = { "--sentinel-name", watched.name, "--sentinel-nodes", watched.options.sentinel.nodes[1] }
     assert.same({ "127.0.0.1:" .. watched.primary.port }, tour(flags))
   end)
 
   it("reach a server that wants a client certificate", function()
-    local certs = topology.certificates(lab)
-    local url = topology.tls_server(lab, certs, { ["tls-auth-clients"] = "yes" }).tls_url
+    local certs = certificates(lab)
+    local url = servers.tls_server(lab, certs, { ["tls-auth-clients"] = "yes" }).tls_url
     local flags = { "--url", url, "--tls-ca-file", certs.ca_file }
     table.move({ "--tls-cert-file", certs.client.cert_file, "--tls-key-file", certs.client.key_file }, 1, 4, 5, flags)
     assert.equal(1, #tour(flags))
@@ -49,7 +53,7 @@ describe("the connection flags", function()
 
   it("work for a user with the documented ACL rules, in which doctor finds no gap", function()
     local server = lab:start_server()
-    topology.grant(server)
+    grant(server)
     assert.equal(1, #tour({ "--url", (server.url:gsub("//", "//jobq:s3cret@")) }))
   end)
 end)

@@ -1,8 +1,14 @@
+local Cluster = require("spec.support.cluster")
 local Lab = require("spec.support.lab")
+local certificates = require("spec.support.certificates")
 local core = require("jobq.core")
-local topology = require("spec.support.topology")
+local grant = require("spec.support.grant")
+local merged = require("spec.support.merged")
+local servers = require("spec.support.servers")
+local to_source = require("spec.support.to_source")
+local tour = require("spec.support.tour")
 
-local must = topology.must
+local must = servers.must
 
 local function numbered(first, last)
   local jobs = {}
@@ -17,15 +23,15 @@ local function slot_of(key)
 end
 
 describe("a cluster", function()
-  local lab, servers, cluster = Lab.each(before_each, after_each, true), nil, nil
+  local lab, shared, cluster = Lab.each(before_each, after_each, true), nil, nil
 
   -- A new cluster takes two seconds to serve, so these tests share one.
   setup(function()
-    servers = Lab.new()
-    cluster = topology.cluster(servers, { config = { ["cluster-node-timeout"] = 60000 } })
+    shared = Lab.new()
+    cluster = Cluster.start(shared, { config = { ["cluster-node-timeout"] = 60000 } })
   end)
   teardown(function()
-    servers:close()
+    shared:close()
   end)
   before_each(function()
     for _, node in ipairs(cluster.primaries) do
@@ -38,7 +44,7 @@ describe("a cluster", function()
   local function errors(kind)
     local count = 0
     for _, node in ipairs(cluster.primaries) do
-      count = count + tonumber((topology.info(node, "errorstats", "errorstat_" .. kind) or "0"):match("%d+"))
+      count = count + tonumber((servers.info(node, "errorstats", "errorstat_" .. kind) or "0"):match("%d+"))
     end
     return count
   end
@@ -57,11 +63,11 @@ describe("a cluster", function()
   end
 
   it("serves one worker from queues on three nodes, and lists them", function()
-    local names, down = { "a", "b", "c" }, topology.server(lab)
+    local names, down = { "a", "b", "c" }, servers.server(lab)
     down:kill()
     local client = lab:connect({ cluster = { down.address, cluster.options.cluster[1] } })
     assert.same({ 3, 1, 2 }, { cluster:owner("a"), cluster:owner("b"), cluster:owner("c") })
-    local worker = topology.worker(lab, cluster.options, [[note("job", job.queue)]], { queues = names })
+    local worker = lab:worker([[note("job", job.queue)]], { client = cluster.options, queues = names })
     for i, name in ipairs(names) do
       lab:await_stat("workers", 1, client:queue(name))
       assert(client:queue(name):enqueue("job"))
@@ -88,7 +94,7 @@ describe("a cluster", function()
         assert(q:stats())
         note("ready", "") await("go%d")
         assert(q:enqueue_many(jobs))
-      ]]):format(topology.source(topology.options(cluster, { timeout = 60 })), i))
+      ]]):format(to_source(merged(cluster.options, { timeout = 60 })), i))
       lab:await_notes("ready", i)
       must(held, "CLIENT", "PAUSE", 60000, "WRITE")
       lab:release("go" .. i)
@@ -111,7 +117,7 @@ describe("a cluster", function()
       assert.is_true(#must(node, "KEYS", "*:queue") >= 3)
     end
     for _ = 1, 2 do
-      topology.worker(lab, cluster.options, [[note("job", args.n) core.sleep(0.0005)]])
+      lab:worker([[note("job", args.n) core.sleep(0.0005)]], { client = cluster.options })
     end
     local producer = lab:lua(([[
       local q, n = jobq.new(%s):queue("q"), 3000
@@ -123,7 +129,7 @@ describe("a cluster", function()
         core.sleep(0.01)
       until os.rename(DIR .. "/stop", DIR .. "/stop")
       note("sent", n)
-    ]]):format(topology.source(topology.options(cluster, { timeout = 30 }))))
+    ]]):format(to_source(merged(cluster.options, { timeout = 30 }))))
     lab:await_notes("job", 100)
     assert.equal(4000, cluster:move(0, 3999, 2))
     lab:release("stop")
@@ -147,7 +153,7 @@ describe("a cluster", function()
       end
       return interpret(self, flight, text)
     end
-    topology.tour(client, "tour", function()
+    tour(client, "tour", function()
       if not move then
         cluster:await_health()
         move = cluster:begin_move({ slot }, elsewhere(slot))
@@ -166,14 +172,13 @@ describe("a cluster", function()
     local workers = {}
     for i, name in ipairs({ "orphan", "kept" }) do
       assert(q:enqueue(name))
-      workers[i] = topology.worker(lab, cluster.options, body, { lease = 2 })
+      workers[i] = lab:worker(body, { client = cluster.options, lease = 2 })
       lab:await_notes("start", i)
     end
     local move = cluster:begin_move({ slot }, elsewhere(slot))
     move.keys(2)
     workers[1]:kill()
-    topology.worker(lab, cluster.options, body, { lease = 2 })
-    lab:await_notes("log")
+    lab:worker(body, { client = cluster.options, lease = 2 }):await_lines()
     move.finish()
     assert.same({ "orphan", "kept", "orphan" }, lab:await_notes("start", 3))
     lab:release("gate")
@@ -198,13 +203,13 @@ describe("a cluster", function()
     for n = 1, 100 do
       ids[#ids + 1] = cluster:owner(q._partitions:of(tostring(n)).slot) ~= silent and n or nil
     end
-    topology.worker(lab, topology.options(cluster, { timeout = 1 }), [[note("job", job.id)]])
+    local worker = lab:worker([[note("job", job.id)]], { client = merged(cluster.options, { timeout = 1 }) })
     lab:await_stat("workers", 1, q)
     assert(core.kill(cluster.primaries[silent].pid, "STOP"))
     lab:defer(function()
       core.kill(cluster.primaries[silent].pid, "CONT")
     end)
-    lab:await_notes("log")
+    worker:await_lines()
     for _, id in ipairs(ids) do
       assert(q:enqueue("job", {}, { id = id }))
     end
@@ -214,12 +219,13 @@ describe("a cluster", function()
   it("gives `unavailable` while it is down, and its workers wait", function()
     local slot = slot_of("q")
     local q, owner = lab:connect(cluster.options):queue("q"), cluster.primaries[cluster:owner(slot)]
-    topology.worker(lab, topology.options(cluster, { timeout = 20 }), [[note("job", job.name)]], { lease = 2 })
+    local worker =
+      lab:worker([[note("job", job.name)]], { client = merged(cluster.options, { timeout = 20 }), lease = 2 })
     lab:await_stat("workers", 1, q)
     local spare = ({ 5000, 10000, 16000 })[cluster:owner(slot)] -- one of the same node's
     must(owner, "CLUSTER", "DELSLOTS", spare)
-    assert.matches("CLUSTERDOWN", lab:await_notes("log")[1])
-    local hasty = lab:connect(topology.options(cluster, { timeout = 0.4 })):queue("q")
+    assert.matches("CLUSTERDOWN", worker:await_lines()[1])
+    local hasty = lab:connect(merged(cluster.options, { timeout = 0.4 })):queue("q")
     Lab.eventually(function()
       local code, message = Lab.code(hasty:enqueue("refused"))
       return code == "unavailable" and message:find("CLUSTERDOWN"), message
@@ -227,13 +233,13 @@ describe("a cluster", function()
     must(owner, "CLUSTER", "ADDSLOTS", spare)
     assert(q:enqueue("accepted"))
     assert.same({ "accepted" }, lab:await_notes("job"))
-    assert.equal(2, #lab:await_notes("log", 2))
+    assert.equal(2, #worker:await_lines(2))
   end)
 
   it("is told apart from a single server", function()
     local wrong = cluster.primaries[elsewhere(slot_of("q"))]
     assert.matches("use option 'cluster'", select(2, Lab.code(lab:connect({ url = wrong.url }):queue("q"):stats())))
-    local single = lab:connect({ cluster = { topology.server(lab).address } })
+    local single = lab:connect({ cluster = { servers.server(lab).address } })
     assert.matches("cluster support disabled", select(2, Lab.code(single:queue("q"):stats())))
   end)
 end)
@@ -243,18 +249,18 @@ describe("a cluster with replicas", function()
 
   it("is followed through a failover and a crash, over TLS and under the documented ACL", function()
     local config = { ["cluster-node-timeout"] = 2000 }
-    local cluster = topology.cluster(lab, { replicas = true, certs = topology.certificates(lab), config = config })
+    local cluster = Cluster.start(lab, { replicas = true, certs = certificates(lab), config = config })
     for _, node in ipairs(cluster.nodes) do
-      topology.grant(node, "Cluster", "`replicas")
+      grant(node, "Cluster", "`replicas")
     end
-    local options = topology.options(cluster, { url = "rediss://jobq:s3cret@", replicas = 1 })
+    local options = merged(cluster.options, { url = "rediss://jobq:s3cret@", replicas = 1 })
     local client = lab:connect(options)
     local q, home = client:queue("q"), cluster:owner("q")
     assert(client:queue("tour"):configure({ partitions = 6 }))
-    topology.tour(client, "tour")
+    tour(client, "tour")
 
     assert(q:enqueue("slow"))
-    topology.worker(lab, options, [[note("job", job.name) await("gate")]], { lease = 10 })
+    lab:worker([[note("job", job.name) await("gate")]], { client = options, lease = 10 })
     lab:await_notes("job")
     cluster:failover(home)
     assert(q:enqueue("confirmed"))

@@ -1,14 +1,18 @@
 -- TLS, Sentinel and Cluster over nginx's sockets.
+local Cluster = require("spec.support.cluster")
 local Lab = require("spec.support.lab")
 local Nginx = require("spec.support.nginx")
-local topology = require("spec.support.topology")
+local Sentinel = require("spec.support.sentinel")
+local certificates = require("spec.support.certificates")
+local servers = require("spec.support.servers")
+local to_source = require("spec.support.to_source")
 
 describe("inside nginx", function()
   local lab = Lab.each(before_each, after_each, true)
 
   it("TLS checks the server, presents a client certificate, and shares no connection across settings", function()
-    local certs = topology.certificates(lab)
-    local server = topology.tls_server(lab, certs, { ["tls-auth-clients"] = "yes" })
+    local certs = certificates(lab)
+    local server = servers.tls_server(lab, certs, { ["tls-auth-clients"] = "yes" })
     local function start(ca_file)
       local http = ("lua_ssl_trusted_certificate %s;"):format(ca_file)
       return Nginx.start(lab, { client = { url = server.tls_url }, http = http })
@@ -20,7 +24,7 @@ describe("inside nginx", function()
       end
       local options = { url = server.tls_url, tls = tls, timeout = identity == certs.client and 20 or 0.5 }
       return nginx:run(
-        ("return jobq.new(%s):queue('q'):enqueue('job', nil, { dedup = 600 })"):format(topology.source(options))
+        ("return jobq.new(%s):queue('q'):enqueue('job', nil, { dedup = 600 })"):format(to_source(options))
       )
     end
     local nginx = start(certs.ca_file)
@@ -41,23 +45,23 @@ describe("inside nginx", function()
   end)
 
   it("enqueues and a waiter follow a Sentinel failover", function()
-    local watched = topology.sentinel(lab, { sentinels = 1 })
+    local watched = Sentinel.start(lab, { sentinels = 1 })
     local nginx, q = Nginx.start(lab, { client = watched.options }), lab:connect(watched.options):queue("q")
     local enqueue = nginx:handler("return select(2, q:enqueue('job', nil, { dedup = false }))")
     assert.same({ queued = 50 }, Nginx.tally(nginx:begin_many(enqueue, 50)))
     assert(q:enqueue("job", nil, { id = 1, keep = 60 }))
     local waiter = nginx:begin_many(nginx:handler("return q:wait(1, 50)"), 1)[1]
-    topology.await_sync(watched.primary, watched.replica)
+    servers.await_sync(watched.primary, watched.replica)
     watched:failover()
     watched:rejoin()
     assert.same({ queued = 50 }, Nginx.tally(nginx:begin_many(enqueue, 50)))
-    assert.equal(101, topology.must(watched.primary, "LLEN", "jobq:{q}:queue"))
+    assert.equal(101, servers.must(watched.primary, "LLEN", "jobq:{q}:queue"))
     assert(q:cancel(1))
     assert.equal("cancelled", Lab.code(Nginx.results(waiter)))
   end)
 
   it("a partitioned queue spreads over a cluster, and follows its slots", function()
-    local cluster = topology.cluster(lab)
+    local cluster = Cluster.start(lab)
     local nginx = Nginx.start(lab, { client = cluster.options })
     lab.client = lab:connect(cluster.options)
     lab.q = lab.client:queue("q")
@@ -72,9 +76,9 @@ describe("inside nginx", function()
     )
     lab:await_stat("waiting", 200)
     for _, node in ipairs(cluster.primaries) do
-      assert.truthy(topology.must(node, "KEYS", "*jobDetails*")[1])
+      assert.truthy(servers.must(node, "KEYS", "*jobDetails*")[1])
     end
-    local slot = topology.must(cluster.primaries[1], "CLUSTER", "KEYSLOT", "jobq:{q}:queue")
+    local slot = servers.must(cluster.primaries[1], "CLUSTER", "KEYSLOT", "jobq:{q}:queue")
     cluster:move(slot, slot, cluster:owner(slot) % 3 + 1)
     lab:drain(function(args)
       return args.n

@@ -1,8 +1,9 @@
 -- jobq web, as a process.
 local Lab = require("spec.support.lab")
 local Nginx = require("spec.support.nginx")
+local certificates = require("spec.support.certificates")
+local servers = require("spec.support.servers")
 local socket = require("socket")
-local topology = require("spec.support.topology")
 
 describe("jobq web", function()
   local lab = Lab.each(before_each, after_each)
@@ -74,8 +75,8 @@ describe("jobq web", function()
   end)
 
   it("connects as the other commands do, and leaves the password in no file", function()
-    local certs = topology.certificates(lab)
-    local server = topology.tls_server(lab, certs, { requirepass = "hunter2" })
+    local certs = certificates(lab)
+    local server = servers.tls_server(lab, certs, { requirepass = "hunter2" })
     local url = "rediss://:hunter2@localhost:" .. server.tls_port
     local served = start(("env JOBQ_URL=%s lua5.4 bin/jobq --tls-ca-file %s web"):format(url, certs.ca_file))
     assert.matches("No queues yet", served.get("/").body)

@@ -1,14 +1,15 @@
 local Lab = require("spec.support.lab")
+local certificates = require("spec.support.certificates")
 local core = require("jobq.core")
-local topology = require("spec.support.topology")
+local servers = require("spec.support.servers")
 
 describe("TLS", function()
   local lab = Lab.each(before_each, after_each, true)
   local certs, server
 
   local function serve(names, config)
-    certs = topology.certificates(lab, names)
-    server = topology.tls_server(lab, certs, config)
+    certs = certificates(lab, names)
+    server = servers.tls_server(lab, certs, config)
   end
 
   local function queue(tls, address)
@@ -21,7 +22,7 @@ describe("TLS", function()
     local code, message = Lab.code(queue(tls, address):enqueue("job"))
     assert.is_true(core.now() - began < 20)
     assert.equal("unavailable", code)
-    assert.equal(0, topology.must(server, "DBSIZE"))
+    assert.equal(0, servers.must(server, "DBSIZE"))
     return message
   end
 
@@ -42,7 +43,7 @@ describe("TLS", function()
     local options = { url = server.tls_url, tls = { ca_file = certs.ca_file } }
     local q = queue(options.tls)
     for _ = 1, 2 do
-      topology.worker(lab, options, [[note("start", job.id) core.sleep(2.2)]], { lease = 1 })
+      lab:worker([[note("start", job.id) core.sleep(2.2)]], { client = options, lease = 1 })
     end
     lab:await_stat("workers", 2, q)
     assert(q:enqueue("job"))

@@ -1,5 +1,5 @@
 local Lab = require("spec.support.lab")
-local Model = require("spec.support.model")
+local Model = require("spec.queue.model")
 local Random = require("spec.support.random")
 local jobq = require("jobq")
 

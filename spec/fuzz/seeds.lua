@@ -1,4 +1,4 @@
--- Writes the first inputs, valid ones for each of fuzz/targets.lua, into the directory given.
+-- Writes the first inputs, valid ones for each of spec/fuzz/targets.lua, into the directory given.
 local TABLE = "\131\161a\147\1\203\63\240\0\0\0\0\0\1\192\2\211\128\0\0\0\0\0\0\0\195\196\2\0\255"
 
 -- stylua: ignore

@@ -1,7 +1,6 @@
 -- A server that is up, and will not work.
 local Lab = require("spec.support.lab")
 local core = require("jobq.core")
-local topology = require("spec.support.topology")
 
 local function follow_nobody(lab)
   local silent = assert(require("socket").bind("127.0.0.1", 0))
@@ -58,9 +57,9 @@ local NOT_ON_6_2 = {
 describe("a server that answers", function()
   local lab = Lab.each(before_each, after_each, true)
 
-  local function count_logged(text)
+  local function count_logged(worker, text)
     local count = 0
-    for _, line in ipairs(lab:notes("log")) do
+    for line in worker:output():gmatch("[^\n]+") do
       count = count + (line:find(text, 1, true) and 1 or 0)
     end
     return count
@@ -74,7 +73,7 @@ describe("a server that answers", function()
       end
       lab:use(lab:start_server(old and {} or { "enable-debug-command local" }))
       assert(lab.q:configure({ partitions = 3 }))
-      topology.worker(lab, { url = lab.server.url, timeout = 20 }, [[note("job", job.name)]], { lease = 2 })
+      local worker = lab:worker([[note("job", job.name)]], { client = { timeout = 20 }, lease = 2 })
       lab:await_stat("workers", 1)
       local hasty = lab:connect({ timeout = 0.4 }):queue("q")
       local recover = STATES[state](lab)
@@ -95,7 +94,7 @@ describe("a server that answers", function()
       ]])
       lab:await_notes("sending")
       Lab.eventually(function()
-        return count_logged(state) > 0, table.concat(lab:notes("log"), "\n")
+        return count_logged(worker, state) > 0, worker:output()
       end)
       assert(not hasty:enqueue("refused")) -- while the worker tries some more
       assert.is_falsy(patient:ended())
@@ -104,9 +103,9 @@ describe("a server that answers", function()
       assert.same({ "queued" }, lab:await_notes("status"))
       assert.same({ "patient" }, lab:await_notes("job"))
       Lab.eventually(function()
-        return count_logged("answering again") > 0
+        return count_logged(worker, "answering again") > 0
       end)
-      assert.same({ 1, 1 }, { count_logged(state), count_logged("answering again") })
+      assert.same({ 1, 1 }, { count_logged(worker, state), count_logged(worker, "answering again") })
     end)
   end
 
@@ -157,7 +156,7 @@ describe("silence", function()
 
   it("does not stop a worker", function()
     local proxy = lab:proxy()
-    lab:worker([[note("job", job.name)]], { url = proxy.url, timeout = 0.5 })
+    lab:worker([[note("job", job.name)]], { client = { url = proxy.url, timeout = 0.5 } })
     lab:await_stat("workers", 1)
     proxy.order("silence")
     assert(lab.q:enqueue("after"))

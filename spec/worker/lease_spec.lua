@@ -105,7 +105,7 @@ describe("a lease", function()
     local proxy = lab:proxy()
     assert(lab.q:enqueue("job", {}, { id = "k" }))
     for _ = 1, 2 do
-      lab:worker([[note("start", job.id) await("go")]], { lease = 1.5, url = proxy.url })
+      lab:worker([[note("start", job.id) await("go")]], { lease = 1.5, client = { url = proxy.url } })
     end
     lab:await_notes("start")
     lab:await_stat("workers", 2)

@@ -1,4 +1,5 @@
--- A loopback TCP proxy that misbehaves to order. Usage: lua5.4 proxy.lua PORT ORDERS_FILE. An order is a line:
+-- A loopback TCP proxy that misbehaves to order. Usage: lua5.4 fault_proxy.lua PORT ORDERS_FILE.
+-- An order is a line:
 --
 --   drop PATTERN   lets the next request that matches the Lua pattern through, then closes instead of replying
 --   halve PATTERN  the same, but closes after half of the reply

@@ -1,8 +1,8 @@
 -- The producer and worker processes of one stage, on both runtimes, and the faults that strike a worker.
 local Lab = require("spec.support.lab")
 local core = require("jobq.core")
-local ledger = require("chaos.ledger")
-local topology = require("spec.support.topology")
+local ledger = require("spec.chaos.ledger")
+local to_source = require("spec.support.to_source")
 
 local WORKERS, PRODUCERS = 4, 2
 local LEASE = 2
@@ -49,8 +49,8 @@ function Crew:hire(role, plan)
   plan.name, plan.options = role:sub(1, 1) .. #self.ledgers, self.options
   plan.ledger = Lab.write(("%s/%s.ledger"):format(self.dir, plan.name), "")
   table.insert(self.ledgers, plan.ledger)
-  local path = Lab.write(self.lab:path(".lua"), "return " .. topology.source(plan))
-  local process = self.lab:spawn({ RUNTIMES[#self.ledgers % 2 + 1], "chaos/" .. role .. ".lua", path })
+  local path = Lab.write(self.lab:path(".lua"), "return " .. to_source(plan))
+  local process = self.lab:spawn({ RUNTIMES[#self.ledgers % 2 + 1], "spec/chaos/" .. role .. ".lua", path })
   self.lab:defer(function()
     Lab.write(("%s/%s.log"):format(self.dir, plan.name), process:output())
   end)

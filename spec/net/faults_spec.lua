@@ -100,7 +100,7 @@ describe("Redis", function()
 
   it("coming back empty, or a connection going silent, does not stop a worker", function()
     local proxy = lab:proxy()
-    lab:worker([[note("job", job.id)]], { url = proxy.url, timeout = 0.5 })
+    lab:worker([[note("job", job.id)]], { client = { url = proxy.url, timeout = 0.5 } })
     lab:await_stat("workers", 1)
     proxy.order("silence")
     assert(lab.q:enqueue("job", {}, { id = "a" }))

@@ -1,12 +1,12 @@
 local Lab = require("spec.support.lab")
-local topology = require("spec.support.topology")
+local servers = require("spec.support.servers")
 
 describe("replicas = 1", function()
   local lab = Lab.each(before_each, after_each, true)
   local primary, replica
 
   before_each(function()
-    primary, replica = topology.pair(lab)
+    primary, replica = servers.pair(lab)
   end)
 
   local function queue(timeout, address)
@@ -20,7 +20,7 @@ describe("replicas = 1", function()
     end
     local ids = assert(q:enqueue_many({ { "job", { n = 21 } }, { "job", { n = 22 } } }))
     confirmed[21], confirmed[22] = ids[1], ids[2]
-    topology.must(replica, "REPLICAOF", "NO", "ONE")
+    servers.must(replica, "REPLICAOF", "NO", "ONE")
 
     q = queue(1)
     local ok, message, code, id = q:enqueue("job", { n = 23 })
@@ -57,9 +57,9 @@ describe("replicas = 1", function()
   it("holds up nothing but enqueues", function()
     local client = lab:connect({ url = primary.url, replicas = 1 })
     assert(client:queue("q"):enqueue("job"))
-    topology.must(primary, "CONFIG", "RESETSTAT")
+    servers.must(primary, "CONFIG", "RESETSTAT")
     assert.equal(1, client:worker({ queues = { "q" } }):handle("*", function() end):run({ burst = true }))
     assert(client:queue("q"):pause())
-    assert.is_nil(topology.info(primary, "commandstats", "cmdstat_wait"))
+    assert.is_nil(servers.info(primary, "commandstats", "cmdstat_wait"))
   end)
 end)

@@ -1,12 +1,12 @@
 -- Runs jobs through faults on real servers, and checks the ledger that results. See docs/deployment.md.
-local Crew = require("chaos.crew")
+local Crew = require("spec.chaos.crew")
 local Lab = require("spec.support.lab")
 local Random = require("spec.support.random")
-local checker = require("chaos.checker")
+local checker = require("spec.chaos.checker")
 local core = require("jobq.core")
-local ledger = require("chaos.ledger")
-local stages = require("chaos.stages")
-local topology = require("spec.support.topology")
+local ledger = require("spec.chaos.ledger")
+local merged = require("spec.support.merged")
+local stages = require("spec.chaos.stages")
 
 local USAGE = [[
 usage: make chaos ARGS="[--short] [--seed N] [--jobs N] [--faults N] [--stage single|sentinel|cluster] [--keep]"
@@ -60,7 +60,7 @@ end
 local function play(lab, stage, size, dir)
   local random = Random.new(size.seed)
   local scene = stage.build(lab, random)
-  local queue = lab:connect(topology.options(scene, { timeout = 20 })):queue("q")
+  local queue = lab:connect(merged(scene.options, { timeout = 20 })):queue("q")
   assert(queue:configure({ partitions = scene.partitions or 1 }))
   local crew, deal = Crew.new(lab, dir, scene.options, random), dealer(stage.deck, random)
   local expected = size.faults * stage.pace

@@ -54,7 +54,7 @@ describe("misuse", function()
         local _ = case[2](case[3], case[4], case[5], case[6])
       end)
       assert.is_false(ok)
-      assert.matches("^spec/misuse_spec.lua:%d+: jobq: ", message)
+      assert.matches("^spec/queue/misuse_spec.lua:%d+: jobq: ", message)
       assert.matches(case[1], message, 1, true)
     end)
   end

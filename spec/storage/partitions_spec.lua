@@ -1,6 +1,6 @@
 -- Partitions need no cluster. Those on one are in spec/system/cluster_spec.lua.
 local Lab = require("spec.support.lab")
-local topology = require("spec.support.topology")
+local tour = require("spec.support.tour")
 
 local numbered = Lab.numbered
 
@@ -13,7 +13,7 @@ describe("a partitioned queue", function()
 
   it("has the whole API", function()
     assert(lab.q:configure({ partitions = 12 }))
-    topology.tour(lab:connect(), "q")
+    tour(lab:connect(), "q")
   end)
 
   it("spreads jobs by id, and every first call of a new client learns how", function()

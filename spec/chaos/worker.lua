@@ -1,7 +1,7 @@
 -- A worker process, which runs until SIGTERM.
 local core = require("jobq.core")
 local jobq = require("jobq")
-local ledger = require("chaos.ledger")
+local ledger = require("spec.chaos.ledger")
 
 local plan = dofile(arg[1])
 local note = ledger.writer(plan.ledger)

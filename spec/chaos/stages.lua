@@ -1,8 +1,11 @@
 -- The deployments of a chaos run, and what can be done to each. A fault returns once the servers have got over it.
+local Cluster = require("spec.support.cluster")
 local Lab = require("spec.support.lab")
 local Partitions = require("jobq.storage.partitions")
+local Sentinel = require("spec.support.sentinel")
 local core = require("jobq.core")
-local topology = require("spec.support.topology")
+local merged = require("spec.support.merged")
+local servers = require("spec.support.servers")
 
 local TIMEOUT = 1
 
@@ -18,13 +21,13 @@ local TIMEOUT = 1
 ---@field deck string[] kinds of fault, dealt in a random order, again and again
 ---@field build fun(lab: table, random: table): chaos.Scene
 
----@param servers table[]
+---@param nodes table[]
 ---@return fun()
-local function on_each(servers, ...)
+local function on_each(nodes, ...)
   local words = { ... }
   return function()
-    for _, server in ipairs(servers) do
-      topology.must(server, (table.unpack or unpack)(words))
+    for _, server in ipairs(nodes) do
+      servers.must(server, (table.unpack or unpack)(words))
     end
   end
 end
@@ -33,7 +36,7 @@ end
 ---@param random table
 ---@return chaos.Scene
 local function single(lab, random)
-  local server = topology.server(lab, { appendonly = "yes", appendfsync = "always" }) --[[@as table]]
+  local server = servers.server(lab, { appendonly = "yes", appendfsync = "always" }) --[[@as table]]
   local proxy, faults = lab:proxy(server.port), { flush = on_each({ server }, "SCRIPT", "FLUSH") }
   local scripts = require("jobq.storage.partition").scripts
   function faults.cut()
@@ -54,11 +57,11 @@ end
 ---@param lab table
 ---@return chaos.Scene
 local function sentinel(lab)
-  local watched = topology.sentinel(lab, { down_after = 2 })
-  local servers = { watched.primary, watched.replica }
+  local watched = Sentinel.start(lab, { down_after = 2 })
+  local nodes = { watched.primary, watched.replica }
   local faults = {
-    flush = on_each(servers, "SCRIPT", "FLUSH"),
-    disconnect = on_each(servers, "CLIENT", "KILL", "TYPE", "normal"),
+    flush = on_each(nodes, "SCRIPT", "FLUSH"),
+    disconnect = on_each(nodes, "CLIENT", "KILL", "TYPE", "normal"),
   }
   for _, kind in ipairs({ "failover", "crash" }) do
     faults[kind] = function()
@@ -66,15 +69,15 @@ local function sentinel(lab)
       watched:rejoin()
     end
   end
-  return { options = topology.options(watched, { replicas = 1, timeout = TIMEOUT }), faults = faults }
+  return { options = merged(watched.options, { replicas = 1, timeout = TIMEOUT }), faults = faults }
 end
 
 ---@param lab table
 ---@param random table
 ---@return chaos.Scene
 local function cluster(lab, random)
-  local nodes = topology.cluster(lab, { replicas = true, config = { ["cluster-node-timeout"] = 2000 } })
-  local options = topology.options(nodes, { replicas = 1, timeout = TIMEOUT })
+  local nodes = Cluster.start(lab, { replicas = true, config = { ["cluster-node-timeout"] = 2000 } })
+  local options = merged(nodes.options, { replicas = 1, timeout = TIMEOUT })
   local list = Partitions.new(lab:connect(options)._router, "q", 12).list
   local faults = {
     flush = on_each(nodes.nodes, "SCRIPT", "FLUSH"),

@@ -2,7 +2,7 @@
 local Random = require("spec.support.random")
 local core = require("jobq.core")
 local jobq = require("jobq")
-local ledger = require("chaos.ledger")
+local ledger = require("spec.chaos.ledger")
 
 local SLOW_ONE_IN, SLOW_SECONDS = 50, 0.03 -- so that a fault finds workers in the middle of jobs
 local MAX_CATCH_UP = 2 -- seconds of jobs, after an outage

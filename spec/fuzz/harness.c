@@ -1,4 +1,4 @@
-/* Gives libFuzzer's inputs to the function that fuzz/targets.lua returns, in a Lua state with the core linked in. */
+/* Gives libFuzzer's inputs to the function that spec/fuzz/targets.lua returns, in a Lua state with the core linked in. */
 #include <lualib.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,7 +25,7 @@ static void *allocate(void *unused, void *block, size_t old_size, size_t size) {
 static lua_State *open_targets(void) {
   lua_State *L = lua_newstate(allocate, NULL);
   luaL_openlibs(L);
-  must(L, luaL_loadfile(L, "fuzz/targets.lua"));
+  must(L, luaL_loadfile(L, "spec/fuzz/targets.lua"));
   lua_pushcfunction(L, luaopen_jobq_core);
   must(L, lua_pcall(L, 0, 1, 0));
   must(L, lua_pcall(L, 1, 1, 0));
