@@ -18,6 +18,8 @@ CORE_LIBS = -Wl,-z,nodelete $(shell pkg-config --libs $(PACKAGES)) -pthread -lm
 
 SOURCES = $(wildcard src/*.c src/*/*.c)
 OBJECTS = $(SOURCES:src/%.c=$(BUILD)/%.o)
+PROCESS_OBJECTS = $(filter $(BUILD)/process/%,$(OBJECTS)) $(BUILD)/os/process.o
+MODULES = $(BUILD)/jobq/core.so $(BUILD)/jobq/process.so
 SCRIPTS = $(sort $(wildcard src/scripts/*.lua src/scripts/admin/*.lua src/scripts/read/*.lua))
 
 all: core-5.4 core-jit
@@ -28,13 +30,17 @@ core-5.4:
 core-jit:
 	@$(MAKE) --no-print-directory core BUILD=$(OUT)/jit LUA=luajit LUA_INCDIR=/usr/include/luajit-2.1
 
-core: $(BUILD)/jobq/core.so
+core: $(MODULES)
 	@:
 
-$(BUILD)/jobq/core.so: $(OBJECTS)
+$(BUILD)/jobq/core.so: LIBS = $(CORE_LIBS)
+$(BUILD)/jobq/core.so: $(filter-out $(PROCESS_OBJECTS),$(OBJECTS))
+$(BUILD)/jobq/process.so: $(PROCESS_OBJECTS) $(BUILD)/os/io.o
+
+$(MODULES):
 	@mkdir -p $(@D)
 	@echo "link $@"
-	@$(CC) $(CFLAGS) $(LIBFLAG) $(LDFLAGS) -o $@.new $^ $(CORE_LIBS) && mv $@.new $@
+	@$(CC) $(CFLAGS) $(LIBFLAG) $(LDFLAGS) -o $@.new $^ $(LIBS) && mv $@.new $@
 
 $(BUILD)/%.o: src/%.c $(wildcard src/*.h src/*/*.h)
 	@mkdir -p $(@D)
@@ -48,7 +54,7 @@ $(BUILD)/scripts.inc: tools/embed.lua $(SCRIPTS) $(wildcard src/scripts/lib/*.lu
 
 install: core
 	mkdir -p "$(INST_LIBDIR)/jobq" "$(INST_LUADIR)"
-	cp $(BUILD)/jobq/core.so "$(INST_LIBDIR)/jobq/"
+	cp $(MODULES) "$(INST_LIBDIR)/jobq/"
 	cp -R lua/jobq.lua lua/jobq "$(INST_LUADIR)/"
 
 # A rockspec that names this clone by its URL, and the source rock of what is committed in it.

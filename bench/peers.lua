@@ -4,7 +4,7 @@
 -- bulk (enqueue COUNT jobs, and give the queue's length), drain (run and trim them), and for latency ping and pong.
 local Lab = require("spec.support.lab")
 local chart = require("bench.chart")
-local core = require("jobq.core")
+local system = require("jobq.process")
 local measure = require("bench.measure")
 local figure, median = measure.figure, measure.median
 
@@ -40,7 +40,7 @@ end
 
 --- Returns jobs a second and the output, having checked the count.
 local function finish(process, count)
-  process.how = core.reap(process.pid, true)
+  process.how = system.reap(process.pid, true)
   local jobs, seconds = process:output():match("result (%d+) ([%d.]+)")
   assert(tonumber(jobs) == count, process:output())
   return count / seconds, process:output()

@@ -3,6 +3,7 @@
 #ifndef JOBQ_COMPAT_H
 #define JOBQ_COMPAT_H
 
+#include <errno.h>
 #include <lauxlib.h>
 #include <lua.h>
 #include <stdbool.h>
@@ -40,5 +41,7 @@ static inline int return_failure(lua_State *L, const char *message, const char *
   lua_pushstring(L, code);
   return 3;
 }
+
+static inline int return_errno(lua_State *L) { return return_failure(L, strerror(errno), NULL); }
 
 #endif

@@ -14,7 +14,8 @@ void open_details(lua_State *L);
 void open_command(lua_State *L);
 void open_slice(lua_State *L);
 void open_reader(lua_State *L);
-void open_digest(lua_State *L);
+void open_id(lua_State *L);
+void open_hash(lua_State *L);
 void open_socket(lua_State *L);
 void open_tls(lua_State *L);
 void open_hold(lua_State *L);
@@ -24,8 +25,7 @@ void open_signals(lua_State *L);
 void open_runner(lua_State *L);
 void open_heartbeat(lua_State *L);
 void open_timings(lua_State *L);
-void open_system(lua_State *L);
-void open_process(lua_State *L);
+void open_clock(lua_State *L);
 
 __attribute__((visibility("default"))) int luaopen_jobq_core(lua_State *L);
 

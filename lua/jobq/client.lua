@@ -9,6 +9,7 @@ local config = require("jobq.net.config")
 local core = require("jobq.core")
 local keys = require("jobq.storage.keys")
 local log = require("jobq.util.log")
+local runtime = require("jobq.runtime")
 
 ---@class jobq.Client
 ---@field _router jobq.Router
@@ -114,6 +115,11 @@ check.methods(Client, methods)
 Client.__close = methods.close
 
 return {
+  class = Client,
+  --- For an nginx that serves one person: host names and TLS options then mean what they do outside nginx.
+  use_blocking_sockets = function()
+    runtime.always_block = true
+  end,
   ---@param options? table
   ---@return jobq.Client
   new = function(options)

@@ -14,7 +14,7 @@ local web = {}
 local CLIENT = {
   "a client from jobq.new",
   function(client)
-    return type(client) == "table" and client._router
+    return getmetatable(client) == require("jobq.client").class
   end,
 }
 local OPTIONS = { client = CLIENT, authorize = check.callback, writable = check.boolean }

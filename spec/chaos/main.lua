@@ -4,6 +4,7 @@ local Lab = require("spec.support.lab")
 local Random = require("spec.support.random")
 local checker = require("spec.chaos.checker")
 local core = require("jobq.core")
+local process = require("jobq.process")
 local ledger = require("spec.chaos.ledger")
 local merged = require("spec.support.merged")
 local stages = require("spec.chaos.stages")
@@ -143,7 +144,7 @@ end
 
 io.stdout:setvbuf("line")
 print("seed " .. given.seed)
-local dir, sums, passed = assert(core.temp_dir()), {}, true
+local dir, sums, passed = assert(process.temp_dir()), {}, true
 for _, stage in ipairs(chosen) do
   local share = given.stage and 1 or stage.share
   local size = { seed = given.seed, jobs = math.ceil(given.jobs * share) }
@@ -152,7 +153,7 @@ for _, stage in ipairs(chosen) do
 end
 print_counts("all", sums)
 if passed and not given.keep then
-  core.reap(core.spawn({ "rm", "-rf", dir }), true)
+  process.reap(process.spawn({ "rm", "-rf", dir }), true)
 else
   print("ledgers and logs: " .. dir)
 end

@@ -1,5 +1,6 @@
 local Lab = require("spec.support.lab")
 local core = require("jobq.core")
+local system = require("jobq.process")
 local jobq = require("jobq")
 
 local numbered = Lab.numbered
@@ -40,9 +41,9 @@ describe("a lost reply", function()
       Lab.eventually(function()
         return hasty:stats()
       end)
-      assert(core.kill(lab.server.pid, "STOP"))
+      assert(system.kill(lab.server.pid, "STOP"))
       local result = { hasty[call](hasty, call == "enqueue" and "job" or { { "job" } }) }
-      assert(core.kill(lab.server.pid, "CONT"))
+      assert(system.kill(lab.server.pid, "CONT"))
       local id = hasty:id("job")
       local expected = call == "enqueue" and { "unknown", id } or { "unknown", { id }, { "unknown" } }
       assert.same(expected, { result[3], result[4], result[5] })

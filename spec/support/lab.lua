@@ -2,6 +2,7 @@
 -- and that stops whatever the test started, by pid. The files in lab/ have its other methods.
 local Endpoint = require("jobq.net.endpoint")
 local core = require("jobq.core")
+local process = require("jobq.process")
 local files = require("spec.support.files")
 local jobq = require("jobq")
 local merged = require("spec.support.merged")
@@ -45,7 +46,7 @@ function Lab.new()
 end
 
 function Lab:open()
-  self.dir, self.cleanups, self.logs, self.files = assert(core.temp_dir()), {}, {}, 0
+  self.dir, self.cleanups, self.logs, self.files = assert(process.temp_dir()), {}, {}, 0
   return self
 end
 
@@ -53,7 +54,7 @@ function Lab:close()
   for i = #self.cleanups, 1, -1 do
     self.cleanups[i]()
   end
-  core.reap(core.spawn({ "rm", "-rf", self.dir }), true)
+  process.reap(process.spawn({ "rm", "-rf", self.dir }), true)
   for field in pairs(self) do
     self[field] = nil
   end

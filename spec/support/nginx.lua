@@ -1,6 +1,7 @@
 -- A real nginx on loopback with its own prefix, and an HTTP client that can have many requests open at once.
 local Lab = require("spec.support.lab")
 local core = require("jobq.core")
+local process = require("jobq.process")
 local socket = require("socket")
 
 local Nginx = {}
@@ -104,7 +105,7 @@ function Nginx.start(lab, options)
   end)
   self.workers = options.workers or 1
   repeat -- another process can take the port first
-    self.port = assert(core.free_port())
+    self.port = assert(process.free_port())
     local values = {
       user = uid == "0\n" and "user root;" or "",
       listen = self.workers > 1 and "reuseport" or "",
@@ -123,9 +124,9 @@ end
 function Nginx:launch()
   local log = Lab.write(self.dir .. "/error.log", "")
   local command = 'PATH=$PATH:/usr/sbin exec nginx -p "$0/" -c nginx.conf -e error.log'
-  self.pid = assert(core.spawn({ "/bin/sh", "-c", command, self.dir }, log, "TERM"))
+  self.pid = assert(process.spawn({ "/bin/sh", "-c", command, self.dir }, log, "TERM"))
   Lab.eventually(function()
-    self.pid = not core.reap(self.pid) and self.pid or nil
+    self.pid = not process.reap(self.pid) and self.pid or nil
     return not self.pid or #self:worker_pids() == self.workers
   end)
   assert(self.pid or self:log():find("already in use"), self:log())
@@ -134,9 +135,9 @@ end
 
 function Nginx:stop(signal)
   if self.pid then
-    core.kill(self.pid, signal)
+    process.kill(self.pid, signal)
     Lab.eventually(function()
-      return core.reap(self.pid), "nginx is still running"
+      return process.reap(self.pid), "nginx is still running"
     end)
     self.pid = nil
   end
@@ -173,7 +174,7 @@ end
 --- Starts a reload. Returns a function that tells whether all the old workers have exited.
 function Nginx:reload()
   local old = self:worker_pids()
-  assert(core.kill(self.pid, "HUP"))
+  assert(process.kill(self.pid, "HUP"))
   return function()
     local log = self:log()
     for _, pid in ipairs(old) do

@@ -1,7 +1,6 @@
 -- examples/openresty, started by its one command.
 local Lab = require("spec.support.lab")
 local Nginx = require("spec.support.nginx")
-local core = require("jobq.core")
 local json = require("dkjson")
 
 describe("the report API", function()
@@ -9,7 +8,7 @@ describe("the report API", function()
   local port, process
 
   local function start(...)
-    port = assert(core.free_port())
+    port = assert(require("jobq.process").free_port())
     local argv = { "env", "API_KEYS=one=key-1,two=key-2", ... }
     table.move({ "examples/openresty/run", tostring(port) }, 1, 2, #argv + 1, argv)
     process = lab:spawn(argv)

@@ -85,7 +85,7 @@ describe("jobq web", function()
 
   it("finds the LuaJIT core beside that of Lua 5.4, or says how to install it", function()
     local tree, build = lab.dir .. "/tree/lib/lua", package.searchpath("jobq.core", package.cpath):match("(.*)/5%.4/")
-    lab:shell(("mkdir -p %s/5.4/jobq %s/5.1/jobq; cp %s/5.4/jobq/core.so %s/5.4/jobq"):format(tree, tree, build, tree))
+    lab:shell(("mkdir -p %s/5.4/jobq %s/5.1/jobq; cp %s/5.4/jobq/*.so %s/5.4/jobq"):format(tree, tree, build, tree))
     local command = ("env HOME=%s 'LUA_CPATH_5_4=%s/5.4/?.so' %s"):format(lab.dir, tree, web())
     local status, said = failure(command)
     assert.equal(1, status)

@@ -17,7 +17,8 @@ describe("jobq.testing.server", function()
     assert.is_true(is_gone(pid, server.dir))
   end)
 
-  for name, ending in pairs({ returns = "", exits = "os.exit(1)", ["is killed"] = "core.kill(core.pid(), 'KILL')" }) do
+  local KILL = "require('jobq.process').kill(core.pid(), 'KILL')"
+  for name, ending in pairs({ returns = "", exits = "os.exit(1)", ["is killed"] = KILL }) do
     it("leaves nothing behind when its process " .. name, function()
       lab:lua("local s = require('jobq.testing').server() note('server', s.pid, s.dir) " .. ending):wait()
       local pid, dir = lab:notes("server")[1]:match("(%d+) (.*)")

@@ -2,7 +2,7 @@
 #ifndef JOBQ_FORMAT_H
 #define JOBQ_FORMAT_H
 
-#include <string.h>
+#include "text.h"
 
 #define FORMAT_VERSION "1"
 #define RESERVED_PREFIX "jobq:"
@@ -15,19 +15,6 @@ enum {
   LARGE_JOB_BYTES = 2048, /* from here on the header gives the size, so that a fetch can bound its bytes */
   DEFAULT_TIMEOUT_MS = 1800 * 1000,
 };
-
-typedef struct {
-  const char *data;
-  size_t size;
-} text;
-
-#define LITERAL(s) ((text){s, sizeof(s) - 1})
-
-static inline int text_starts(text whole, text prefix) {
-  return whole.size >= prefix.size && memcmp(whole.data, prefix.data, prefix.size) == 0;
-}
-
-static inline int text_is(text a, text b) { return a.size == b.size && text_starts(a, b); }
 
 /* The order of arguments, for qsort over structs that begin with a text: shorter names first, then by bytes.
  * It is also the order of their MessagePack encodings. */

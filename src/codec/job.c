@@ -1,8 +1,8 @@
 /* A job, from Lua values to its id and its wire form. */
 #include <stdlib.h>
 
-#include "codec/digest.h"
 #include "codec/encoded_job.h"
+#include "codec/id.h"
 #include "codec/options.h"
 #include "codec/pack.h"
 #include "core.h"

@@ -5,7 +5,6 @@
 #include <openssl/evp.h>
 
 #include "codec/format.h"
-#include "compat.h"
 
 typedef struct {
   lua_State *L;
@@ -46,18 +45,5 @@ static inline void buffer_add_char(buffer *b, char c) { buffer_add(b, &c, 1); }
 static inline void buffer_add_text(buffer *b, text t) { buffer_add(b, t.data, t.size); }
 static inline void buffer_add_bulk(buffer *b, text t) { buffer_add_bulk2(b, LITERAL(""), t); }
 static inline text buffer_text(const buffer *b) { return (text){b->data ? b->data : "", b->size}; }
-static inline void push_text(lua_State *L, text t) { lua_pushlstring(L, t.data, t.size); }
-
-static inline text to_text(lua_State *L, int index) {
-  text t = {NULL, 0};
-  t.data = lua_tolstring(L, index, &t.size);
-  return t;
-}
-
-static inline text check_text(lua_State *L, int index) {
-  text t = {NULL, 0};
-  t.data = luaL_checklstring(L, index, &t.size);
-  return t;
-}
 
 #endif

@@ -4,14 +4,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <hiredis/hiredis.h>
-#include <poll.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "core.h"
-#include "os/system.h"
+#include "os/clock.h"
+#include "os/io.h"
 
 enum { READ_BYTES = 32 * 1024 };
 
@@ -27,8 +27,7 @@ bool sock_fail(sock *s, const char *problem) {
 static bool await(sock *s, short event, double deadline) {
   for (;;) {
     struct pollfd watched = {s->fd, event, 0};
-    struct timespec left = to_timespec(deadline - monotonic());
-    int ready = ppoll(&watched, 1, &left, NULL);
+    int ready = poll_until(&watched, 1, deadline);
     if (ready > 0) return true;
     if (ready == 0) return sock_fail(s, "timeout");
     if (errno != EINTR) return sock_fail(s, strerror(errno));
@@ -134,7 +133,6 @@ static int socket_close(lua_State *L) {
 /* core.readable(sockets, deadline) -> the positions of those with something to read; a signal ends the wait */
 static int readable(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
-  struct timespec left = to_timespec(luaL_checknumber(L, 2) - monotonic());
   int count = (int)lua_rawlen(L, 1);
   struct pollfd *watched = lua_newuserdata(L, (size_t)count * sizeof *watched);
   for (int i = 0; i < count; i++) {
@@ -142,7 +140,7 @@ static int readable(lua_State *L) {
     watched[i] = (struct pollfd){check_socket(L, lua_gettop(L))->fd, POLLIN, 0};
     lua_pop(L, 1);
   }
-  ppoll(watched, (nfds_t)count, &left, NULL);
+  poll_until(watched, (nfds_t)count, luaL_checknumber(L, 2));
   lua_newtable(L);
   for (int i = 0, found = 0; i < count; i++) {
     if (!watched[i].revents) continue;

@@ -1,7 +1,7 @@
 /* Encoded jobs to one call of src/scripts/enqueue.lua, which describes the words. Whatever can be worked out here is,
  * because Redis pays many times as much for it. */
-#include "codec/digest.h"
 #include "codec/encoded_job.h"
+#include "codec/id.h"
 #include "codec/pack.h"
 #include "core.h"
 #include "redis/command.h"
@@ -90,7 +90,7 @@ static void put_lead(writer *w, lua_State *L) {
   }
   buffer *receipt = &w->scratch->buffers[BUF_HEADER];
   char token[ID_DIGITS];
-  new_token(L, token);
+  random_id(L, token);
   buffer_add_text(receipt, check_text(L, RECEIPTS));
   buffer_add(receipt, token, sizeof token);
   put(w, buffer_text(receipt));

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "core.h"
-#include "os/system.h"
+#include "os/clock.h"
 #include "worker/hold.h"
 #include "worker/signals.h"
 

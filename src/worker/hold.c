@@ -5,7 +5,7 @@
 
 #include "codec/scalar.h"
 #include "core.h"
-#include "os/system.h"
+#include "os/clock.h"
 #include "worker/signals.h"
 
 hold *check_hold(lua_State *L) {

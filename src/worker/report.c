@@ -3,7 +3,7 @@
 
 #include "codec/scalar.h"
 #include "core.h"
-#include "os/system.h"
+#include "os/clock.h"
 #include "worker/hold.h"
 
 /* Writes a shard's claims as sized pieces, or with `out` NULL only measures them. */

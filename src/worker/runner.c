@@ -2,7 +2,7 @@
 #include "codec/details.h"
 #include "codec/scalar.h"
 #include "core.h"
-#include "os/system.h"
+#include "os/clock.h"
 #include "worker/hold.h"
 #include "worker/signals.h"
 

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 #include "core.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 #define TRAP "jobq.trap"
 

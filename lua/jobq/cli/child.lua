@@ -1,6 +1,6 @@
 -- One worker process of jobq work: loads the app, tells the supervisor that it is ready, and runs.
 local Worker = require("jobq.worker").class
-local core = require("jobq.core")
+local process = require("jobq.process")
 local exit = require("jobq.cli.exit")
 local jobq = require("jobq")
 local outcome = require("jobq.worker.outcome")
@@ -80,7 +80,7 @@ function child.run(path, options, supervisor, log)
   problem = problem or refusal(worker)
   if not problem then
     worker._supervisor = supervisor
-    core.notify(supervisor, math.ceil(math.min(worker._grace + worker._router.config.timeout, MAX_GRACE)))
+    process.notify(supervisor, math.ceil(math.min(worker._grace + worker._router.config.timeout, MAX_GRACE)))
     local ok, ran, message = pcall(worker.run, worker)
     problem = not ok and outcome.describe(ran) or message
   end

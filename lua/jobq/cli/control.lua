@@ -1,6 +1,7 @@
 -- The commands that act on jobs and queues: retry, cancel, purge, pause and resume.
 local connection = require("jobq.cli.connection")
 local core = require("jobq.core")
+local process = require("jobq.process")
 local exit = require("jobq.cli.exit")
 local json = require("jobq.util.json")
 local output = require("jobq.cli.output")
@@ -77,7 +78,7 @@ end
 
 ---@param what string
 local function confirm(what)
-  if not core.stream(0) then
+  if not process.is_terminal(0) then
     exit.misuse("this would delete %s, and there is no terminal to ask on: add --yes", what)
   end
   io.stderr:write(("Delete %s? [y/N] "):format(what))
@@ -93,7 +94,7 @@ function control.purge.run(args, options)
   if not args.yes then
     confirm(("%s of queue '%s'"):format(output.count(total, args.state .. " job"), queue.name))
   end
-  local terminal, so_far, due = core.stream(2), 0, 0
+  local terminal, so_far, due = process.is_terminal(2), 0, 0
   local count, message = purge(queue, args.state, function(purged)
     so_far = purged
     if purged < total and core.now() >= due then

@@ -1,5 +1,5 @@
 -- jobq enqueue: one job from the command line. Many from standard input are jobq.cli.lines.
-local core = require("jobq.core")
+local process = require("jobq.process")
 local exit = require("jobq.cli.exit")
 local jobq = require("jobq")
 local jobs = require("jobq.cli.jobs")
@@ -49,8 +49,7 @@ end
 ---@return table?
 local function read_arguments(text)
   if not text then
-    local terminal, pending = core.stream(0, WAIT_FOR_INPUT)
-    if not terminal and pending > 0 then
+    if not process.is_terminal(0) and process.await_input(WAIT_FOR_INPUT) then
       exit.misuse("standard input has data: end the command with - to read jobs from it, or with {} to leave it alone")
     end
     return nil

@@ -2,6 +2,7 @@
 -- All that it hears is signals: NOTIFY from a worker that is ready, USR1 from one that is stuck, CHLD, and the
 -- operator's TERM, INT and HUP.
 local core = require("jobq.core")
+local process = require("jobq.process")
 local exit = require("jobq.cli.exit")
 
 local FIRST_BACKOFF, LONGEST_BACKOFF = 0.1, 30
@@ -61,7 +62,7 @@ end
 ---@param slot jobq.Slot
 ---@return jobq.Child?
 function Supervisor:spawn(slot)
-  local pid, problem = core.spawn(self.argv, nil, "KILL", true)
+  local pid, problem = process.spawn(self.argv, nil, "KILL", true)
   if not pid then
     return self:log("error", "cannot start a worker: %s", problem)
   end
@@ -72,7 +73,7 @@ end
 ---@param child jobq.Child
 local function dismiss(child)
   child.kill_at = child.kill_at or core.now() + (child.needs or 0) + EXIT_MARGIN
-  core.kill(child.pid, "TERM")
+  process.kill(child.pid, "TERM")
 end
 
 ---@param child jobq.Child
@@ -80,7 +81,7 @@ end
 function Supervisor:kill(child, why)
   if not child.killed then
     child.killed = true
-    core.kill(child.pid, "KILL")
+    process.kill(child.pid, "KILL")
     self:log("warn", "killed worker %d: %s", child.pid, why)
   end
 end
@@ -121,7 +122,7 @@ function Supervisor:ended(child, how, number)
   local slot, pid, clean = child.slot, child.pid, how == "exit" and number == 0
   local fate = (how == "exit" and "exited with status %d" or "was ended by signal %d"):format(number)
   self.children[pid] = nil
-  core.kill_group(pid)
+  process.kill_group(pid)
   if self.status or child == self.leaving then
     self.leaving = nil
     clean = clean or how == "signal" and number == SIGTERM -- it had not begun to work
@@ -216,10 +217,10 @@ end
 --- Waits for a signal, then takes all that are pending.
 ---@param seconds number
 function Supervisor:listen(seconds)
-  local signal, sender, number = core.await_signal(seconds)
+  local signal, sender, number = process.await_signal(seconds)
   while signal do
     self:hear(signal, sender, number)
-    signal, sender, number = core.await_signal(0)
+    signal, sender, number = process.await_signal(0)
   end
 end
 
@@ -229,7 +230,7 @@ function Supervisor:run()
   self:log("info", "starting %d worker process%s", #self.slots, self.slots[2] and "es" or "")
   while not self.status or next(self.children) do
     self:listen(self:tend() - core.now())
-    for pid, how, number in core.reap_any do
+    for pid, how, number in process.reap_any do
       self:listen(0) -- it may have been ready just before it ended
       if self.children[pid] then -- as process 1 of a container, this also reaps orphans
         self:ended(self.children[pid], how, number)

@@ -1,6 +1,7 @@
 -- jobq top: the queues' rates and the workers' jobs, redrawn until it is interrupted.
 local connection = require("jobq.cli.connection")
 local core = require("jobq.core")
+local process = require("jobq.process")
 local exit = require("jobq.cli.exit")
 local json = require("jobq.util.json")
 local output = require("jobq.cli.output")
@@ -76,7 +77,7 @@ end
 ---@return boolean go_on
 local function rest(deadline)
   repeat
-    local signal = core.await_signal(deadline - core.now())
+    local signal = process.await_signal(deadline - core.now())
     if signal == "INT" or signal == "TERM" or signal == "HUP" then
       return false
     end
@@ -89,7 +90,7 @@ function top.run(args, options)
     exit.misuse("--interval must be at least 50ms")
   end
   local _, client = connection.queues(options, args.queues)
-  local terminal, frames, last = core.stream(1), 0, nil
+  local terminal, frames, last = process.is_terminal(1), 0, nil
   repeat
     local due = core.now() + args.interval
     local ok, frame = pcall(sample, client, args.queues, last)

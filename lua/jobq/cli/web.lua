@@ -1,5 +1,6 @@
 -- jobq web: the dashboard on loopback, in an nginx that lives as long as this command.
 local core = require("jobq.core")
+local process = require("jobq.process")
 local exit = require("jobq.cli.exit")
 local host = require("jobq.web.host")
 local jobq = require("jobq")
@@ -24,22 +25,22 @@ end
 ---@param address string printed once nginx listens
 ---@return boolean asked to stop
 local function supervise(nginx, prefix, address)
-  local signal, announced = core.await_signal(0), false
+  local signal, announced = process.await_signal(0), false
   -- nginx's Lua finds lua-resty-core on its default path, which this runtime's variables could hide.
   local argv =
     { "env", "-u", "LUA_PATH", "-u", "LUA_CPATH", nginx.program, "-p", prefix, "-c", "nginx.conf", "-e", "stderr" }
-  local pid = assert(core.spawn(argv, nil, "KILL", true))
+  local pid = assert(process.spawn(argv, nil, "KILL", true))
   while signal ~= "INT" and signal ~= "TERM" and signal ~= "HUP" do
-    if core.reap(pid) then
+    if process.reap(pid) then
       return false
     elseif not announced and os.rename(prefix .. "nginx.pid", prefix .. "nginx.pid") then
       output.line("%s", address)
       announced = true
     end
-    signal = core.await_signal(announced and 60 or 0.01)
+    signal = process.await_signal(announced and 60 or 0.01)
   end
-  core.kill(pid, "KILL") -- it has nothing to save, and may be waiting for Redis
-  core.reap(pid, true)
+  process.kill(pid, "KILL") -- it has nothing to save, and may be waiting for Redis
+  process.reap(pid, true)
   return true
 end
 
@@ -47,7 +48,7 @@ end
 ---@param client_options table
 ---@return integer
 function web.run(args, client_options)
-  local port, token = args.port or assert(core.free_port()), core.token()
+  local port, token = args.port or assert(process.free_port()), core.token()
   local nginx, no_nginx = host.find_nginx(args.nginx)
   local jit_core, no_core = host.find_core()
   if not (nginx and jit_core) then
@@ -60,7 +61,7 @@ function web.run(args, client_options)
   exit.unless(client:queues())
   client:close()
 
-  local prefix, files = assert(core.temp_dir()) .. "/", host.files(nginx, jit_core, port)
+  local prefix, files = assert(process.temp_dir()) .. "/", host.files(nginx, jit_core, port)
   files.settings = core.pack({ client = client_options, token = token, writable = args.writable }, "settings")
   for name, content in pairs(files) do
     local file = assert(io.open(prefix .. name, "wb"))
@@ -68,7 +69,7 @@ function web.run(args, client_options)
     file:close()
   end
   local asked = supervise(nginx, prefix, ("http://127.0.0.1:%d/?token=%s"):format(port, token))
-  core.reap(assert(core.spawn({ "rm", "-rf", prefix })), true)
+  process.reap(assert(process.spawn({ "rm", "-rf", prefix })), true)
   if not asked then
     exit.fail("nginx has stopped, for the reason above")
   end

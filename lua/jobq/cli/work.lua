@@ -3,6 +3,7 @@
 local Supervisor = require("jobq.cli.supervisor")
 local child = require("jobq.cli.child")
 local core = require("jobq.core")
+local process = require("jobq.process")
 local json = require("jobq.util.json")
 local logger = require("jobq.cli.logger")
 local values = require("jobq.cli.values")
@@ -23,22 +24,22 @@ end
 function work.run(args, options, launcher)
   local inherited = os.getenv(PLAN)
   if inherited then
-    core.setenv(PLAN, nil)
+    process.setenv(PLAN, nil)
     local plan = assert(json.decode(inherited))
     return child.run(args.app, plan.options, plan.supervisor, logger.new(plan.format, plan.level, "worker"))
   end
   if options.url then -- so that an app which reads the variable itself agrees with the flag
-    core.setenv("JOBQ_URL", options.url)
+    process.setenv("JOBQ_URL", options.url)
     options.url = nil
   end
   local plan = { options = options, supervisor = core.pid(), format = args.log_format, level = args.log_level }
-  core.setenv(PLAN, json.encode(plan))
+  process.setenv(PLAN, json.encode(plan))
   local argv = { (table.unpack or unpack)(launcher) }
   for _, word in ipairs({ "work", "--", args.app }) do
     argv[#argv + 1] = word
   end
   local log = logger.new(args.log_format, args.log_level, "supervisor")
-  return Supervisor.new(argv, args.processes or core.cores(), log):run()
+  return Supervisor.new(argv, args.processes or process.cores(), log):run()
 end
 
 return work

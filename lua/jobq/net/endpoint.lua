@@ -1,13 +1,15 @@
 -- One server and how to log in to it, and the connections that result.
 -- A connection is taken out of its pool for each use and returns only when all its replies have been read, so an
 -- interrupted call leaves no reply for the next.
+local Pool = require("jobq.runtime.pool")
 local core = require("jobq.core")
 local failure = require("jobq.net.failure")
 local runtime = require("jobq.runtime")
 
 ---@class jobq.Connection
 ---@field endpoint jobq.Endpoint
----@field transport jobq.Runtime
+---@field runtime jobq.Runtime
+---@field generation integer of its pool when it was taken
 ---@field socket table
 ---@field reader table
 ---@field reused boolean it came from the pool
@@ -20,7 +22,7 @@ function Connection:close()
 end
 
 function Connection:release()
-  self.transport.keep(self.endpoint, self.socket)
+  self.runtime.release(self.endpoint.pool, self.socket)
   self.endpoint.reader = self.reader
 end
 
@@ -55,7 +57,10 @@ function Connection:receive(count, deadline, begin_by, rows)
       return replies
     elseif not have or have > count then
       self:close()
-      self.endpoint:drop_idle() -- what befell this one has probably befallen them
+      -- The idle connections have probably failed in the same way. One of those that fail together clears them.
+      if self.reused and self.generation == self.endpoint.pool.generation then
+        self.endpoint.pool:clear()
+      end
       local garbage = bytes and "its answer is not the Redis protocol"
       return nil, failure.of_link(self.endpoint.node, "read from", garbage or problem, garbage and true or final)
     end
@@ -88,10 +93,7 @@ end
 ---@class jobq.Endpoint
 ---@field node jobq.Node
 ---@field login jobq.Login
----@field tls? table
----@field idle table[] the blocking transport's pool
----@field tls_context? table
----@field pool? table the cosocket transport's
+---@field pool jobq.Pool
 ---@field reader? table a spare one
 ---@field rest? {failure: jobq.Failure, till: number}
 local Endpoint = {}
@@ -102,7 +104,9 @@ Endpoint.__index = Endpoint
 ---@param tls? table
 ---@return jobq.Endpoint
 function Endpoint.new(node, login, tls)
-  return setmetatable({ node = node, login = login, tls = tls, idle = {} }, Endpoint)
+  local identity = core.sha1(core.pack({ login, tls }, "login"))
+  local pool = Pool.new({ node = node, tls = tls, identity = identity, unbounded = login.purpose ~= nil })
+  return setmetatable({ node = node, login = login, pool = pool }, Endpoint)
 end
 
 ---@param command string
@@ -137,7 +141,7 @@ function Endpoint:greet(connection, deadline)
     return (command ~= "PING" or unwelcome) and self:refusal(command, text) or nil
   elseif replies and login.primary and (type(replies[#replies]) ~= "table" or replies[#replies][1] ~= "master") then
     return failure.passing("READONLY", ("Redis at %s is not a primary"):format(self.node.name))
-  elseif problem and problem.passing and not problem.silent and not self.tls then
+  elseif problem and problem.passing and not problem.silent and not self.pool.tls then
     problem.message = problem.message .. " (before its first answer: does it need rediss://?)"
   end
   return problem
@@ -147,16 +151,21 @@ end
 ---@return jobq.Connection?
 ---@return jobq.Failure?
 function Endpoint:open(deadline)
-  local carrier = runtime.current()
-  local socket, fresh, final = carrier.open(self, deadline)
+  local current, generation = runtime.current(), self.pool.generation
+  local socket, state, final = current.connect(self.pool, deadline)
   if not socket then
-    return nil, failure.of_link(self.node, "connect to", tostring(fresh), final)
+    return nil, failure.of_link(self.node, "connect to", state, final)
   end
-  local reader = self.reader or core.reader()
+  local connection = setmetatable({
+    endpoint = self,
+    runtime = current,
+    generation = generation,
+    socket = socket,
+    reader = self.reader or core.reader(),
+    reused = state == "reused",
+  }, Connection)
   self.reader = nil
-  local connection = { endpoint = self, transport = carrier, socket = socket, reader = reader, reused = not fresh }
-  setmetatable(connection, Connection)
-  local problem = fresh and self:greet(connection, deadline)
+  local problem = state == "new" and self:greet(connection, deadline)
   if problem then
     connection:close()
     return nil, problem
@@ -204,16 +213,9 @@ function Endpoint:ask(words, deadline)
   return replies[1]
 end
 
-function Endpoint:drop_idle()
-  for _, socket in ipairs(self.idle) do
-    socket:close()
-  end
-  self.idle = {}
-end
-
 function Endpoint:close()
-  self:drop_idle()
-  self.reader, self.tls_context = nil, nil
+  self.pool:close()
+  self.reader = nil
 end
 
 return Endpoint

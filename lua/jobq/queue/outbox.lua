@@ -1,6 +1,7 @@
 -- The buffer behind q:enqueue_later: one for each nginx worker, emptied by a timer.
 local TimerTask = require("jobq.runtime.timer_task")
 local bulk = require("jobq.storage.bulk")
+local runtime = require("jobq.runtime")
 
 local MAX_JOBS, MAX_BYTES = 10000, 32 * 1024 * 1024
 local SECOND_TRY = 1
@@ -31,10 +32,10 @@ local timer_task = TimerTask.new(function()
   local threads, taken = {}, parcels
   parcels = {}
   for _, parcel in pairs(taken) do
-    threads[#threads + 1] = ngx.thread.spawn(deliver, parcel)
+    threads[#threads + 1] = runtime.current().spawn(deliver, parcel)
   end
   for _, thread in ipairs(threads) do
-    ngx.thread.wait(thread)
+    runtime.current().wait(thread)
   end
   overflowing = false
   return next(parcels) ~= nil

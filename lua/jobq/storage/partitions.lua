@@ -119,7 +119,7 @@ end
 
 --- Runs `action` until it meets the shape that it assumed. It has to be safe to start again.
 ---@param intent jobq.Intent
----@param action fun(deadline: number): jobq.Partition, any, string?, string?, any the last partition used, then its results
+---@param action fun(deadline: number): jobq.Partition, any, string?, string?, any
 ---@param deadline? number
 ---@return any result
 ---@return string? message

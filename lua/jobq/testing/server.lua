@@ -2,6 +2,7 @@
 local Endpoint = require("jobq.net.endpoint")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
+local process = require("jobq.process")
 local url = require("jobq.util.url")
 
 local START_WITHIN, START_TRIES = 20, 5
@@ -58,8 +59,8 @@ end
 ---@param signal string
 local function dismiss(self, signal)
   if self._keeper then
-    core.kill(self._keeper, signal)
-    core.reap(self._keeper, true)
+    process.kill(self._keeper, signal)
+    process.reap(self._keeper, true)
   end
   self._keeper, self.pid = nil, nil
 end
@@ -71,7 +72,7 @@ local function launch(self)
   local command = self._options.command or os.getenv("JOBQ_REDIS_SERVER") or "redis-server"
   os.remove(self.dir .. "/redis.pid")
   local argv = { "/bin/sh", "-c", KEEPER, "jobq-redis", self.dir, command, write_config(self) }
-  self._keeper = assert(core.spawn(argv, self.dir .. "/redis.log", "TERM"))
+  self._keeper = assert(process.spawn(argv, self.dir .. "/redis.log", "TERM"))
   local endpoint, deadline = Endpoint.new(url.node(self.socket), {}), core.now() + START_WITHIN
   while core.now() < deadline do
     local _, problem = endpoint:ask({ "PING" }, deadline)
@@ -79,7 +80,7 @@ local function launch(self)
     self.pid = tonumber(read_file(self.dir .. "/redis.pid"))
     if self.pid and not (problem and (problem.kind == "connection" or problem.kind == "LOADING")) then
       return true
-    elseif core.reap(self._keeper) then
+    elseif process.reap(self._keeper) then
       self._keeper = nil
       return false
     end
@@ -98,7 +99,7 @@ function methods.stop(self)
   if self._owner == core.pid() then
     self._owner = 0
     dismiss(self, "HUP")
-    core.reap(assert(core.spawn({ "rm", "-rf", self.dir })), true)
+    process.reap(assert(process.spawn({ "rm", "-rf", self.dir })), true)
   end
   return true
 end
@@ -132,7 +133,7 @@ Server.__close, Server.__gc = methods.stop, methods.stop
 ---@return jobq.Server
 return function(options)
   local given = check.options(options, OPTIONS)
-  local self = setmetatable({ dir = assert(core.temp_dir()), _options = given, _owner = core.pid() }, Server)
+  local self = setmetatable({ dir = assert(process.temp_dir()), _options = given, _owner = core.pid() }, Server)
   self.socket = self.dir .. "/redis.sock"
   if newproxy then -- LuaJIT finalizes only userdata
     self._guard = newproxy(true)
@@ -141,7 +142,7 @@ return function(options)
     end
   end
   for _ = 1, START_TRIES do -- another process can take the port first
-    self.port = assert(core.free_port())
+    self.port = assert(process.free_port())
     self.url = "redis://127.0.0.1:" .. self.port
     if launch(self) then
       return self

@@ -1,23 +1,14 @@
 -- What runs inside the nginx of `jobq web`: the dashboard for one person, who holds a token.
-local blocking = require("jobq.runtime.blocking")
+local Client = require("jobq.client")
 local core = require("jobq.core")
 local http = require("jobq.web.http")
 local jobq = require("jobq")
-local runtime = require("jobq.runtime")
 local web = require("jobq.web")
 
 local private = {}
 
 -- Any port, for an SSH tunnel. Another name would be that of a site that has pointed its DNS here.
 local HOSTS = { ["127.0.0.1"] = true, localhost = true, ["[::1]"] = true }
-
--- This nginx has nobody else to keep waiting. On the core's sockets, host names and TLS options mean exactly what
--- they do to the other commands, while nginx's would ignore /etc/hosts and tls.ca_file.
-local direct = { open = blocking.open, sleep = blocking.sleep }
-
-function direct.keep(endpoint, socket)
-  table.insert(endpoint.idle, socket)
-end
 
 local settings, client
 
@@ -28,9 +19,8 @@ function private.init()
   file:close()
   os.remove(path) -- it holds the passwords
   client = jobq.new(settings.client)
-  rawset(transport, "current", function()
-    return direct
-  end)
+  -- This nginx has nobody else to keep waiting, and its own sockets would ignore /etc/hosts and tls.ca_file.
+  Client.use_blocking_sockets()
 end
 
 function private.serve()

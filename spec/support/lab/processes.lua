@@ -1,5 +1,5 @@
 -- The methods of a Lab that start programs, and the process that they return.
-local core = require("jobq.core")
+local system = require("jobq.process")
 local eventually = require("spec.support.eventually")
 local files = require("spec.support.files")
 
@@ -22,12 +22,12 @@ function Process:await_lines(count)
 end
 
 function Process:signal(name)
-  assert(not self.how and core.kill(self.pid, name))
+  assert(not self.how and system.kill(self.pid, name))
 end
 
 function Process:ended()
   if not self.how then
-    self.how, self.status = core.reap(self.pid)
+    self.how, self.status = system.reap(self.pid)
   end
   return self.how
 end
@@ -42,8 +42,8 @@ end
 
 function Process:kill()
   if not self:ended() then
-    core.kill(self.pid, "KILL")
-    self.how, self.status = core.reap(self.pid, true)
+    system.kill(self.pid, "KILL")
+    self.how, self.status = system.reap(self.pid, true)
   end
 end
 
@@ -52,7 +52,7 @@ local Lab = {}
 --- Starts a program. Its standard output and error are `process:output()`.
 function Lab:spawn(argv)
   local process = setmetatable({ log = self:path(".log") }, Process)
-  process.pid = assert(core.spawn(argv, process.log))
+  process.pid = assert(system.spawn(argv, process.log))
   self:defer(function()
     process:kill()
   end)

@@ -1,9 +1,10 @@
-/* The clock, and who this process is. */
-#include "os/system.h"
+/* The clock, and the pid and host name that identify this process. */
+#include "os/clock.h"
 
 #include <unistd.h>
 
 #include "core.h"
+#include "os/signal.h"
 
 static int now(lua_State *L) {
   lua_pushnumber(L, monotonic());
@@ -29,8 +30,8 @@ static int hostname(lua_State *L) {
   return 1;
 }
 
-void open_system(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"now", now}, {"sleep", sleep_for}, {"pid", pid}, {"hostname", hostname}, {NULL, NULL}};
+void open_clock(lua_State *L) {
+  static const luaL_Reg functions[] = {{"now", now},           {"sleep", sleep_for},  {"pid", pid},
+                                       {"hostname", hostname}, {"kill", send_signal}, {NULL, NULL}};
   add_functions(L, functions);
 }

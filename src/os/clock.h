@@ -1,5 +1,5 @@
-#ifndef JOBQ_SYSTEM_H
-#define JOBQ_SYSTEM_H
+#ifndef JOBQ_CLOCK_H
+#define JOBQ_CLOCK_H
 
 #include <time.h>
 

@@ -1,0 +1,104 @@
+/* jobq.process, for the command and jobq.testing. This part starts children that never outlive their parent. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "os/process.h"
+#include "os/signal.h"
+
+extern const luaL_Reg SIGNAL_FUNCTIONS[], ENVIRONMENT_FUNCTIONS[];
+
+enum { CANNOT_RUN = 127 };
+
+static void exec_child(char *const argv[], const char *output, pid_t parent, int death_signal) {
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, NULL);
+  signal_at_parent_death(death_signal);
+  if (getppid() != parent) _exit(CANNOT_RUN);
+  if (output) {
+    int fd = open(output, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (fd < 0 || dup2(fd, STDOUT_FILENO) < 0 || dup2(fd, STDERR_FILENO) < 0) _exit(CANNOT_RUN);
+  }
+  execvp(argv[0], argv);
+  perror(argv[0]);
+  _exit(CANNOT_RUN);
+}
+
+/* The list at index 1. Its strings stay on the stack. */
+static char **check_argv(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TTABLE);
+  int count = (int)lua_rawlen(L, 1);
+  luaL_argcheck(L, count > 0, 1, "no program named");
+  luaL_checkstack(L, count + 4, NULL);
+  char **argv = (char **)lua_newuserdata(L, ((size_t)count + 1) * sizeof *argv);
+  int i = 0;
+  do {
+    lua_rawgeti(L, 1, i + 1);
+    argv[i] = (char *)luaL_checkstring(L, -1);
+  } while (++i < count);
+  argv[i] = NULL;
+  return argv;
+}
+
+/* process.spawn(argv, output_path?, signal_at_parent_death = "KILL", own_session?) -> pid | nil, problem */
+static int spawn(lua_State *L) {
+  const char *output = luaL_optstring(L, 2, NULL);
+  int death_signal = check_signal(L, 3, "KILL");
+  bool own_session = lua_toboolean(L, 4);
+  char **argv = check_argv(L);
+  pid_t parent = getpid();
+  pid_t child = fork();
+  if (child < 0) return return_errno(L);
+  if (child == 0 && own_session) setsid();
+  if (child == 0) exec_child(argv, output, parent, death_signal);
+  lua_pushinteger(L, child);
+  return 1;
+}
+
+/* jobq_exec(argv) -> nil, problem. With this bin/jobq replaces plain Lua 5.1 by LuaJIT. */
+__attribute__((visibility("default"))) int jobq_exec(lua_State *L) {
+  char **argv = check_argv(L);
+  execvp(argv[0], argv);
+  return return_errno(L);
+}
+
+static int push_exit(lua_State *L, int status) {
+  lua_pushstring(L, WIFEXITED(status) ? "exit" : "signal");
+  lua_pushinteger(L, WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status));
+  return 2;
+}
+
+/* process.reap(pid, block?) -> "exit", status | "signal", number | false while it runs | nil, problem */
+static int reap(lua_State *L) {
+  int status = 0;
+  pid_t found = 0;
+  do found = waitpid(check_pid(L), &status, lua_toboolean(L, 2) ? 0 : WNOHANG);
+  while (found < 0 && errno == EINTR);
+  if (found < 0) return return_errno(L);
+  if (found == 0) {
+    lua_pushboolean(L, false);
+    return 1;
+  }
+  return push_exit(L, status);
+}
+
+/* process.reap_any() -> pid, "exit", status | pid, "signal", number | nothing if no child has ended */
+static int reap_any(lua_State *L) {
+  int status = 0;
+  pid_t found = waitpid(-1, &status, WNOHANG);
+  if (found <= 0) return 0;
+  lua_pushinteger(L, found);
+  return 1 + push_exit(L, status);
+}
+
+static const luaL_Reg CHILD_FUNCTIONS[] = {{"spawn", spawn}, {"reap", reap}, {"reap_any", reap_any}, {NULL, NULL}};
+
+__attribute__((visibility("default"))) int luaopen_jobq_process(lua_State *L) {
+  lua_newtable(L);
+  add_functions(L, CHILD_FUNCTIONS);
+  add_functions(L, SIGNAL_FUNCTIONS);
+  add_functions(L, ENVIRONMENT_FUNCTIONS);
+  return 1;
+}
