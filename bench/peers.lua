@@ -40,7 +40,7 @@ end
 
 --- Returns jobs a second and the output, having checked the count.
 local function finish(process, count)
-  process.how = system.reap(process.pid, true)
+  process.how = system.wait(process.pid)
   local jobs, seconds = process:output():match("result (%d+) ([%d.]+)")
   assert(tonumber(jobs) == count, process:output())
   return count / seconds, process:output()

@@ -153,7 +153,7 @@ for _, stage in ipairs(chosen) do
 end
 print_counts("all", sums)
 if passed and not given.keep then
-  process.reap(process.spawn({ "rm", "-rf", dir }), true)
+  process.wait(process.spawn({ "rm", "-rf", dir }))
 else
   print("ledgers and logs: " .. dir)
 end

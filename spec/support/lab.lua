@@ -54,7 +54,7 @@ function Lab:close()
   for i = #self.cleanups, 1, -1 do
     self.cleanups[i]()
   end
-  process.reap(process.spawn({ "rm", "-rf", self.dir }), true)
+  process.wait(process.spawn({ "rm", "-rf", self.dir }))
   for field in pairs(self) do
     self[field] = nil
   end

@@ -42,11 +42,13 @@ static char **check_argv(lua_State *L) {
   return argv;
 }
 
-/* process.spawn(argv, output_path?, signal_at_parent_death = "KILL", own_session?) -> pid | nil, problem */
+/* process.spawn(argv, output_path?, signal_at_parent_death = "KILL", "same_session" | "new_session")
+ * -> pid | nil, problem */
 static int spawn(lua_State *L) {
+  static const char *const SESSIONS[] = {"same_session", "new_session", NULL};
   const char *output = luaL_optstring(L, 2, NULL);
   int death_signal = check_signal(L, 3, "KILL");
-  bool own_session = lua_toboolean(L, 4);
+  bool own_session = luaL_checkoption(L, 4, SESSIONS[0], SESSIONS) == 1;
   char **argv = check_argv(L);
   pid_t parent = getpid();
   pid_t child = fork();
@@ -70,11 +72,10 @@ static int push_exit(lua_State *L, int status) {
   return 2;
 }
 
-/* process.reap(pid, block?) -> "exit", status | "signal", number | false while it runs | nil, problem */
-static int reap(lua_State *L) {
+static int wait_with(lua_State *L, int flags) {
   int status = 0;
   pid_t found = 0;
-  do found = waitpid(check_pid(L), &status, lua_toboolean(L, 2) ? 0 : WNOHANG);
+  do found = waitpid(check_pid(L), &status, flags);
   while (found < 0 && errno == EINTR);
   if (found < 0) return return_errno(L);
   if (found == 0) {
@@ -83,6 +84,12 @@ static int reap(lua_State *L) {
   }
   return push_exit(L, status);
 }
+
+/* process.wait(pid) -> "exit", status | "signal", number | nil, problem */
+static int wait_for(lua_State *L) { return wait_with(L, 0); }
+
+/* process.reap(pid) -> the same, or false while it runs */
+static int reap(lua_State *L) { return wait_with(L, WNOHANG); }
 
 /* process.reap_any() -> pid, "exit", status | pid, "signal", number | nothing if no child has ended */
 static int reap_any(lua_State *L) {
@@ -93,7 +100,8 @@ static int reap_any(lua_State *L) {
   return 1 + push_exit(L, status);
 }
 
-static const luaL_Reg CHILD_FUNCTIONS[] = {{"spawn", spawn}, {"reap", reap}, {"reap_any", reap_any}, {NULL, NULL}};
+static const luaL_Reg CHILD_FUNCTIONS[] = {
+    {"spawn", spawn}, {"wait", wait_for}, {"reap", reap}, {"reap_any", reap_any}, {NULL, NULL}};
 
 __attribute__((visibility("default"))) int luaopen_jobq_process(lua_State *L) {
   lua_newtable(L);

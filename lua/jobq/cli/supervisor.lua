@@ -62,7 +62,7 @@ end
 ---@param slot jobq.Slot
 ---@return jobq.Child?
 function Supervisor:spawn(slot)
-  local pid, problem = process.spawn(self.argv, nil, "KILL", true)
+  local pid, problem = process.spawn(self.argv, nil, "KILL", "new_session")
   if not pid then
     return self:log("error", "cannot start a worker: %s", problem)
   end

@@ -29,7 +29,7 @@ local function supervise(nginx, prefix, address)
   -- nginx's Lua finds lua-resty-core on its default path, which this runtime's variables could hide.
   local argv =
     { "env", "-u", "LUA_PATH", "-u", "LUA_CPATH", nginx.program, "-p", prefix, "-c", "nginx.conf", "-e", "stderr" }
-  local pid = assert(process.spawn(argv, nil, "KILL", true))
+  local pid = assert(process.spawn(argv, nil, "KILL", "new_session"))
   while signal ~= "INT" and signal ~= "TERM" and signal ~= "HUP" do
     if process.reap(pid) then
       return false
@@ -40,7 +40,7 @@ local function supervise(nginx, prefix, address)
     signal = process.await_signal(announced and 60 or 0.01)
   end
   process.kill(pid, "KILL") -- it has nothing to save, and may be waiting for Redis
-  process.reap(pid, true)
+  process.wait(pid)
   return true
 end
 
@@ -69,7 +69,7 @@ function web.run(args, client_options)
     file:close()
   end
   local asked = supervise(nginx, prefix, ("http://127.0.0.1:%d/?token=%s"):format(port, token))
-  process.reap(assert(process.spawn({ "rm", "-rf", prefix })), true)
+  process.wait(assert(process.spawn({ "rm", "-rf", prefix })))
   if not asked then
     exit.fail("nginx has stopped, for the reason above")
   end

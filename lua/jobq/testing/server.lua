@@ -60,7 +60,7 @@ end
 local function dismiss(self, signal)
   if self._keeper then
     process.kill(self._keeper, signal)
-    process.reap(self._keeper, true)
+    process.wait(self._keeper)
   end
   self._keeper, self.pid = nil, nil
 end
@@ -99,7 +99,7 @@ function methods.stop(self)
   if self._owner == core.pid() then
     self._owner = 0
     dismiss(self, "HUP")
-    process.reap(assert(process.spawn({ "rm", "-rf", self.dir })), true)
+    process.wait(assert(process.spawn({ "rm", "-rf", self.dir })))
   end
   return true
 end

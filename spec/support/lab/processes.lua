@@ -43,7 +43,7 @@ end
 function Process:kill()
   if not self:ended() then
     system.kill(self.pid, "KILL")
-    self.how, self.status = system.reap(self.pid, true)
+    self.how, self.status = system.wait(self.pid)
   end
 end
 
