@@ -1,6 +1,8 @@
 local Lab = require("spec.support.lab")
 local core = require("jobq.core")
+local exercise = require("spec.support.exercise")
 local grant = require("spec.support.grant")
+local servers = require("spec.support.servers")
 local tour = require("spec.support.tour")
 
 describe("logging in", function()
@@ -44,19 +46,16 @@ describe("logging in", function()
     assert.same({}, lab:redis("ACL", "LOG"))
   end)
 
-  it("documents each command that a script names, and none that the code does not", function()
-    local rules, commands = grant(lab.server) .. " ", {}
-    for _, command in ipairs(lab:redis("COMMAND")) do
-      commands[command[1]:upper()] = true
-    end
-    local scripts = lab:shell("cat src/scripts/*.lua src/scripts/*/*.lua")
-    for word in scripts:gmatch('"(%u+)"') do
-      assert.is_true(not commands[word] or rules:find("+" .. word:lower() .. " ", 1, true) ~= nil, word)
-    end
-    local code = scripts .. lab:shell("cat src/*/*.c $(find lua -name '*.lua')")
+  it("has a documented ACL that allows every feature, and little that is not used", function()
+    local rules = grant(lab.server)
+    exercise(lab, as("jobq:s3cret"))
+    assert.same({}, lab:redis("ACL", "LOG"))
+    local run, unused = servers.commands_run(lab.server), {}
     for command in rules:gmatch("%+(%a+)") do
-      assert.is_truthy(code:find('["\\n]' .. command:upper() .. '["\\]'), command)
+      unused[#unused + 1] = not run[command] and command or nil
     end
+    -- A few are for rare states, and for the processes of an earlier release.
+    assert.is_true(#unused <= 6, "never run: " .. table.concat(unused, " "))
   end)
 
   it("names a wrong password or user at once, and shows neither password", function()

@@ -1,4 +1,5 @@
 local Lab = require("spec.support.lab")
+local core = require("jobq.core")
 
 describe("a queue's limits", function()
   local lab = Lab.each(before_each, after_each)
@@ -9,32 +10,30 @@ describe("a queue's limits", function()
 
   it("keep four workers to the rate in every window, across a kill, and let them reach it", function()
     assert(lab.q:configure({ rate = { 20, 0.5 } }))
-    local workers, fetched, seen = {}, {}, {}
+    local workers = {}
     for i = 1, 4 do
-      workers[i] = lab:worker([[note("job", job.id)]], { lease = 1 })
+      workers[i] = lab:worker([[note("start", core.now())]], { lease = 1 })
     end
     lab:await_stat("workers", 4)
+    local began = core.now()
     assert(fill(130))
-    -- Redis keeps the times of the last 20 fetches.
-    Lab.eventually(function()
-      for _, time in ipairs(lab:redis("LRANGE", "jobq:{q}:rate", 0, -1)) do
-        fetched[#fetched + 1], seen[time] = not seen[time] and tonumber(time) or nil, true
-      end
-      local done = lab.q:stats().totals.done
-      if done >= 50 then
-        workers[1]:kill()
-      end
-      return done == 130
-    end, 60)
-    table.sort(fetched)
-    local gaps = {}
-    for i = 21, #fetched do
-      gaps[#gaps + 1] = (fetched[i] - fetched[i - 20]) / 1e6
+    lab:await_notes("start", 50)
+    workers[1]:kill()
+    lab:await_stat("done", 130)
+    local starts, gaps = {}, {}
+    for i, time in ipairs(lab:notes("start")) do
+      starts[i] = tonumber(time)
+    end
+    table.sort(starts)
+    assert.is_true(#starts == 130 or #starts == 131)
+    for i = 21, #starts do
+      assert.is_true(starts[i] - began >= math.floor((i - 1) / 20) * 0.5, "start " .. i .. " is early")
+      -- A busy machine can hold up each of the four workers between its fetch and its handler's first line.
+      assert.is_true(i <= 24 or starts[i] - starts[i - 24] >= 0.5, "too many starts before start " .. i)
+      gaps[#gaps + 1] = starts[i] - starts[i - 20]
     end
     table.sort(gaps)
-    assert.is_true(#fetched >= 100 and gaps[1] >= 0.5)
-    assert.is_true(gaps[math.floor(#gaps / 2)] <= 0.5 / 0.9)
-    assert.is_true((fetched[#fetched] - fetched[1]) / 1e6 >= 2.5 and #lab:notes("job") <= 131)
+    assert.near(0.5, gaps[math.floor(#gaps / 2)], 0.06)
   end)
 
   it("keep four workers to the concurrency, and take a dead worker's share back", function()

@@ -79,16 +79,27 @@ function Model:enqueue(name, v, o)
   return "queued"
 end
 
-function Model:fetch()
+local function is_ahead(job, other)
+  return job.priority > other.priority or job.priority == other.priority and job.place < other.place
+end
+
+--- The waiting job that is next. With `among`, a set of jobs, the next of those.
+function Model:next_job(among)
   local best
   for _, job in pairs(self.paused and {} or self.live) do
-    local ahead = not best or job.priority > best.priority or job.priority == best.priority and job.place < best.place
-    best = not job.delayed and ahead and job or best
-  end
-  if best then
-    best.running = true
+    if not job.delayed and not job.running and (not among or among[job]) and (not best or is_ahead(job, best)) then
+      best = job
+    end
   end
   return best
+end
+
+function Model:fetch()
+  local job = self:next_job()
+  if job then
+    job.running = true
+  end
+  return job
 end
 
 --- `how` is "done", "fail", "fatal" or "later".

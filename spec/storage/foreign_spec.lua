@@ -16,8 +16,7 @@ describe("the plain layout", function()
   end
 
   local function plain_worker(body)
-    local source = [[jobq.new({ url = URL, layout = "plain" }):worker({ queues = { "q" } })]]
-    return lab:lua(source .. ([[:handle("q", function(args, job) %s end):run()]]):format(body))
+    return lab:worker('assert(job.name == "q") ' .. body, { client = { layout = "plain" } })
   end
 
   it("uses the recipe's keys, and keeps one id to one queue", function()

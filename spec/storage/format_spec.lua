@@ -1,5 +1,6 @@
 local Lab = require("spec.support.lab")
 local exact = require("spec.support.exact")
+local exercise = require("spec.support.exercise")
 local jobq = require("jobq")
 
 local DOC = Lab.read("docs/format.md")
@@ -41,23 +42,38 @@ describe("the documented format", function()
     assert.matches("^[lz]i[sp]", lab:redis("OBJECT", "ENCODING", "jobq:{q}:jobDetails:" .. id))
   end)
 
-  it("names every key", function()
-    local count = 0
-    for name in Lab.read("lua/jobq/storage/keys.lua"):gmatch('%.%. "(%a+:?)"') do
-      assert.matches("[`:]" .. name .. "%u*`", DOC)
-      count = count + 1
+  it("names every key that is written", function()
+    lab:redis("CONFIG", "SET", "notify-keyspace-events", "KA")
+    local listener = lab:spawn({ "redis-cli", "-s", lab.server.socket, "PSUBSCRIBE", "__keyspace@0__:*" })
+    listener:await_lines()
+    exercise(lab, lab.server.url)
+    lab:redis("SET", "jobq:queues", "the end")
+    Lab.eventually(function()
+      return listener:output():find("jobq:queues\nset\n")
+    end)
+    local seen, count = {}, 0
+    for key in listener:output():gmatch("\n__keyspace@0__:([^*\n][^\n]*)") do
+      local name = key:match("^jobq:%b{}:(%a+:?)") or key
+      if not seen[name] then
+        assert.is_truthy(DOC:find("[`:]" .. name .. "%u*`"), key)
+        seen[name], count = true, count + 1
+      end
     end
-    assert.is_true(count > 25)
+    assert.is_true(count > 25, count .. " kinds of key")
   end)
 end)
 
 describe("what format 1 stored", function()
   local lab = Lab.each(before_each, after_each)
 
-  it("opens whole", function()
-    for _, command in ipairs(dofile("spec/fixtures/format-1.lua")) do
+  local function restore(fixture)
+    for _, command in ipairs(dofile("spec/fixtures/" .. fixture .. ".lua")) do
       lab:redis((table.unpack or unpack)(command))
     end
+  end
+
+  it("opens whole", function()
+    restore("format-1")
     local stats = lab.q:stats()
     assert.same({ 4, 1, 1, 1, 8 }, { stats.waiting, stats.delayed, stats.running, stats.dead, stats.totals.queued })
     assert.same({ { pages = 3 }, "broken" }, { lab.q:get("done").result, lab.q:get("dead").error })
@@ -74,5 +90,46 @@ describe("what format 1 stored", function()
     assert.same({ "dead", "plain", "running", "typed", "urgent" }, ids)
     assert.equal(exact({ v = 2 }), got.running) -- its worker is long gone, and its follow-up has taken over
     assert.equal(exact({ s = "\0\255", i = -7, f = 0.5, b = true, n = jobq.null, t = { 1, { x = 2.5 } } }), got.typed)
+  end)
+
+  describe("with claims that are not in `running`", function()
+    before_each(function()
+      restore("format-1-unindexed")
+    end)
+
+    it("counts and lists them as running", function()
+      local stats = lab.q:stats()
+      assert.same({ 3, 96, 21 }, { stats.waiting, stats.running, stats.totals.done })
+      assert.equal(96, #lab.q:list("running", { limit = 1000 }))
+    end)
+
+    it("shows one as running", function()
+      assert.equal("running", lab.q:get("j100").state)
+    end)
+
+    it("makes a follow-up of the same id", function()
+      assert.equal("queued", select(2, lab.q:enqueue("job", { n = 100 }, { id = "j100" })))
+      assert.equal(100, #lab:drain())
+    end)
+
+    it("cancels one", function()
+      assert.is_true(lab.q:cancel("j100"))
+      assert.same({ 98, 1 }, { #lab:drain(), lab.q:stats().totals.cancelled })
+    end)
+
+    it("runs each unfinished job once, uncharged, and leaves nothing behind", function()
+      local ran, expected = {}, {}
+      for n = 22, 120 do
+        expected[n] = "j" .. n
+      end
+      local ids = lab:drain(function(args, job)
+        ran[args.n] = job.attempt == 1 and job.id
+      end)
+      assert.same({ 99, expected }, { #ids, ran })
+      local stats = lab.q:stats()
+      assert.same({ 0, 120, 0 }, { stats.running, stats.totals.done, stats.totals.lost })
+      assert.same({ {}, {} }, { lab:keys("*jobDetails*"), lab:keys("*:lease*") })
+      assert.equal(0, lab:redis("HEXISTS", "jobq:{q}:meta", "unindexed"))
+    end)
   end)
 end)

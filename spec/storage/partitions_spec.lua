@@ -74,17 +74,31 @@ describe("a partitioned queue", function()
     lab:worker([[note("job", job.id)]])
     local producer = lab:lua([[
       local q = jobq.new({ url = URL, timeout = 20 }):queue("q")
-      for n = 1, 200 do note("sent", (assert(q:enqueue("job", { n = n })))) core.sleep(0.003) end
+      local n = 0
+      while n < 200 or not os.rename(DIR .. "/enough", DIR .. "/enough") do
+        n = n + 1
+        note("sent", (assert(q:enqueue("job", { n = n }))))
+        core.sleep(n % 20 == 0 and 0.1 or 0.003) -- The pauses let the queue empty, which a change needs.
+      end
     ]])
+    lab:await_notes("sent")
     local changes = 0
-    repeat
-      local changed, _, code = lab.q:configure({ partitions = changes % 4 + 3 })
+    Lab.eventually(function()
+      local count = changes % 4 + 3
+      local changed, _, code = lab.q:configure({ partitions = count })
       assert.is_true(changed or code == "conflict")
-      changes = changes + (changed and 1 or 0)
-      require("jobq.core").sleep(0.02)
-    until producer:ended()
+      if changed then
+        changes = changes + 1
+        assert.equal("1 namespaced " .. count, lab:redis("HGET", "jobq:{q}:meta", "shape"))
+      end
+      if changes == 10 then
+        lab:release("enough")
+      end
+      return producer:ended(), changes .. " changes were accepted"
+    end, 60)
     assert.same({ "exit", 0 }, { producer:wait() }, producer:output())
-    local sent, ran = lab:notes("sent"), lab:await_notes("job", 200)
+    local sent = lab:notes("sent")
+    local ran = lab:await_notes("job", #sent)
     table.sort(sent)
     table.sort(ran)
     assert.same(sent, ran)

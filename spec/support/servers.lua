@@ -22,6 +22,15 @@ function servers.info(server, section, field)
   return (Lab.ask(server, "INFO", section) or ""):match("\n" .. field .. ":([^\r]*)")
 end
 
+--- The names of the commands that a server has run, in scripts too, as a set. A subcommand counts as its command.
+function servers.commands_run(server)
+  local names = {}
+  for name in must(server, "INFO", "commandstats"):gmatch("cmdstat_(%a+)") do
+    names[name] = true
+  end
+  return names
+end
+
 local function is_free(port)
   local listener = socket.bind(HOST, port)
   return listener and listener:close()

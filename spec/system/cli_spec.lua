@@ -2,7 +2,9 @@ local Cli = require("spec.support.cli")
 local Lab = require("spec.support.lab")
 local core = require("jobq.core")
 local jobq = require("jobq")
+local exercise = require("spec.support.exercise")
 local json = require("jobq.util.json")
+local servers = require("spec.support.servers")
 
 describe("the jobq command", function()
   local lab, installed = Lab.each(before_each, after_each), Cli.installer(teardown)
@@ -272,12 +274,18 @@ describe("the jobq command", function()
       end
     end)
 
-    it("knows every command that the scripts call", function()
-      local known = require("jobq.cli.acl").COMMANDS
-      for name, script in pairs(core.scripts) do
-        for command in script:gmatch('[ld]%("(%u%u+)"') do
-          assert.truthy(known[command] or command == "WRONGTYPE", name .. " calls " .. command)
-        end
+    it("names every command that jobq runs, when the user lacks them", function()
+      if lab:redis("INFO", "server"):find("redis_version:6") then
+        return pending("Redis 6.2 cannot be asked what a user may do")
+      end
+      exercise(lab, lab.server.url)
+      local run = servers.commands_run(lab.server)
+      lab:redis("ACL", "SETUSER", "app", "on", ">pw", "~*", "+evalsha", "+script", "+ping", "+info")
+      run.evalsha, run.script, run.ping, run.info = nil, nil, nil, nil
+      local advice = diagnose(1, (lab.server.url:gsub("//", "//app:pw@"))).acl.advice .. " "
+      assert.is_true(run.hset and run.blpop)
+      for command in pairs(run) do
+        assert.matches(" +" .. command .. " ", advice, 1, true)
       end
     end)
   end)

@@ -1,21 +1,30 @@
--- The methods of a Lab that put a proxy in front of a server's port.
+-- The methods of a Lab that put a proxy in front of a port, by default that of the lab's server.
+-- Each proxy has `url`, `port` and `process`.
 local eventually = require("spec.support.eventually")
 local files = require("spec.support.files")
 
 local Lab = {}
 
---- A proxy that breaks connections to order: see fault_proxy.lua. It has `url`, `port`, `order(line)` and `cuts()`.
+local function start(lab, program, upstream_port, argument)
+  local process = lab:spawn({ "lua5.4", program, tostring(upstream_port or lab.server.port), argument })
+  local port = tonumber((eventually(function()
+    return process:output():match("^port (%d+)\n"), process:output()
+  end)))
+  return { process = process, port = port, url = "redis://127.0.0.1:" .. port }
+end
+
+--- A proxy that adds `milliseconds` to every round trip.
+function Lab:delay(milliseconds, port)
+  return start(self, "spec/support/delay_proxy.lua", port, tostring(milliseconds))
+end
+
+--- A proxy that breaks connections to order: see fault_proxy.lua. It also has `order(line)` and `cuts()`.
 function Lab:proxy(port)
-  local orders = files.write(self:path(".orders"), "")
-  local process = self:spawn({ "lua5.4", "spec/support/fault_proxy.lua", tostring(port or self.server.port), orders })
+  local orders, given = files.write(self:path(".orders"), ""), 0
+  local proxy = start(self, "spec/support/fault_proxy.lua", port, orders)
   local function said(pattern)
-    return select(2, process:output():gsub(pattern, ""))
+    return select(2, proxy.process:output():gsub(pattern, ""))
   end
-  local proxy, given = { process = process }, 0
-  proxy.port = tonumber(eventually(function()
-    return process:output():match("^port (%d+)\n")
-  end))
-  proxy.url = "redis://127.0.0.1:" .. proxy.port
   function proxy.order(line)
     local file = assert(io.open(orders, "a"))
     file:write(line, "\n")
