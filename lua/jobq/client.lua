@@ -2,13 +2,12 @@
 local Partitions = require("jobq.storage.partitions")
 local Queue = require("jobq.queue")
 local Router = require("jobq.net.router")
-local Partition = require("jobq.storage.partition")
 local Worker = require("jobq.worker")
 local check = require("jobq.util.check")
 local config = require("jobq.net.config")
-local core = require("jobq.core")
-local keys = require("jobq.storage.keys")
 local log = require("jobq.util.log")
+local reads = require("jobq.storage.reads")
+local registry = require("jobq.storage.registry")
 local runtime = require("jobq.runtime")
 
 ---@class jobq.Client
@@ -43,9 +42,7 @@ end
 ---@return string? message
 ---@return string? code
 function methods.queues(self)
-  local registry = keys.registry(self._router.config.prefix)
-  local names, message, code =
-    self._router:call({ slot = Partition.slot_of(registry), bytes = core.command({ "SMEMBERS", registry }) })
+  local names, message, code = registry.names(self._router)
   if not names then
     return nil, message, code
   end
@@ -60,19 +57,19 @@ end
 ---@param workers table[]
 ---@param by_id table<string, table>
 ---@param queue string
----@param entry table from the workers script
-local function note_worker(workers, by_id, queue, entry)
-  local worker = by_id[entry[1]]
+---@param lease {worker: string, job?: table}
+local function note_worker(workers, by_id, queue, lease)
+  local worker = by_id[lease.worker]
   if not worker then
-    local host, pid = entry[1]:match("^(.*):(%d+):%x+$")
-    worker = { id = entry[1], host = host, pid = tonumber(pid), queues = {} }
+    local host, pid = lease.worker:match("^(.*):(%d+):%x+$")
+    worker = { id = lease.worker, host = host, pid = tonumber(pid), queues = {} }
     by_id[worker.id], workers[#workers + 1] = worker, worker
   end
   if worker.queues[#worker.queues] ~= queue then
     table.insert(worker.queues, queue)
   end
-  if entry[2] then
-    worker.job = { id = entry[2], name = entry[3], queue = queue, age = entry[4] / 1e6, stuck = entry[5] == 1 }
+  if lease.job then
+    worker.job, lease.job.queue = lease.job, queue
   end
 end
 
@@ -87,15 +84,13 @@ function methods.workers(self)
   end
   local workers, by_id = {}, {}
   for _, name in ipairs(names) do
-    local replies
-    replies, message, code = methods.queue(self, name)._partitions:each("workers")
-    if not replies and code ~= "redis" then -- a queue that this client cannot read does not hide the others
+    local leases
+    leases, message, code = reads.workers(methods.queue(self, name)._partitions)
+    if not leases and code ~= "redis" then -- a queue that this client cannot read does not hide the others
       return nil, message, code
     end
-    for _, entries in ipairs(replies or {}) do
-      for _, entry in ipairs(entries) do
-        note_worker(workers, by_id, name, entry)
-      end
+    for _, lease in ipairs(leases or {}) do
+      note_worker(workers, by_id, name, lease)
     end
   end
   table.sort(workers, function(a, b)

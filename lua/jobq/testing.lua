@@ -10,10 +10,10 @@ local testing = { server = require("jobq.testing.server") }
 local CALL_OPTIONS = { id = check.string, attempt = check.whole(1), cancelled = check.boolean }
 
 --- The fields that Redis would hold for a job.
----@param wire string
+---@param encoded_job string
 ---@return string[]
-local function stored_fields(wire)
-  local words = core.job_words(wire)
+local function stored_fields(encoded_job)
+  local words = core.job_words(encoded_job)
   words[1] = "jobq:job" -- in place of the id, before the header
   return words
 end
@@ -32,9 +32,9 @@ function testing.call(worker, name, args, options)
     check.misuse("the first argument must be a worker")
   end
   local given, queue = check.options(options, CALL_OPTIONS), worker._queues[1].partitions.name
-  local id, wire, code = encoded(core.encode_job(queue, nil, name, args))
+  local id, encoded_job, code = encoded(core.encode_job(queue, nil, name, args))
   if not id then
-    return nil, wire, code
+    return nil, encoded_job, code
   end
   local job = { id = given.id or id, name = name, queue = queue, attempt = given.attempt or 1 }
   setmetatable(job, {
@@ -49,7 +49,8 @@ function testing.call(worker, name, args, options)
     },
   })
   local handler = worker._wrapped[name] or worker._wrapped["*"]
-  local result = outcome.of_call(xpcall(handler, outcome.of_error, (select(2, core.decode(stored_fields(wire)))), job))
+  local result =
+    outcome.of_call(xpcall(handler, outcome.of_error, (select(2, core.decode(stored_fields(encoded_job)))), job))
   if result.kind == "done" then
     return result.result
   end

@@ -97,15 +97,14 @@ describe("a long list of jobs", function()
     assert.equal(600, #assert(lab.q:enqueue_many(jobs)))
   end)
 
-  it("raises if it is spoiled during the call", function()
+  it("is stored as it was when the call began", function()
     local jobs, router = Lab.numbered(2000), lab.client._router
     function router.begin(...) -- in place of a finalizer or a hook
       jobs[1500][2].n = print
       return getmetatable(router).begin(...)
     end
-    assert.error_matches(function()
-      lab.q:enqueue_many(jobs)
-    end, "changed during the call.*job 1500")
+    local ids = assert(lab.q:enqueue_many(jobs))
+    assert.same({ n = 1500 }, lab.q:get(ids[1500]).args)
   end)
 
   it("leaves nothing behind when the list's key has another type", function()

@@ -1,4 +1,4 @@
-/* A job, from Lua values to its id and its wire form. */
+/* A job, from Lua values to its id and its encoded form. */
 #include <stdlib.h>
 
 #include "codec/encoded_job.h"
@@ -7,8 +7,8 @@
 #include "codec/pack.h"
 #include "core.h"
 
-/* The stack. Only a list of jobs has the last three. */
-enum { QUEUE = 1, DEFAULTS, NAME, ARGS, OPTS, SCRATCH, LIST, IDS, WIRES };
+/* The slots of the Lua stack. Only encode_jobs has the last three. */
+enum { QUEUE = 1, DEFAULTS, NAME, ARGS, OPTS, SCRATCH, LIST, IDS, ENCODED_JOBS };
 
 typedef struct {
   lua_State *L;
@@ -62,7 +62,7 @@ static bool stored_text(encoder *e, const scalar *value, text *stored) {
   case KIND_BOOLEAN: buffer_add_text(b, value->integer ? LITERAL("true") : LITERAL("false")); break;
   case KIND_NULL: buffer_add_text(b, LITERAL("null")); break;
   default:
-    packer_aim(&e->packer, b, false, MAX_JOB_BYTES - e->bytes);
+    packer_aim(&e->packer, b, FORM_EXACT, MAX_JOB_BYTES - e->bytes);
     if (!pack_value(&e->packer, lua_gettop(e->L))) return false;
   }
   *stored = buffer_text(b);
@@ -74,8 +74,8 @@ static bool add_argument(encoder *e, const argument *a, bool derive) {
   packer *p = &e->packer;
   text name = a->name;
   text stored;
-  bool whole = a->value.kind != KIND_TABLE && a->value.kind != KIND_OTHER;
-  if (!whole) {
+  bool is_scalar = a->value.kind != KIND_TABLE && a->value.kind != KIND_OTHER;
+  if (!is_scalar) {
     push_text(e->L, name);
     lua_rawget(e->L, ARGS);
   }
@@ -88,11 +88,11 @@ static bool add_argument(encoder *e, const argument *a, bool derive) {
   strlist_add(&buffers[BUF_FIELDS], stored);
   buffer_add_char(&buffers[BUF_HEADER], (char)a->value.kind);
   if (derive) {
-    packer_aim(p, &buffers[BUF_CANONICAL], true, SIZE_MAX);
+    packer_aim(p, &buffers[BUF_CANONICAL], FORM_CANONICAL, SIZE_MAX);
     pack_text(p, name);
-    if (!pack_read(p, whole ? 0 : lua_gettop(e->L), &a->value)) return false;
+    if (!pack_read(p, is_scalar ? 0 : lua_gettop(e->L), &a->value)) return false;
   }
-  if (!whole) lua_pop(e->L, 1);
+  if (!is_scalar) lua_pop(e->L, 1);
   return true;
 }
 
@@ -106,7 +106,7 @@ static bool add_arguments(encoder *e, bool derive) {
   e->count = arguments->size / sizeof(argument);
   e->bytes = 0;
 
-  packer_aim(p, emptied(e, BUF_CANONICAL), true, SIZE_MAX);
+  packer_aim(p, emptied(e, BUF_CANONICAL), FORM_CANONICAL, SIZE_MAX);
   msgpack_pack_array(&p->out, 3);
   pack_text(p, to_text(e->L, QUEUE));
   pack_text(p, to_text(e->L, NAME));
@@ -144,15 +144,13 @@ static bool normalize_id(encoder *e) {
   return true;
 }
 
-static bool push_given_id(encoder *e) {
-  lua_pushliteral(e->L, "id");
-  lua_rawget(e->L, OPTS);
-  return normalize_id(e);
-}
-
 static bool push_id(encoder *e, const options *o) {
   char id[ID_DIGITS];
-  if (o->has_id) return push_given_id(e);
+  if (o->has_id) {
+    lua_pushliteral(e->L, "id");
+    lua_rawget(e->L, OPTS);
+    return normalize_id(e);
+  }
   if (o->random_id) random_id(e->L, id);
   else derived_id(e->L, e->scratch, buffer_text(&e->scratch->buffers[BUF_CANONICAL]), id);
   lua_pushlstring(e->L, id, sizeof id);
@@ -170,22 +168,15 @@ static void finish_header(encoder *e, const options *o, buffer *header) {
   buffer_add_text(header, to_text(e->L, NAME));
 }
 
-/* Checks the slots NAME and OPTS, and gives the options. */
-static bool read_call(encoder *e, options *o) {
-  lua_State *L = e->L;
-  *o = e->defaults;
-  if (lua_type(L, NAME) != LUA_TSTRING)
-    return fail(e, "misuse", lua_pushfstring(L, "the job name must be a string, got %s", luaL_typename(L, NAME)));
-  const char *misuse = options_merge(L, OPTS, o);
-  if (misuse || (misuse = options_check(o))) return fail(e, "misuse", misuse);
-  return check_length(e, NAME, "job name");
-}
-
-/* Pushes the id and the wire form of the job in the slots NAME, ARGS and OPTS. */
+/* Pushes the id and the encoded form of the job in the slots NAME, ARGS and OPTS. */
 static bool push_job(encoder *e) {
   lua_State *L = e->L;
-  options o;
-  if (!read_call(e, &o)) return false;
+  options o = e->defaults;
+  if (lua_type(L, NAME) != LUA_TSTRING)
+    return fail(e, "misuse", lua_pushfstring(L, "the job name must be a string, got %s", luaL_typename(L, NAME)));
+  const char *misuse = options_merge(L, OPTS, &o);
+  if (misuse || (misuse = options_check(&o))) return fail(e, "misuse", misuse);
+  if (!check_length(e, NAME, "job name")) return false;
 
   buffer *header = emptied(e, BUF_HEADER);
   buffer *fields = emptied(e, BUF_FIELDS);
@@ -195,7 +186,7 @@ static bool push_job(encoder *e) {
   if (!push_id(e, &o)) return false;
 
   buffer *out = emptied(e, BUF_OUT);
-  encoded_head head = {o.values[OPT_DEDUP], (uint32_t)e->count, options_are_plain(&o) && e->bytes < LARGE_JOB_BYTES};
+  encoded_head head = {o.values[OPT_DEDUP], (uint32_t)e->count, options_only_append(&o) && e->bytes < LARGE_JOB_BYTES};
   buffer_add(out, &head, sizeof head);
   strlist_add(out, to_text(L, -1));
   strlist_add(out, buffer_text(header));
@@ -207,22 +198,25 @@ static bool push_job(encoder *e) {
 static void start(encoder *e, lua_State *L) {
   lua_settop(L, OPTS);
   e->L = L;
+  e->code = NULL;
   e->scratch = scratch_push(L);
   options_init(&e->defaults);
   options_merge(L, DEFAULTS, &e->defaults); /* checked when the queue was made */
 }
 
-static int finish(encoder *e, bool succeeded, int results) {
+/* Returns that many results, or the failure if there was one. */
+static int finish(encoder *e, int results) {
   scratch_release(e->scratch);
-  return succeeded ? results : return_failure(e->L, e->message, e->code);
+  return e->code ? return_failure(e->L, e->message, e->code) : results;
 }
 
-/* core.encode_job(queue, defaults, name, args, opts) -> id, wire | nil, message, code */
+/* core.encode_job(queue, defaults, name, args, opts) -> id, encoded job | nil, message, code */
 static int encode_job(lua_State *L) {
   encoder e;
   luaL_checkstring(L, QUEUE);
   start(&e, L);
-  return finish(&e, push_job(&e), 2);
+  push_job(&e);
+  return finish(&e, 2);
 }
 
 static int count_keys(lua_State *L, int table) {
@@ -232,77 +226,42 @@ static int count_keys(lua_State *L, int table) {
 }
 
 /* Moves the parts of the list entry on top of the stack to their slots. */
-static bool spread_entry(encoder *e) {
-  static const char *const SHAPE = "must be a list {name, args, opts}";
+static bool unpack_entry(encoder *e) {
+  static const char *const EXPECTED = "must be a list {name, args, opts}";
   lua_State *L = e->L;
   int entry = lua_gettop(L);
-  if (!lua_istable(L, entry)) return fail(e, "misuse", SHAPE);
+  if (!lua_istable(L, entry)) return fail(e, "misuse", EXPECTED);
   int parts = 0;
   for (int slot = NAME; slot <= OPTS; slot++) {
     lua_rawgeti(L, entry, slot - NAME + 1);
     parts += !lua_isnil(L, -1);
     lua_replace(L, slot);
   }
-  if (count_keys(L, entry) != parts) return fail(e, "misuse", SHAPE);
+  if (count_keys(L, entry) != parts) return fail(e, "misuse", EXPECTED);
   return true;
 }
 
-/* Lays the stack out for a function of (queue, defaults, list, ids?, wires?). */
-static void start_list(encoder *e, lua_State *L) {
-  luaL_checkstring(L, QUEUE);
-  luaL_checktype(L, 3, LUA_TTABLE);
-  start(e, L);
-  for (int given = 3; given <= 5; given++) lua_pushvalue(L, given);
-}
-
-/* core.encode_jobs(queue, defaults, list, ids, wires, last?) -> true | nil, message, code: appends the ids and wire
- * forms of the jobs that are not there yet, up to `last` */
+/* core.encode_jobs(queue, defaults, list) -> ids, encoded jobs | nil, message, code */
 static int encode_jobs(lua_State *L) {
   encoder e;
-  luaL_checktype(L, 4, LUA_TTABLE);
-  luaL_checktype(L, 5, LUA_TTABLE);
-  lua_Integer last = luaL_optinteger(L, 6, 0);
-  start_list(&e, L);
-  if (last == 0) last = count_keys(L, LIST); /* a hole or a named key fails below */
-  else if ((size_t)last > lua_rawlen(L, LIST)) last = (lua_Integer)lua_rawlen(L, LIST);
-  for (int i = (int)lua_rawlen(L, IDS) + 1; i <= last; i++) {
+  luaL_checkstring(L, QUEUE);
+  luaL_checktype(L, 3, LUA_TTABLE);
+  start(&e, L);
+  lua_pushvalue(L, 3);
+  int count = count_keys(L, LIST); /* a hole or a named key fails below */
+  lua_createtable(L, count, 0);
+  lua_createtable(L, count, 0);
+  for (int i = 1; i <= count; i++) {
     lua_rawgeti(L, LIST, i);
-    if (!spread_entry(&e) || !push_job(&e))
-      return finish(&e, fail(&e, e.code, lua_pushfstring(L, "job %d: %s", i, e.message)), 0);
-    lua_rawseti(L, WIRES, i);
+    if (!unpack_entry(&e) || !push_job(&e)) {
+      e.message = lua_pushfstring(L, "job %d: %s", i, e.message);
+      break;
+    }
+    lua_rawseti(L, ENCODED_JOBS, i);
     lua_rawseti(L, IDS, i);
-    lua_settop(L, WIRES);
+    lua_settop(L, ENCODED_JOBS);
   }
-  lua_pushboolean(L, true);
-  return finish(&e, true, 1);
-}
-
-static bool has_simple_arguments(lua_State *L) {
-  size_t bytes = 0;
-  if (!lua_istable(L, ARGS)) return lua_isnil(L, ARGS);
-  for (lua_pushnil(L); lua_next(L, ARGS); lua_pop(L, 1)) {
-    int type = lua_type(L, -1);
-    if (lua_type(L, -2) != LUA_TSTRING || (type != LUA_TSTRING && type != LUA_TNUMBER && type != LUA_TBOOLEAN))
-      return false;
-    bytes += lua_rawlen(L, -2) + (type == LUA_TSTRING ? lua_rawlen(L, -1) : 0);
-  }
-  return bytes < LARGE_JOB_BYTES;
-}
-
-/* core.are_simple(queue, defaults, list) -> whether every job is valid, small and flat. That takes a fraction of the
- * time to encode them, which then cannot fail. */
-static int are_simple(lua_State *L) {
-  encoder e;
-  options o;
-  bool simple = true;
-  start_list(&e, L);
-  for (int i = count_keys(L, LIST); i > 0 && simple; i--) {
-    lua_rawgeti(L, LIST, i);
-    simple = spread_entry(&e) && read_call(&e, &o) && (!o.has_id || push_given_id(&e)) && has_simple_arguments(L);
-    lua_settop(L, WIRES);
-  }
-  lua_pushboolean(L, simple);
-  return finish(&e, true, 1);
+  return finish(&e, 2);
 }
 
 /* core.check_id(value) -> id | nil, message, code */
@@ -310,10 +269,11 @@ static int check_id(lua_State *L) {
   lua_settop(L, 1);
   encoder e = {.L = L, .scratch = scratch_push(L)};
   lua_pushvalue(L, 1);
-  return finish(&e, normalize_id(&e), 1);
+  normalize_id(&e);
+  return finish(&e, 1);
 }
 
-/* core.job_words(wire) -> {id, header, field, value, ...} */
+/* core.job_words(encoded job) -> {id, header, field, value, ...} */
 static int job_words(lua_State *L) {
   encoded_head head;
   text rest = check_encoded_job(L, 1, &head);
@@ -326,8 +286,10 @@ static int job_words(lua_State *L) {
 }
 
 void open_job(lua_State *L) {
-  static const luaL_Reg functions[] = {{"encode_job", encode_job}, {"encode_jobs", encode_jobs},
-                                       {"are_simple", are_simple}, {"check_id", check_id},
-                                       {"job_words", job_words},   {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"encode_job", encode_job},
+                                       {"encode_jobs", encode_jobs},
+                                       {"check_id", check_id},
+                                       {"job_words", job_words},
+                                       {NULL, NULL}};
   add_functions(L, functions);
 }

@@ -1,5 +1,6 @@
 #include "codec/options.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "codec/scalar.h"
@@ -24,7 +25,7 @@ static const char *const EXPECTED[] = {
     [UNTIL] = "\"started\" or \"finished\"",
 };
 
-/* A header leaves out the defaults, so they are part of the stored format: shared/header.lua has the same. */
+/* A header leaves out the defaults, so they are part of the stored format: scripts/lib/header.lua has the same. */
 static const struct {
   const char *name;
   char letter;
@@ -54,8 +55,8 @@ void options_init(options *o) {
   o->has_id = o->random_id = false;
 }
 
-static bool read_seconds(double number, bool zero, double most, int64_t *value) {
-  if (!((zero ? number >= 0 : number > 0) && number <= most)) return false;
+static bool read_seconds(double number, double least, double most, int64_t *value) {
+  if (!(number >= least && number <= most)) return false;
   *value = llround(number * 1000);
   if (*value == 0 && number > 0) *value = 1;
   return true;
@@ -68,11 +69,11 @@ static bool read_value(lua_State *L, rule r, int64_t *value) {
     return true;
   }
   switch (r) {
-  case DEDUP: return read_seconds(lua_toboolean(L, -1) ? number : 0, true, MAX_SECONDS, value);
-  case SECONDS: return read_seconds(number, true, MAX_SECONDS, value);
+  case DEDUP: return read_seconds(lua_toboolean(L, -1) ? number : 0, 0, MAX_SECONDS, value);
+  case SECONDS: return read_seconds(number, 0, MAX_SECONDS, value);
   case TIMEOUT:
-  case POSITIVE_SECONDS: return read_seconds(number, false, MAX_SECONDS, value);
-  case MOMENT: return read_seconds(number, true, MAX_UNIX_SECONDS, value);
+  case POSITIVE_SECONDS: return read_seconds(number, DBL_TRUE_MIN, MAX_SECONDS, value);
+  case MOMENT: return read_seconds(number, 0, MAX_UNIX_SECONDS, value);
   case COUNT: return number >= 1 && number <= MAX_INTEGER && float_is_whole(number, value);
   case INTEGER: return fabs(number) <= MAX_INTEGER && float_is_whole(number, value);
   case FLAG: *value = lua_toboolean(L, -1); return lua_isboolean(L, -1);
@@ -90,8 +91,8 @@ static int find_option(text name) {
   return -1;
 }
 
-/* A table gives one way to start, and that displaces the way of the queue's defaults. */
-static const char *settle_start(options *o, unsigned given) {
+/* A table may give one of delay, at and debounce. It replaces whichever of them the queue's defaults have. */
+static const char *choose_start(options *o, unsigned given) {
   int chosen = 0;
   for (int i = 0; i < 3; i++) chosen += (given & BIT(START_OPTIONS[i])) != 0;
   if (chosen > 1) return "options 'delay', 'at' and 'debounce' exclude each other";
@@ -119,7 +120,7 @@ const char *options_merge(lua_State *L, int index, options *o) {
     if (i == OPT_DEDUP) o->random_id = !lua_toboolean(L, -1);
     given |= BIT(i);
   }
-  return settle_start(o, given);
+  return choose_start(o, given);
 }
 
 const char *options_check(const options *o) {
@@ -130,7 +131,7 @@ const char *options_check(const options *o) {
   return NULL;
 }
 
-bool options_are_plain(const options *o) {
+bool options_only_append(const options *o) {
   static const int PLACING[] = {OPT_DELAY, OPT_AT, OPT_DEBOUNCE, OPT_REPLACE, OPT_EXPIRES, OPT_PRIORITY};
   for (size_t i = 0; i < sizeof PLACING / sizeof *PLACING; i++)
     if (o->values[PLACING[i]] != OPTIONS[PLACING[i]].fallback) return false;

@@ -68,7 +68,7 @@ static double least_size(lua_State *L, int index, int sizes, int depth) {
 
   size = 1;
   lua_pushvalue(L, index);
-  lua_pushnumber(L, size); /* what a cycle finds */
+  lua_pushnumber(L, size); /* so that a cycle ends here */
   lua_rawset(L, sizes);
   for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
     int top = lua_gettop(L);
@@ -89,7 +89,7 @@ static bool root_is_too_big(packer *p) {
 }
 
 static int write_bytes(void *out, const char *data, size_t size) {
-  if (size == 1) buffer_add_char(out, *data); /* most are, and this spares them a call of memcpy */
+  if (size == 1) buffer_add_char(out, *data); /* most writes are one byte, and need no call of memcpy */
   else buffer_add(out, data, size);
   return 0;
 }
@@ -105,9 +105,9 @@ void packer_init(packer *p, lua_State *L, scratch *s, int root) {
   p->code = NULL;
 }
 
-void packer_aim(packer *p, buffer *out, bool canonical, size_t limit) {
+void packer_aim(packer *p, buffer *out, pack_form form, size_t limit) {
   msgpack_packer_init(&p->out, out, write_bytes);
-  p->canonical = canonical;
+  p->form = form;
   p->limit = limit;
 }
 
@@ -118,7 +118,7 @@ void pack_text(packer *p, text t) {
 
 static void pack_float(packer *p, double number) {
   int64_t whole = 0;
-  if (p->canonical && float_is_whole(number, &whole)) msgpack_pack_int64(&p->out, whole);
+  if (p->form == FORM_CANONICAL && float_is_whole(number, &whole)) msgpack_pack_int64(&p->out, whole);
   else msgpack_pack_double(&p->out, isnan(number) ? (double)NAN : number);
 }
 
@@ -229,7 +229,7 @@ static int pack(lua_State *L) {
   scratch *s = scratch_push(L);
   packer p;
   packer_init(&p, L, s, 1);
-  packer_aim(&p, &s->buffers[BUF_OUT], false, MAX_JOB_BYTES);
+  packer_aim(&p, &s->buffers[BUF_OUT], FORM_EXACT, MAX_JOB_BYTES);
   bool packed = pack_value(&p, 1);
   if (packed) push_text(L, buffer_text(output(&p)));
   scratch_release(s);

@@ -6,13 +6,16 @@
 
 #include "codec/scalar.h"
 
+/* The canonical form, from which ids are derived, writes whole floats as integers. */
+typedef enum { FORM_EXACT, FORM_CANONICAL } pack_form;
+
 typedef struct {
   lua_State *L;
   scratch *scratch;
   msgpack_packer out;
-  bool canonical; /* whole floats are written as integers */
-  size_t limit;   /* of the output buffer's size */
-  int root;       /* stack index of the outermost value */
+  pack_form form;
+  size_t limit; /* of the output buffer's size */
+  int root;     /* stack index of the outermost value */
   int depth;
   const void *open[MAX_DEPTH]; /* the tables being written, outermost first */
   unsigned tables;
@@ -22,7 +25,8 @@ typedef struct {
 } packer;
 
 void packer_init(packer *p, lua_State *L, scratch *s, int root);
-void packer_aim(packer *p, buffer *out, bool canonical, size_t limit);
+/* Sets the buffer that the following calls append to. */
+void packer_aim(packer *p, buffer *out, pack_form form, size_t limit);
 void pack_text(packer *p, text t);
 bool pack_value(packer *p, int index);
 /* The same for a value that has been read. Only a table, or one that cannot be stored, has to be at `index`. */

@@ -8,7 +8,7 @@
 
 enum { KEPT_BYTES = 128 * 1024, MAX_DIGITS = 20 };
 
-/* The registry key of the one that is not in use. A call that raises leaves its own to the collector. */
+/* The registry key of the idle scratch. A call that raises never returns its scratch, which is then collected. */
 static char spare;
 
 static void set_spare(lua_State *L) {

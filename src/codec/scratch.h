@@ -17,7 +17,7 @@ enum { BUF_OUT, BUF_FIELDS, BUF_HEADER, BUF_VALUE, BUF_CANONICAL, BUF_ARGUMENTS,
 typedef struct {
   buffer buffers[BUF_COUNT];
   EVP_MD_CTX *sha256;
-  int slot; /* on the stack, where it has to stay until it is released */
+  int slot; /* its stack index; it has to stay there until it is released */
 } scratch;
 
 scratch *scratch_push(lua_State *L);
@@ -29,7 +29,7 @@ void buffer_add_integer(buffer *b, int64_t value);
 /* Appends one RESP bulk string made of two parts. */
 void buffer_add_bulk2(buffer *b, text first, text second);
 
-/* Gives at least one byte, and that many, at the buffer's end. Its size stays as it is. */
+/* Makes room for `size` more bytes and returns where they start, never NULL. The buffer's size does not change. */
 static inline void *buffer_room(buffer *b, size_t size) {
   if (b->capacity - b->size <= size) buffer_grow(b, size);
   return b->data + b->size;

@@ -6,17 +6,17 @@
 #include "codec/scratch.h"
 
 /* Appends one string made of two parts. */
-static inline void strlist_add2(buffer *row, text first, text second) {
+static inline void strlist_add2(buffer *list, text first, text second) {
   uint32_t size = (uint32_t)(first.size + second.size);
-  buffer_add(row, &size, sizeof size);
-  buffer_add_text(row, first);
-  buffer_add_text(row, second);
-  buffer_add_char(row, '\0');
+  buffer_add(list, &size, sizeof size);
+  buffer_add_text(list, first);
+  buffer_add_text(list, second);
+  buffer_add_char(list, '\0');
 }
 
-static inline void strlist_add(buffer *row, text item) { strlist_add2(row, LITERAL(""), item); }
+static inline void strlist_add(buffer *list, text item) { strlist_add2(list, LITERAL(""), item); }
 
-/* Any string is safe to read as a row. */
+/* Removes the first item and returns it. Malformed input gives an empty one, so any string is safe to read. */
 static inline text strlist_take(text *rest) {
   uint32_t size = 0;
   if (rest->size > sizeof size) memcpy(&size, rest->data, sizeof size);

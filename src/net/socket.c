@@ -1,4 +1,4 @@
-/* hiredis connects; reads and writes are done here, because its own raise SIGPIPE and have no overall deadline. */
+/* hiredis connects; reads and writes are done here, because hiredis's raise SIGPIPE and have no overall deadline. */
 #include "net/socket.h"
 
 #include <errno.h>
@@ -15,7 +15,8 @@
 
 enum { READ_BYTES = 32 * 1024 };
 
-/* Most replies come within this, and then need one system call. The kernel rounds it up to its tick. */
+/* A read first blocks in recv for this long, so most replies need no poll. The kernel rounds the time up to its tick,
+ * so this is done only when the deadline is at least AMPLE_SECONDS away. */
 static const struct timeval FIRST_WAIT = {0, 20000};
 #define AMPLE_SECONDS 0.05
 

@@ -1,4 +1,4 @@
-/* The blocking transport's socket. */
+/* The blocking runtime's socket. */
 #ifndef JOBQ_SOCKET_H
 #define JOBQ_SOCKET_H
 
@@ -14,7 +14,7 @@ typedef struct {
   int fd;
   pid_t owner;
   SSL *tls;
-  bool rejected; /* the last problem was TLS's own, so trying again is futile */
+  bool rejected; /* the last problem is final, as a refused certificate is */
   char problem[256];
 } sock;
 

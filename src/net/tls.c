@@ -19,11 +19,11 @@ static const char *openssl_reason(void) {
 }
 
 static bool reject(sock *s) {
-  long verdict = SSL_get_verify_result(s->tls);
+  long verified = SSL_get_verify_result(s->tls);
   const char *reason = openssl_reason();
-  if (verdict != X509_V_OK && SSL_get_verify_mode(s->tls) != SSL_VERIFY_NONE)
+  if (verified != X509_V_OK && SSL_get_verify_mode(s->tls) != SSL_VERIFY_NONE)
     (void)snprintf(s->problem, sizeof s->problem, "TLS certificate not accepted: %s",
-                   X509_verify_cert_error_string(verdict));
+                   X509_verify_cert_error_string(verified));
   else (void)snprintf(s->problem, sizeof s->problem, "TLS failed: %s", reason);
   s->rejected = true;
   return false;

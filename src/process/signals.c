@@ -10,7 +10,7 @@ static int kill_group(lua_State *L) {
   return 0;
 }
 
-/* process.notify(pid, number): a real-time signal, so that those of several senders do not merge */
+/* process.notify(pid, number): sends a real-time signal, since ordinary ones from several senders would merge */
 static int notify(lua_State *L) {
   sigqueue(check_pid(L), SIGRTMIN, (union sigval){.sival_int = (int)luaL_checkinteger(L, 2)});
   return 0;

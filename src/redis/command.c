@@ -1,4 +1,4 @@
-/* Commands to wire bytes. Written here rather than by hiredis's formatter, which allocates for every command. */
+/* Encodes commands in RESP. hiredis's formatter is not used, because it allocates for every command. */
 #include "redis/command.h"
 
 #include "codec/scalar.h"

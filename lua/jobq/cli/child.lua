@@ -4,6 +4,7 @@ local process = require("jobq.process")
 local exit = require("jobq.cli.exit")
 local jobq = require("jobq")
 local outcome = require("jobq.worker.outcome")
+local supervised = require("jobq.worker.supervised")
 
 local child = {}
 
@@ -57,17 +58,6 @@ local function load_app(path)
   return worker
 end
 
---- A refused login or certificate will not mend itself, unlike an outage, which the worker sits out.
----@param worker any
----@return string? problem
-local function refusal(worker)
-  local request = worker._queues[1].partitions.list[1]:request("workers")
-  request.once = true
-  local flight = worker._router:begin(request)
-  local _, message, code = worker._router:finish(flight)
-  return code and (code == "auth" or flight.failure.kind == "rejected") and message or nil
-end
-
 ---@param path string
 ---@param options table for jobq.new
 ---@param supervisor integer
@@ -77,10 +67,10 @@ function child.run(path, options, supervisor, log)
   io.stdout:setvbuf("line") -- what a handler prints must survive a kill
   supply_defaults(options, log)
   local worker, problem = load_app(path)
-  problem = problem or refusal(worker)
+  problem = problem or supervised.refusal(worker)
   if not problem then
-    worker._supervisor = supervisor
-    process.notify(supervisor, math.ceil(math.min(worker._grace + worker._router.config.timeout, MAX_GRACE)))
+    supervised.attach(worker, supervisor)
+    process.notify(supervisor, math.ceil(math.min(supervised.time_to_stop(worker), MAX_GRACE)))
     local ok, ran, message = pcall(worker.run, worker)
     problem = not ok and outcome.describe(ran) or message
   end

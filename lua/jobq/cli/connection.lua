@@ -1,5 +1,4 @@
 -- The connection flags, and the client and queues that they lead to.
-local config = require("jobq.net.config")
 local exit = require("jobq.cli.exit")
 local jobq = require("jobq")
 local output = require("jobq.cli.output")
@@ -80,11 +79,11 @@ function connection.options(args)
     sentinel = sentinel.name and sentinel,
     tls = (args.tls or next(tls)) and tls or nil,
   }
-  config.new(options)
+  jobq.new(options) -- only checks them: a client connects when it is first used
   return options
 end
 
---- The named queues, or all. A name that Redis does not know may be a queue to come, but more often is a slip.
+--- The named queues, or all. A name that Redis does not know may be a queue to come, but more often is a typo.
 ---@param options table
 ---@param names? string[]
 ---@return any[] queues

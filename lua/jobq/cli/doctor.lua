@@ -1,8 +1,9 @@
 -- jobq doctor: whether Redis could lose jobs or stop them, and what to do about it.
-local acl = require("jobq.cli.acl")
+local acl = require("jobq.client.acl")
 local exit = require("jobq.cli.exit")
 local jobq = require("jobq")
 local output = require("jobq.cli.output")
+local servers = require("jobq.client.servers")
 
 local doctor = {}
 
@@ -94,22 +95,6 @@ local CHECKS = {
 
 ---@alias jobq.Report fun(check: string, subject: string, status: string, message: string, advice?: string)
 
---- Every primary.
----@param router any
----@return jobq.Node[] nodes
----@return jobq.Failure?
-local function primaries(router)
-  local first, problem = router.topology:locate(0, router:deadline())
-  local nodes, seen = {}, {}
-  for _, node in pairs(first and router.topology.owners or { first }) do
-    nodes[#nodes + 1], seen[node.name] = not seen[node.name] and node or nil, true
-  end
-  table.sort(nodes, function(a, b)
-    return a.name < b.name
-  end)
-  return nodes, problem
-end
-
 ---@param problem jobq.Failure
 ---@return string
 local function connection_advice(problem)
@@ -117,22 +102,17 @@ local function connection_advice(problem)
     or "Check that Redis is running, and --url or $JOBQ_URL."
 end
 
----@param router any
----@param node jobq.Node
+---@param node jobq.Primary
 ---@param queues string[]
 ---@param report jobq.Report
 ---@return boolean reached
-local function examine_node(router, node, queues, report)
-  local function ask(...)
-    return router:endpoint(node):ask({ ... }, router:deadline())
-  end
-  local connection, problem = router:endpoint(node):connect(router:deadline())
-  local text
-  if connection then
-    connection:release()
+local function examine_node(node, queues, report)
+  local ask, unreachable = node.ask, node.connect()
+  local text, problem = nil, unreachable
+  if not unreachable then
     text, problem = ask("INFO")
   end
-  if problem and (not connection or problem.kind ~= "NOPERM" and problem.kind ~= "error") then
+  if problem and (unreachable or problem.kind ~= "NOPERM" and problem.kind ~= "error") then
     report("connection", node.name, "fail", problem.message, connection_advice(problem))
     return false
   end
@@ -142,16 +122,16 @@ local function examine_node(router, node, queues, report)
   end
   for _, check in ipairs(CHECKS) do
     if text then
-      report(check[1], node.name, check[2](info, ask, router.config))
+      report(check[1], node.name, check[2](info, ask, node.config))
     else
       report(check[1], node.name, "unknown", "INFO is refused", "Run doctor as a user that has +info.")
     end
   end
-  local gaps = acl.gaps(ask, router.config, queues)
+  local gaps = acl.gaps(ask, node.config, queues)
   if not gaps then
     report("acl", node.name, "unknown", "this server cannot list what the user lacks", "That takes Redis 7 or Valkey.")
   elseif gaps[1] then
-    local advice = ("ACL SETUSER %s %s"):format(router.config.username or "default", table.concat(gaps, " "))
+    local advice = ("ACL SETUSER %s %s"):format(node.config.username or "default", table.concat(gaps, " "))
     report("acl", node.name, "fail", "the user lacks commands or keys that jobq needs", advice)
   else
     report("acl", node.name, "ok", "the user has the commands and keys that jobq needs")
@@ -166,7 +146,7 @@ end
 local function examine_queue(queue)
   local stats, message = queue:stats()
   if not stats then
-    return "fail", message, "Mend the failures above first, and check --prefix and --layout."
+    return "fail", message, "Fix the failures above first, and check --prefix and --layout."
   end
   local jobs = stats.waiting + stats.delayed + stats.running
   local fact = ("%s and %s"):format(output.count(jobs, "job"), output.count(stats.workers, "worker"))
@@ -186,17 +166,17 @@ end
 ---@param client any
 ---@param report jobq.Report
 local function examine(client, report)
-  local nodes, problem = primaries(client._router)
+  local nodes, problem = servers.primaries(client)
   if not nodes[1] and problem then
     return report("connection", "redis", "fail", problem.message, connection_advice(problem))
   end
   local names, message = client:queues()
   local reached = false
   for _, node in ipairs(nodes) do
-    reached = examine_node(client._router, node, names or {}, report) or reached
+    reached = examine_node(node, names or {}, report) or reached
   end
   if reached and not names then
-    report("queue", "*", "fail", message, "Mend the failures above first.")
+    report("queue", "*", "fail", message, "Fix the failures above first.")
   end
   for _, name in ipairs(names or {}) do
     report("queue", name, examine_queue(client:queue(name)))

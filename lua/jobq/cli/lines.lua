@@ -1,5 +1,6 @@
 -- Jobs as JSON Lines on standard input. Every line is checked before any is sent.
 local core = require("jobq.core")
+local enqueue = require("jobq.queue.enqueue")
 local exit = require("jobq.cli.exit")
 local json = require("jobq.util.json")
 local output = require("jobq.cli.output")
@@ -71,8 +72,8 @@ local function read_job(queue, name, line)
   if not job then
     return nil, problem
   end
-  local id, message = core.encode_job(queue.name, queue._defaults, job[1], job[2], job[3])
-  return id and job, not id and message:gsub("math%.huge", '"forever"') or nil
+  problem = enqueue.problem(queue, job)
+  return not problem and job or nil, problem and (problem:gsub("math%.huge", '"forever"'))
 end
 
 ---@param queue any

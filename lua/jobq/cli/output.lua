@@ -17,7 +17,7 @@ end
 ---@param text string
 ---@return string
 function output.safe(text)
-  text = json.mend(text, escape):gsub("[%z\1-\31\127]", escape):gsub("\194[\128-\159]", escape)
+  text = json.replace_invalid(text, escape):gsub("[%z\1-\31\127]", escape):gsub("\194[\128-\159]", escape)
   return (text:gsub("\226\128[\168-\174]", escape):gsub("\226\129[\166-\169]", escape))
 end
 

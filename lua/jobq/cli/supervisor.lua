@@ -1,5 +1,5 @@
 -- Keeps a number of worker processes alive. It never loads the app or talks to Redis, so neither can stall it.
--- All that it hears is signals: NOTIFY from a worker that is ready, USR1 from one that is stuck, CHLD, and the
+-- Its only input is signals: NOTIFY from a worker that is ready, USR1 from one that is stuck, CHLD, and the
 -- operator's TERM, INT and HUP.
 local core = require("jobq.core")
 local process = require("jobq.process")
@@ -15,7 +15,7 @@ local EXIT_MARGIN = 5 -- beyond the time that a worker says it needs to stop
 ---@field slot jobq.Slot
 ---@field generation integer
 ---@field started number
----@field needs? number seconds to stop; known once it is ready
+---@field time_to_stop? number seconds, known once it is ready
 ---@field kill_at? number set once it has been told to stop
 ---@field killed? boolean
 
@@ -30,7 +30,7 @@ local EXIT_MARGIN = 5 -- beyond the time that a worker says it needs to stop
 ---@field slots jobq.Slot[]
 ---@field children table<integer, jobq.Child>
 ---@field generation integer counts the reloads
----@field proven? boolean a worker has been ready, so the app loads
+---@field app_loads? boolean a worker has been ready, so the app loads
 ---@field reloading? boolean
 ---@field successor? jobq.Child the one that takes over a slot once it is ready
 ---@field leaving? jobq.Child the one that it took over from
@@ -71,8 +71,8 @@ function Supervisor:spawn(slot)
 end
 
 ---@param child jobq.Child
-local function dismiss(child)
-  child.kill_at = child.kill_at or core.now() + (child.needs or 0) + EXIT_MARGIN
+local function terminate(child)
+  child.kill_at = child.kill_at or core.now() + (child.time_to_stop or 0) + EXIT_MARGIN
   process.kill(child.pid, "TERM")
 end
 
@@ -90,19 +90,19 @@ end
 function Supervisor:stop(status)
   self.status = status
   for _, child in pairs(self.children) do
-    dismiss(child)
+    terminate(child)
   end
 end
 
 ---@param child jobq.Child
----@param needs number
-function Supervisor:ready(child, needs)
-  self.proven, child.needs, child.kill_at = true, needs, child.kill_at and child.kill_at + needs
+---@param time_to_stop number
+function Supervisor:ready(child, time_to_stop)
+  self.app_loads, child.time_to_stop, child.kill_at = true, time_to_stop, child.kill_at and child.kill_at + time_to_stop
   self:log("info", "worker %d is ready", child.pid)
   if child == self.successor and not self.status then
     self.successor, self.leaving, child.slot.child = nil, child.slot.child, child
     if self.leaving then
-      dismiss(self.leaving)
+      terminate(self.leaving)
     end
   end
 end
@@ -130,11 +130,11 @@ function Supervisor:ended(child, how, number)
   elseif child == self.successor then
     self.successor, self.reloading = nil, self.reloading and child.generation < self.generation
     self:log("error", "the reload failed, and the running workers stay: worker %d %s before it was ready", pid, fate)
-  elseif not self.proven then
+  elseif not self.app_loads then
     self:log("error", "giving up: the first worker %s before it was ready", fate)
     self:stop(exit.FAILURE)
   else
-    if child.killed or clean and child.needs or core.now() - child.started > STEADY_AFTER then
+    if child.killed or clean and child.time_to_stop or core.now() - child.started > STEADY_AFTER then
       slot.backoff = FIRST_BACKOFF
     end
     slot.child = nil
@@ -144,7 +144,7 @@ end
 
 --- A new worker is ready before the old one is told to stop, so an app that no longer loads takes none away.
 function Supervisor:advance_reload()
-  if not (self.reloading and self.proven) or self.leaving or self.successor then
+  if not (self.reloading and self.app_loads) or self.leaving or self.successor then
     return
   end
   for _, slot in ipairs(self.slots) do
@@ -163,7 +163,7 @@ end
 function Supervisor:fill()
   local due = math.huge
   for i, slot in ipairs(self.slots) do
-    if not slot.child and (i == 1 or self.proven) and not (self.successor and self.successor.slot == slot) then
+    if not slot.child and (i == 1 or self.app_loads) and not (self.successor and self.successor.slot == slot) then
       if core.now() >= slot.due then
         slot.child = self:spawn(slot)
         slot.due = core.now() + (slot.child and 0 or back_off(slot))
@@ -175,7 +175,7 @@ function Supervisor:fill()
 end
 
 ---@return number due
-function Supervisor:tend()
+function Supervisor:run_due()
   local due = math.huge
   if not self.status then
     self:advance_reload()
@@ -194,7 +194,7 @@ end
 ---@param signal string
 ---@param sender integer
 ---@param number integer
-function Supervisor:hear(signal, sender, number)
+function Supervisor:on_signal(signal, sender, number)
   local child = self.children[sender]
   if signal == "NOTIFY" and child then
     self:ready(child, number)
@@ -216,22 +216,22 @@ end
 
 --- Waits for a signal, then takes all that are pending.
 ---@param seconds number
-function Supervisor:listen(seconds)
+function Supervisor:take_signals(seconds)
   local signal, sender, number = process.await_signal(seconds)
   while signal do
-    self:hear(signal, sender, number)
+    self:on_signal(signal, sender, number)
     signal, sender, number = process.await_signal(0)
   end
 end
 
 ---@return integer status
 function Supervisor:run()
-  self:listen(0)
+  self:take_signals(0)
   self:log("info", "starting %d worker process%s", #self.slots, self.slots[2] and "es" or "")
   while not self.status or next(self.children) do
-    self:listen(self:tend() - core.now())
+    self:take_signals(self:run_due() - core.now())
     for pid, how, number in process.reap_any do
-      self:listen(0) -- it may have been ready just before it ended
+      self:take_signals(0) -- it may have been ready just before it ended
       if self.children[pid] then -- as process 1 of a container, this also reaps orphans
         self:ended(self.children[pid], how, number)
       end

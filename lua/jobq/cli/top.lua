@@ -75,7 +75,7 @@ end
 
 ---@param deadline number
 ---@return boolean go_on
-local function rest(deadline)
+local function sleep_until(deadline)
   repeat
     local signal = process.await_signal(deadline - core.now())
     if signal == "INT" or signal == "TERM" or signal == "HUP" then
@@ -105,7 +105,7 @@ function top.run(args, options)
       output.write(("%sjobq top  %s\n\n%s\n"):format(terminal and CLEAR or "", output.time(os.time()), draw(frame)))
     end
     frames, last = frames + 1, ok and frame or last
-  until frames == args.count or not rest(due)
+  until frames == args.count or not sleep_until(due)
   return args.count and last and last.status
 end
 

@@ -1,4 +1,4 @@
--- jobq work. The supervisor starts this same command again for each worker, with a plan in the environment, where
+-- jobq work. The supervisor starts this same command again for each worker, with its options in the environment, where
 -- other users cannot read a password.
 local Supervisor = require("jobq.cli.supervisor")
 local child = require("jobq.cli.child")

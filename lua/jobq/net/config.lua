@@ -1,4 +1,4 @@
--- The options of jobq.new, checked and with their defaults. The result is plain data: the heartbeat gets a copy.
+-- The options of jobq.new, checked and with their defaults. The result is only data, so a thread can get a copy.
 local check = require("jobq.util.check")
 local url = require("jobq.util.url")
 

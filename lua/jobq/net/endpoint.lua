@@ -39,25 +39,24 @@ function Connection:send(bytes, deadline)
   return true
 end
 
----@alias jobq.Replies {[integer]: any, errors?: integer[], unconfirmed?: string}
+---@alias jobq.Replies {[integer]: any, errors?: integer[], unconfirmed?: string, rows?: boolean}
 
+---@param replies jobq.Replies to fill
 ---@param count integer
 ---@param deadline number
----@param begin_by? number an earlier deadline for the first byte
----@param rows? boolean see src/reader.c
+---@param first_byte_by? number an earlier deadline for the first byte
 ---@return jobq.Replies?
 ---@return jobq.Failure?
-function Connection:receive(count, deadline, begin_by, rows)
-  local replies = rows and { rows = true } or {}
+function Connection:receive(replies, count, deadline, first_byte_by)
   while true do
-    local bytes, problem, final = self.socket:receive(begin_by or deadline)
-    begin_by = nil
+    local bytes, problem, final = self.socket:receive(first_byte_by or deadline)
+    first_byte_by = nil
     local have = bytes and self.reader:feed(bytes, replies)
     if have == count then
       return replies
     elseif not have or have > count then
       self:close()
-      -- The idle connections have probably failed in the same way. One of those that fail together clears them.
+      -- The idle connections have probably failed too. If several fail together, only the first clears the pool.
       if self.reused and self.generation == self.endpoint.pool.generation then
         self.endpoint.pool:clear()
       end
@@ -80,7 +79,7 @@ function Connection:ask(commands, deadline)
   if not sent then
     return nil, problem
   end
-  return self:receive(#commands, deadline)
+  return self:receive({}, #commands, deadline)
 end
 
 ---@class jobq.Login
@@ -94,8 +93,8 @@ end
 ---@field node jobq.Node
 ---@field login jobq.Login
 ---@field pool jobq.Pool
----@field reader? table a spare one
----@field rest? {failure: jobq.Failure, till: number}
+---@field reader? table kept for the next connection
+---@field backoff? {failure: jobq.Failure, until_time: number}
 local Endpoint = {}
 Endpoint.__index = Endpoint
 
@@ -114,7 +113,7 @@ end
 ---@return jobq.Failure
 function Endpoint:refusal(command, text)
   local found = failure.of_reply(self.node, text)
-  if command == "AUTH" and not found.passing and not text:find("^DENIED") then
+  if command == "AUTH" and not found.temporary and not text:find("^DENIED") then
     -- Redis's own text can repeat the command, password and all.
     local why = text:find("WRONGPASS") and "wrong user name or password" or "it does not ask for this kind of password"
     found.code, found.message = "auth", ("Redis at %s refused the login: %s"):format(self.node.name, why)
@@ -125,23 +124,23 @@ end
 ---@param connection jobq.Connection
 ---@param deadline number
 ---@return jobq.Failure?
-function Endpoint:greet(connection, deadline)
+function Endpoint:log_in(connection, deadline)
   local login, commands = self.login, {}
   if login.username or login.password then
     commands[1] = login.username and { "AUTH", login.username, login.password or "" } or { "AUTH", login.password }
   end
   commands[#commands + 1] = (login.db or 0) ~= 0 and { "SELECT", login.db } or nil
   commands[#commands + 1] = login.primary and { "ROLE" } or nil
-  -- A server that wants a password, TLS or a client certificate hangs up on a job, whose outcome is then unknown.
+  -- A server that wants a password, TLS or a certificate may just hang up. On a job, the outcome would be unknown.
   commands[1] = commands[1] or { "PING" }
   local replies, problem = connection:ask(commands, deadline)
   if replies and replies.errors then
     local command, text = commands[replies.errors[1]][1], replies[replies.errors[1]].err
-    local unwelcome = text:find("^NOAUTH") or text:find("^DENIED") or text:find("max number of clients")
-    return (command ~= "PING" or unwelcome) and self:refusal(command, text) or nil
+    local refused = text:find("^NOAUTH") or text:find("^DENIED") or text:find("max number of clients")
+    return (command ~= "PING" or refused) and self:refusal(command, text) or nil
   elseif replies and login.primary and (type(replies[#replies]) ~= "table" or replies[#replies][1] ~= "master") then
-    return failure.passing("READONLY", ("Redis at %s is not a primary"):format(self.node.name))
-  elseif problem and problem.passing and not problem.silent and not self.pool.tls then
+    return failure.temporary("READONLY", ("Redis at %s is not a primary"):format(self.node.name))
+  elseif problem and problem.temporary and not problem.timed_out and not self.pool.tls then
     problem.message = problem.message .. " (before its first answer: does it need rediss://?)"
   end
   return problem
@@ -165,7 +164,7 @@ function Endpoint:open(deadline)
     reused = state == "reused",
   }, Connection)
   self.reader = nil
-  local problem = state == "new" and self:greet(connection, deadline)
+  local problem = state == "new" and self:log_in(connection, deadline)
   if problem then
     connection:close()
     return nil, problem
@@ -173,8 +172,8 @@ function Endpoint:open(deadline)
   return connection
 end
 
---- Connections with a purpose only listen, and a worker opens one for each partition. So after a silence they fail at
---- once for as long again, or that one node would take all of the worker's time.
+--- A worker opens a listening connection (one with a purpose) for each partition. After one has timed out, the others
+--- fail at once for as long as that took. Otherwise one silent node would take all of the worker's time.
 ---@param deadline number
 ---@return jobq.Connection?
 ---@return jobq.Failure?
@@ -183,11 +182,11 @@ function Endpoint:connect(deadline)
     return self:open(deadline)
   end
   local began = core.now()
-  if self.rest and began < self.rest.till then
-    return nil, self.rest.failure
+  if self.backoff and began < self.backoff.until_time then
+    return nil, self.backoff.failure
   end
   local connection, problem = self:open(deadline)
-  self.rest = problem and problem.silent and { failure = problem, till = 2 * core.now() - began } or nil
+  self.backoff = problem and problem.timed_out and { failure = problem, until_time = 2 * core.now() - began } or nil
   return connection, problem
 end
 

@@ -6,22 +6,22 @@ local failure = {}
 ---@class jobq.Failure
 ---@field message string
 ---@field code string
----@field kind string the same for as long as the same thing is wrong
----@field passing? boolean trying again may help
----@field misplaced? boolean the node is the wrong one to ask, or the connection is spent
----@field silent? boolean the node said nothing in time
+---@field kind string equal for failures with the same cause, so that a log can report it once
+---@field temporary? boolean trying again may help
+---@field reroute? boolean the next try needs another node or a new connection
+---@field timed_out? boolean the node said nothing in time
 
--- The first that an error's text contains decides, because Redis 6.2 wraps what a script raised in other text.
+-- The first entry found anywhere in the text applies, since Redis 6.2 wraps what a script raised in other text.
 local KINDS = {
   { "NOSCRIPT", "redis" },
-  { "JOBQ_SHAPE", "shape" },
+  { "JOBQ_SHAPE", "schema" },
   { "WRONGTYPE", "redis" },
   { "OOM command not allowed", "full" },
-  { "READONLY", "unavailable", misplaced = true },
-  { "MASTERDOWN", "unavailable", misplaced = true },
-  { "CLUSTERDOWN", "unavailable", misplaced = true },
-  { "UNBLOCKED", "unavailable", misplaced = true },
-  { "max number of clients", "unavailable", misplaced = true },
+  { "READONLY", "unavailable", reroute = true },
+  { "MASTERDOWN", "unavailable", reroute = true },
+  { "CLUSTERDOWN", "unavailable", reroute = true },
+  { "UNBLOCKED", "unavailable", reroute = true },
+  { "max number of clients", "unavailable", reroute = true },
   { "TRYAGAIN", "unavailable" },
   { "LOADING", "unavailable" },
   { "BUSY ", "unavailable" },
@@ -41,11 +41,11 @@ function failure.of_reply(node, text)
   local found = { message = ("Redis at %s answered: %s"):format(node.name, said), code = "redis", kind = "error" }
   for _, kind in ipairs(KINDS) do
     if text:find(kind[1], 1, true) then
-      found.kind, found.code, found.misplaced = kind[1], kind[2], kind.misplaced
+      found.kind, found.code, found.reroute = kind[1], kind[2], kind.reroute
       break
     end
   end
-  found.passing = found.code == "unavailable"
+  found.temporary = found.code == "unavailable"
   return found
 end
 
@@ -59,18 +59,18 @@ function failure.of_link(node, doing, problem, final)
     message = ("cannot %s Redis at %s: %s"):format(doing, node.name, problem),
     code = "unavailable",
     kind = final and "rejected" or "connection",
-    passing = not final,
-    silent = problem:find("timeout") ~= nil or problem:find("timed out") ~= nil,
-    misplaced = true,
+    temporary = not final,
+    timed_out = problem:find("timeout") ~= nil or problem:find("timed out") ~= nil,
+    reroute = true,
   }
 end
 
---- Something that the routing itself has found, and that may pass.
+--- A temporary failure that the client itself has detected.
 ---@param kind string
 ---@param message string
 ---@return jobq.Failure
-function failure.passing(kind, message)
-  return { message = message, code = "unavailable", kind = kind, passing = true, misplaced = true }
+function failure.temporary(kind, message)
+  return { message = message, code = "unavailable", kind = kind, temporary = true, reroute = true }
 end
 
 return failure

@@ -1,4 +1,4 @@
--- Gets a request to the right server and its replies back, above either transport: reconnecting, loading scripts,
+-- Gets a request to the right server and its replies back, above any runtime: reconnecting, loading scripts,
 -- following Sentinel and Cluster, and waiting for replicas. Every request is safe to send twice.
 local Cluster = require("jobq.net.cluster")
 local Endpoint = require("jobq.net.endpoint")
@@ -18,37 +18,37 @@ local ASKING = core.command({ "ASKING" })
 ---@field bytes string
 ---@field count? integer of commands, if not 1
 ---@field script? jobq.Script that it calls
----@field reads? integer this many first commands may meet a key of the wrong type
----@field rows? boolean see src/reader.c
+---@field reads? integer WRONGTYPE is no failure for this many leading commands
+---@field rows? boolean see src/redis/reader.c
 ---@field writes? boolean a lost reply makes the outcome unknown
 ---@field confirm? boolean wait for the replicas
 ---@field once? boolean the caller does the waiting and trying again
 ---@field purpose? string
 
---- A request on its way.
----@class jobq.Flight
+--- A request that has been sent, and the state of its retries.
+---@class jobq.Pending
 ---@field request jobq.Request
 ---@field deadline number
 ---@field node? jobq.Node
 ---@field connection? jobq.Connection
 ---@field failure? jobq.Failure
----@field prelude? string a command to send first
----@field detour? jobq.Node
+---@field preamble? string a command to send first
+---@field redirect_to? jobq.Node
 ---@field uncertain? boolean it was sent, and no reply came
----@field patient? boolean it has given up on one silent connection already
+---@field timed_out_before? boolean it has given up on one silent connection already
 
 ---@class jobq.Router
 ---@field config jobq.Config
 ---@field endpoints table<string, jobq.Endpoint>
 ---@field topology jobq.Topology
----@field shunned table<string, {failure: jobq.Failure, till: number}> cluster nodes that have just been silent
+---@field unresponsive table<string, {failure: jobq.Failure, until_time: number}> cluster nodes that just timed out
 local Router = {}
 Router.__index = Router
 
 ---@param config jobq.Config
 ---@return jobq.Router
 function Router.new(config)
-  local self = setmetatable({ config = config, endpoints = {}, shunned = {} }, Router)
+  local self = setmetatable({ config = config, endpoints = {}, unresponsive = {} }, Router)
   if config.cluster then
     self.topology = Cluster.new(config.cluster, function(node)
       return self:endpoint(node)
@@ -60,7 +60,7 @@ function Router.new(config)
       locate = function()
         return config.node
       end,
-      doubt = function() end,
+      invalidate = function() end,
     }
   end
   return self
@@ -92,87 +92,90 @@ function Router:owner(slot)
   return node and node.name or ""
 end
 
---- A worker that waited out a silent node once for each partition there would lose its leases on the other nodes.
----@param flight jobq.Flight
-function Router:shun(flight)
-  local node, last, request = flight.node, flight.failure, flight.request
-  if node and last and last.silent and self.topology.owners and request.once and not request.purpose then
-    local known = self.shunned[node.name]
+--- After a cluster node times out, `once` requests to it fail at once for a while. A worker that waited again for
+--- each partition there would lose its leases on the other nodes.
+---@param pending jobq.Pending
+function Router:note_timeout(pending)
+  local node, last, request = pending.node, pending.failure, pending.request
+  if node and last and last.timed_out and self.topology.owners and request.once and not request.purpose then
+    local known = self.unresponsive[node.name]
     if not known or known.failure ~= last then
-      self.shunned[node.name] = { failure = last, till = core.now() + self.config.timeout }
+      self.unresponsive[node.name] = { failure = last, until_time = core.now() + self.config.timeout }
     end
   end
 end
 
---- A machine that has died refuses nothing. Where another can take its place, it must not get all of a call's time.
----@param flight jobq.Flight
+--- Connecting to a dead machine only times out. Where a failover is possible, that must leave time for another try.
+---@param pending jobq.Pending
 ---@return number
-function Router:connect_by(flight)
+function Router:connect_deadline(pending)
   local c = self.config
-  if flight.request.once or not (c.cluster or c.sentinel) then
-    return flight.deadline
+  if pending.request.once or not (c.cluster or c.sentinel) then
+    return pending.deadline
   end
-  return math.min(flight.deadline, core.now() + math.max(c.timeout / 10, LEAST_CONNECT))
+  return math.min(pending.deadline, core.now() + math.max(c.timeout / 10, LEAST_CONNECT))
 end
 
----@param flight jobq.Flight
-function Router:send(flight)
-  local request, deadline = flight.request, flight.deadline
-  local node, connection, problem = flight.detour, nil, nil
+---@param pending jobq.Pending
+function Router:send(pending)
+  local request, deadline = pending.request, pending.deadline
+  local node, connection, problem = pending.redirect_to, nil, nil
   if not node then
     node, problem = self.topology:locate(request.slot, deadline)
   end
-  local shunned = node and request.once and self.shunned[node.name]
-  if shunned and core.now() < shunned.till then
-    problem = shunned.failure
+  local unresponsive = node and request.once and self.unresponsive[node.name]
+  if unresponsive and core.now() < unresponsive.until_time then
+    problem = unresponsive.failure
   elseif node then
-    connection, problem = self:endpoint(node, request.purpose):connect(self:connect_by(flight))
+    connection, problem = self:endpoint(node, request.purpose):connect(self:connect_deadline(pending))
   end
   if connection then
-    problem = select(2, connection:send(flight.prelude and flight.prelude .. request.bytes or request.bytes, deadline))
+    problem =
+      select(2, connection:send(pending.preamble and pending.preamble .. request.bytes or request.bytes, deadline))
   end
-  flight.node, flight.detour, flight.failure, flight.connection = node, nil, problem, not problem and connection or nil
+  pending.node, pending.redirect_to, pending.failure, pending.connection =
+    node, nil, problem, not problem and connection or nil
 end
 
---- Sets the flight up for an immediate next try, if the error tells how.
----@param flight jobq.Flight
+--- Prepares an immediate retry if the error says how: by loading the script, or by following a redirect.
+---@param pending jobq.Pending
 ---@param text string
 ---@return jobq.Failure
-function Router:interpret(flight, text)
-  local request = flight.request
-  local node = flight.node --[[@as jobq.Node]]
+function Router:handle_error(pending, text)
+  local request = pending.request
+  local node = pending.node --[[@as jobq.Node]]
   local found = failure.of_reply(node, text)
   local redirect, slot, host, port = text:match("^(%u+) (%d+) (.*):(%d+)$")
   local owners = self.topology.owners
   if found.kind == "NOSCRIPT" and request.script then
-    flight.prelude = core.command({ "SCRIPT", "LOAD", request.script.source })
-    found.passing, found.code = true, "unavailable"
+    pending.preamble = core.command({ "SCRIPT", "LOAD", request.script.source })
+    found.temporary, found.code = true, "unavailable"
   elseif (redirect == "MOVED" or redirect == "ASK") and not owners then
     found.message = found.message .. " (it is part of a cluster: use option 'cluster')"
   elseif redirect == "MOVED" and owners then
-    flight.detour = url.node(host ~= "" and host or node.host, tonumber(port))
-    owners[tonumber(slot)] = flight.detour
-    found = failure.passing("TRYAGAIN", found.message)
+    pending.redirect_to = url.node(host ~= "" and host or node.host, tonumber(port))
+    owners[tonumber(slot)] = pending.redirect_to
+    found = failure.temporary("TRYAGAIN", found.message)
   elseif redirect == "ASK" then
     -- ASKING covers one command. A script waits for the move to end, since no node runs one before that.
     if not request.count and not request.script then
-      flight.detour, flight.prelude = url.node(host ~= "" and host or node.host, tonumber(port)), ASKING
+      pending.redirect_to, pending.preamble = url.node(host ~= "" and host or node.host, tonumber(port)), ASKING
     end
-    found = failure.passing("TRYAGAIN", found.message)
-    found.misplaced = false
+    found = failure.temporary("TRYAGAIN", found.message)
+    found.reroute = false
   end
   return found
 end
 
 --- WAIT has to go on the connection that wrote.
----@param flight jobq.Flight
+---@param pending jobq.Pending
 ---@param connection jobq.Connection
 ---@return string? shortfall
 ---@return jobq.Failure?
-function Router:confirm(flight, connection)
-  local wanted, left = self.config.replicas, flight.deadline - core.now()
+function Router:confirm(pending, connection)
+  local wanted, left = self.config.replicas, pending.deadline - core.now()
   local milliseconds = math.max(math.floor((left - math.min(left / 4, 0.15)) * 1000), 2)
-  local replies, problem = connection:ask({ { "WAIT", wanted, milliseconds } }, flight.deadline)
+  local replies, problem = connection:ask({ { "WAIT", wanted, milliseconds } }, pending.deadline)
   if not replies then
     return "stored, but not confirmed: " .. (problem and problem.message), problem
   end
@@ -185,7 +188,7 @@ end
 
 ---@param request jobq.Request
 ---@param replies jobq.Replies
----@param skipped integer replies to the prelude
+---@param skipped integer replies to the preamble
 ---@return string? text
 local function first_error(request, replies, skipped)
   for _, position in ipairs(replies.errors) do
@@ -196,36 +199,38 @@ local function first_error(request, replies, skipped)
   end
 end
 
----@param flight jobq.Flight
+---@param pending jobq.Pending
 ---@return jobq.Replies?
-function Router:receive(flight)
-  local request, connection, skipped = flight.request, flight.connection, flight.prelude and 1 or 0
-  flight.connection, flight.prelude = nil, nil
+function Router:receive(pending)
+  local request, connection, skipped = pending.request, pending.connection, pending.preamble and 1 or 0
+  pending.connection, pending.preamble = nil, nil
   if not connection then
     return nil
   end
-  -- A pooled connection may have died without a word, so half of the time is kept for a try on a new one.
-  local begin_by = connection.reused and not (request.once or flight.patient) and (core.now() + flight.deadline) / 2
-  local replies, problem =
-    connection:receive((request.count or 1) + skipped, flight.deadline, begin_by or nil, request.rows)
+  -- A pooled connection may be dead without having been closed, so half of the time is kept for a try on a new one.
+  local count = (request.count or 1) + skipped
+  local halfway = connection.reused
+    and not (request.once or pending.timed_out_before)
+    and (core.now() + pending.deadline) / 2
+  local replies, problem = connection:receive({ rows = request.rows }, count, pending.deadline, halfway or nil)
   if not replies then
-    flight.patient = flight.patient or problem and problem.silent
-    flight.failure, flight.uncertain = problem, request.writes
+    pending.timed_out_before = pending.timed_out_before or problem and problem.timed_out
+    pending.failure, pending.uncertain = problem, request.writes
     return nil
   end
   local text = replies.errors and first_error(request, replies, skipped)
   if text then
-    flight.failure = self:interpret(flight, text)
-    connection[flight.failure.misplaced and not flight.detour and "close" or "release"](connection)
+    pending.failure = self:handle_error(pending, text)
+    connection[pending.failure.reroute and not pending.redirect_to and "close" or "release"](connection)
     return nil
   end
   if skipped > 0 then
     table.remove(replies, 1)
   end
   if request.confirm and self.config.replicas > 0 then
-    replies.unconfirmed, problem = self:confirm(flight, connection)
+    replies.unconfirmed, problem = self:confirm(pending, connection)
     if problem then
-      self.topology:doubt()
+      self.topology:invalidate()
     end
   else
     connection:release()
@@ -236,57 +241,57 @@ end
 --- Sends a request, and leaves the waiting to `finish`.
 ---@param request jobq.Request
 ---@param deadline? number
----@return jobq.Flight
+---@return jobq.Pending
 function Router:begin(request, deadline)
-  local flight = { request = request, deadline = deadline or self:deadline() }
-  self:send(flight)
-  return flight
+  local pending = { request = request, deadline = deadline or self:deadline() }
+  self:send(pending)
+  return pending
 end
 
----@param flight jobq.Flight
+---@param pending jobq.Pending
 ---@return nil
 ---@return string message
 ---@return string code
-local function give_up(flight)
-  local last = flight.failure --[[@as jobq.Failure]]
-  -- A script reads its receipt before Redis can say that it is full, so that answer is certain.
-  if flight.uncertain and last.code ~= "full" and last.code ~= "shape" then
+local function give_up(pending)
+  local last = pending.failure --[[@as jobq.Failure]]
+  -- A script looks for its receipt before it can fail in these two ways, so they prove that nothing was applied.
+  if pending.uncertain and last.code ~= "full" and last.code ~= "schema" then
     return nil, last.message .. " (the request may have been applied)", "unknown"
   end
   return nil, last.message, last.code
 end
 
----@param flight jobq.Flight
+---@param pending jobq.Pending
 ---@return jobq.Replies?
 ---@return string? message
 ---@return string? code
-function Router:finish(flight)
+function Router:finish(pending)
   local pause, hops = FIRST_PAUSE, 0
   while true do
-    local replies = self:receive(flight)
+    local replies = self:receive(pending)
     if replies then
       return replies
     end
-    local last = flight.failure --[[@as jobq.Failure]]
-    local left = flight.deadline - core.now()
-    self:shun(flight)
-    if last.misplaced then
-      self.topology:doubt()
+    local last = pending.failure --[[@as jobq.Failure]]
+    local left = pending.deadline - core.now()
+    self:note_timeout(pending)
+    if last.reroute then
+      self.topology:invalidate()
     end
     hops = hops + 1
-    if (flight.prelude or flight.detour) and hops <= MAX_HOPS and left > 0 then
-      self:send(flight)
-    elseif not last.passing or flight.request.once or left <= FIRST_PAUSE then
-      return give_up(flight)
+    if (pending.preamble or pending.redirect_to) and hops <= MAX_HOPS and left > 0 then
+      self:send(pending)
+    elseif not last.temporary or pending.request.once or left <= FIRST_PAUSE then
+      return give_up(pending)
     else
-      -- The last try still needs time for its reply, or a clear refusal would end as an unknown outcome.
+      -- The last try suntil_time needs time for its reply, or a clear refusal would end as an unknown outcome.
       local too_late = left < pause + math.min(self.config.timeout / 10, 0.1)
       runtime.current().sleep(too_late and left or pause)
       if too_late then
-        return give_up(flight)
+        return give_up(pending)
       end
       pause, hops = math.min(pause * 2, LONGEST_PAUSE), 0
-      self:send(flight)
+      self:send(pending)
     end
   end
 end

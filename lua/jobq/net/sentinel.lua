@@ -4,12 +4,12 @@ local core = require("jobq.core")
 local url = require("jobq.util.url")
 
 local TRUSTED_FOR = 0.25
-local PATIENCE = 0.25 -- with one Sentinel, while the primary is known and well
+local REFRESH_TIMEOUT = 0.25 -- for asking one Sentinel again while the primary works
 
 --- A topology says which node serves a slot.
 ---@class jobq.Topology
 ---@field locate fun(self: jobq.Topology, slot: integer, deadline: number): jobq.Node?, jobq.Failure?
----@field doubt fun(self: jobq.Topology) a node that it gave has failed
+---@field invalidate fun(self: jobq.Topology) a node that it gave has failed
 ---@field close? fun(self: jobq.Topology)
 ---@field owners? table<integer, jobq.Node> by slot, in a cluster
 
@@ -17,7 +17,7 @@ local PATIENCE = 0.25 -- with one Sentinel, while the primary is known and well
 ---@field name string
 ---@field sentinels jobq.Endpoint[] the last to answer first
 ---@field primary? jobq.Node
----@field asked_at number
+---@field asked_at number 0 after the primary has failed
 local Sentinel = {}
 Sentinel.__index = Sentinel
 
@@ -62,7 +62,7 @@ function Sentinel:locate(_, deadline)
     return self.primary
   elseif self.primary and self.asked_at > 0 then
     self.asked_at = now -- concurrent requests go on meanwhile
-    self.primary = self:ask(now + math.min(PATIENCE, (deadline - now) / 4)) or self.primary
+    self.primary = self:ask(now + math.min(REFRESH_TIMEOUT, (deadline - now) / 4)) or self.primary
     self.asked_at = self.asked_at > 0 and core.now() or 0
     return self.primary
   end
@@ -74,16 +74,16 @@ function Sentinel:locate(_, deadline)
       self.primary, self.asked_at = primary, core.now()
       return primary
     end
-    worst = worst and worst.passing and worst or problem
+    worst = worst and worst.temporary and worst or problem
   end
-  if self.primary then -- it may well be fine, and its role is checked
+  if self.primary then -- no Sentinel answers, so use the last primary: each new connection checks its role
     self.asked_at = core.now()
     return self.primary
   end
   return nil, worst
 end
 
-function Sentinel:doubt()
+function Sentinel:invalidate()
   self.asked_at = 0
 end
 

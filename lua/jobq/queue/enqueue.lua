@@ -1,15 +1,11 @@
 -- Producing jobs.
-local blocking = require("jobq.runtime.blocking")
 local bulk = require("jobq.storage.bulk")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
-local status = require("jobq.storage.status")
 local runtime = require("jobq.runtime")
+local send = require("jobq.storage.enqueue")
 
-local gather = ngx and require("jobq.storage.gather")
 local outbox = ngx and require("jobq.queue.outbox")
-
-local FIRST_SLICE = 100 -- jobs; the rest of a long list is encoded while Redis works
 
 local enqueue = { methods = {} }
 local methods = enqueue.methods
@@ -27,49 +23,13 @@ function enqueue.encoded(first, second, code)
   return first, second, code
 end
 
----@param router jobq.Router
----@param partition jobq.Partition
----@param wire string
----@param deadline number
----@return string? letter
+--- Why the queue would refuse an entry of `enqueue_many`, if it would.
+---@param queue jobq.Queue
+---@param job table
 ---@return string? message
----@return string? code
-local function send_alone(router, partition, wire, deadline)
-  local replies, message, code = router:finish(router:begin((partition:slice({ wire }, 1)), deadline))
-  if not replies then
-    return nil, message, code
-  end
-  return status.letter(replies[1], 1), replies.unconfirmed
-end
-
----@param self jobq.Queue
----@param id string
----@param wire string
----@return string? id
----@return string? status_or_message
----@return string? code
----@return string? id
-local function deliver(self, id, wire)
-  local partitions, gathered = self._partitions, gather and runtime.current() ~= blocking
-  local router = partitions.router
-  local deadline = router:deadline()
-  local letter, message, code
-  repeat -- Partitions:settle, without a closure for every job
-    local partition = partitions:of(id)
-    letter, message, code = (gathered and gather or send_alone)(router, partition, wire, deadline, send_alone)
-    local again = code == "shape"
-    if again then
-      again, message, code = partitions:reconcile(partition, "write", deadline)
-    end
-  until not again
-  if not letter then
-    return nil, message, code, code == "unknown" and id or nil
-  elseif not status.ACCEPTED[letter] then
-    return nil, status.refusal(letter, id, self.name)
-  elseif message then
-    return nil, message, "unconfirmed", id
-  end
-  return id, status.ACCEPTED[letter]
+function enqueue.problem(queue, job)
+  local id, message = core.encode_job(queue.name, queue._defaults, job[1], job[2], job[3])
+  return not id and message or nil
 end
 
 ---@param self jobq.Queue
@@ -77,33 +37,22 @@ end
 ---@param args? table
 ---@param options? table
 function methods.enqueue(self, name, args, options)
-  local id, wire, code = enqueue.encoded(core.encode_job(self.name, self._defaults, name, args, options))
+  local id, encoded_job, code = enqueue.encoded(core.encode_job(self.name, self._defaults, name, args, options))
   if not id then
-    return nil, wire, code
+    return nil, encoded_job, code
   end
-  return deliver(self, id, wire)
+  return send(self._partitions, id, encoded_job)
 end
 
 ---@param self jobq.Queue
 ---@param jobs table[]
 function methods.enqueue_many(self, jobs)
   check.value(jobs, check.table, "the list of jobs")
-  local name, defaults, ids, wires = self.name, self._defaults, {}, {}
-  -- In nginx other code runs during the waits, and could change the list after it has been checked.
-  local gradual = not ngx and rawget(jobs, core.SLICE_JOBS + 1) and core.are_simple(name, defaults, jobs)
-  local valid, message, code =
-    enqueue.encoded(core.encode_jobs(name, defaults, jobs, ids, wires, gradual and FIRST_SLICE or nil))
-  if not valid then
-    return nil, message, code
+  local ids, encoded_jobs, refused = enqueue.encoded(core.encode_jobs(self.name, self._defaults, jobs))
+  if not ids then
+    return nil, encoded_jobs, refused
   end
-  local function encode(last)
-    local encoded, problem = core.encode_jobs(name, defaults, jobs, ids, wires, last)
-    if not encoded then
-      check.misuse("the list of jobs changed during the call, and is partly stored: %s", problem)
-    end
-  end
-  local statuses
-  statuses, message, code = bulk(self._partitions, { ids = ids, wires = wires, encode = gradual and encode or nil })
+  local statuses, message, code = bulk(self._partitions, { ids = ids, encoded_jobs = encoded_jobs }, "stop")
   if code then
     return nil, message, code, ids, statuses
   end
@@ -115,14 +64,14 @@ end
 ---@param args? table
 ---@param options? table
 function methods.enqueue_later(self, name, args, options)
-  local id, wire, code = enqueue.encoded(core.encode_job(self.name, self._defaults, name, args, options))
+  local id, encoded_job, code = enqueue.encoded(core.encode_job(self.name, self._defaults, name, args, options))
   if not id then
-    return nil, wire, code
+    return nil, encoded_job, code
   elseif runtime.in_nginx() then
-    return outbox(self, id, wire)
+    return outbox(self, id, encoded_job)
   end
   local sent, message
-  sent, message, code = deliver(self, id, wire)
+  sent, message, code = send(self._partitions, id, encoded_job)
   if not sent then
     self._log("error", "enqueue_later failed for job %s of queue %s: %s", id, self.name, message)
     return nil, message, code

@@ -1,4 +1,4 @@
--- A queue's dead jobs, grouped by what killed them.
+-- A queue's dead jobs, grouped by their name and error.
 local errors = {}
 
 local PAGE = 200
@@ -31,7 +31,7 @@ function errors.groups(queue)
       elseif at > group.last_at then
         group.id, group.last_at = job.id, at
       end
-      -- A death during the reading pushes a job onto the next page too.
+      -- A job that dies meanwhile shifts the pages, so one job can be listed twice.
       group.count, seen[job.id] = group.count + (seen[job.id] and 0 or 1), true
     end
     cursor = following

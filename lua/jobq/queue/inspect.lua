@@ -2,7 +2,7 @@
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local log = require("jobq.util.log")
-local record = require("jobq.storage.record")
+local reads = require("jobq.storage.reads")
 
 local inspect = { methods = {} }
 local methods = inspect.methods
@@ -23,35 +23,29 @@ function inspect.not_found(queue, what, id)
   return nil, ("queue '%s' has no %s '%s'"):format(queue.name, what, log.printable(id)), "not_found"
 end
 
---- Calls a script with an id as the caller gave it.
+--- Calls a function of storage/ with an id as the caller gave it. That function returns false if it finds nothing.
 ---@param queue jobq.Queue
 ---@param given any
----@param kind "request"|"change"
----@param script string
----@return any reply
----@return string id_or_message
----@return string? code
-function inspect.by_id(queue, given, kind, script)
+---@param what string what would be missing
+---@param call fun(partitions: jobq.Partitions, id: string): any, string?, string?
+function inspect.by_id(queue, given, what, call)
   local id, message, code = core.check_id(given)
-  local reply
+  local result
   if id then
-    reply, message, code = queue._partitions:call(id, function(partition)
-      return partition[kind](partition, script, { id })
-    end)
+    result, message, code = call(queue._partitions, id)
   end
-  return reply, code and message or id, code
+  if code then
+    return nil, message, code
+  elseif not result then
+    return inspect.not_found(queue, what, id)
+  end
+  return result
 end
 
 ---@param self jobq.Queue
 ---@param id string|integer
 function methods.get(self, id)
-  local reply, said, code = inspect.by_id(self, id, "request", "get")
-  if code then
-    return nil, said, code
-  elseif not reply then
-    return inspect.not_found(self, "job", said)
-  end
-  return record.new(reply)
+  return inspect.by_id(self, id, "job", reads.job)
 end
 
 --- q:stats, and beside it the histograms' fields summed over the partitions.
@@ -60,23 +54,22 @@ end
 ---@return table<string, number>|string? timings_or_message
 ---@return string? code
 function inspect.measure(queue)
-  local replies, message, code = queue._partitions:each("stats")
-  if not replies then
+  local parts, message, code = reads.stats(queue._partitions)
+  if not parts then
     return nil, message, code
   end
   local stats, timings = { paused = false, oldest_age = 0, workers = 0, totals = {} }, {}
-  for _, reply in ipairs(replies) do
-    local meta = record.fields(reply[7])
-    for i, state in ipairs({ "waiting", "delayed", "running", "dead" }) do
-      stats[state] = (stats[state] or 0) + reply[i]
+  for _, part in ipairs(parts) do
+    for state, count in pairs(part.depths) do
+      stats[state] = (stats[state] or 0) + count
     end
-    stats.oldest_age = math.max(stats.oldest_age, reply[5] / 1e6)
-    stats.workers = math.max(stats.workers, reply[6])
-    stats.paused = stats.paused or (meta.settings or ""):find("paused=") ~= nil
+    stats.oldest_age = math.max(stats.oldest_age, part.oldest_age)
+    stats.workers = math.max(stats.workers, part.workers)
+    stats.paused = stats.paused or (part.meta.settings or ""):find("paused=") ~= nil
     for _, total in ipairs(inspect.TOTALS) do
-      stats.totals[total] = (stats.totals[total] or 0) + (tonumber(meta[total]) or 0)
+      stats.totals[total] = (stats.totals[total] or 0) + (tonumber(part.meta[total]) or 0)
     end
-    for field, count in pairs(record.fields(reply[8])) do
+    for field, count in pairs(part.timings) do
       timings[field] = (timings[field] or 0) + (tonumber(count) or 0)
     end
   end
@@ -92,53 +85,17 @@ function methods.stats(self)
   return stats
 end
 
---- Fills a page from the partitions in turn. A cursor is "PARTITION:" and that partition's own cursor.
----@param partitions jobq.Partitions
----@param state string
----@param cursor string
----@param limit integer
----@param deadline number
-local function read_page(partitions, state, cursor, limit, deadline)
-  local list, records = partitions.list, {}
-  local first, position = cursor:match("^(%d+):(.*)$")
-  for i = tonumber(first) + 1, math.max(#list, tonumber(first) + 1) do
-    -- A partition that is not known yet is asked of the first, which says so if there are more.
-    local partition = list[i] or list[1]
-    local reply, message, code =
-      partitions.router:call(partition:request("list", { state, position, limit - #records }), deadline)
-    if not reply then
-      return partition, nil, message, code
-    end
-    for _, entry in ipairs(list[i] and reply[1] or {}) do
-      records[#records + 1] = record.new(entry)
-    end
-    if list[i] and reply[2] ~= "" then
-      return partition, records, nil, nil, (i - 1) .. ":" .. reply[2]
-    elseif #records >= limit and list[i + 1] then
-      return partition, records, nil, nil, i .. ":0:0"
-    end
-    position = "0:0"
-  end
-  return list[1], records
-end
-
 ---@param self jobq.Queue
 ---@param state string
 ---@param options? {cursor?: string, limit?: integer}
 function methods.list(self, state, options)
   check.value(state, STATE, "the state")
   local page = check.options(options, PAGE)
-  local cursor = page.cursor or "0:0:0"
-  if not cursor:find("^%d%d?%d?:%d+:%d%d?%d?%d?%d?%d?%d?%d?%d?%d?$") or #cursor > 32 then
-    return nil, "the cursor is not one that list returned", "invalid"
-  end
-  local records, message, code, following = self._partitions:settle("read", function(deadline)
-    return read_page(self._partitions, state, cursor, math.floor(page.limit or 100), deadline)
-  end)
-  if not records then
+  local found, message, code = reads.page(self._partitions, state, page.cursor, math.floor(page.limit or 100))
+  if not found then
     return nil, message, code
   end
-  return records, following
+  return found.jobs, found.cursor
 end
 
 return inspect

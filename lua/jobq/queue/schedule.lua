@@ -1,11 +1,12 @@
 -- Schedules. They are stored on a queue's first partition, and workers enqueue their ticks.
+local changes = require("jobq.storage.changes")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local cron = require("jobq.util.cron")
 local encoded = require("jobq.queue.enqueue").encoded
 local inspect = require("jobq.queue.inspect")
 local log = require("jobq.util.log")
-local record = require("jobq.storage.record")
+local reads = require("jobq.storage.reads")
 
 local methods = {}
 
@@ -57,11 +58,11 @@ function methods.schedule(self, key, options)
     check.misuse("a schedule needs either option 'every' or option 'cron'")
   end
   check.value(given.name, check.string, "option 'name'")
-  local id, wire, code =
+  local id, encoded_job, code =
     encoded(core.encode_job(self.name, nil, given.name, given.args, job_options(self, key, given.opts or {})))
   if not id then
-    return nil, wire, code
-  elseif #wire > MAX_JOB_BYTES then
+    return nil, encoded_job, code
+  elseif #encoded_job > MAX_JOB_BYTES then
     return nil, "a schedule's job is limited to 64 KiB", "too_big"
   end
   local timing, problem = given.every and ("every %.0f"):format(given.every * 1000), nil ---@type string?, string?
@@ -72,54 +73,20 @@ function methods.schedule(self, key, options)
     return nil, "option 'cron' is not a valid expression: " .. log.printable(problem or ""), "invalid"
   end
 
-  local stored, message
-  stored, message, code = self._partitions:call(nil, function(partition)
-    local request = partition:request("schedule", { timing, given.cron or "" }, core.job_words(wire))
-    request.writes = true
-    return request
-  end, "force")
-  if stored == 0 then
-    return nil, "a queue is limited to 1,000 schedules", "too_big"
-  elseif not stored then
-    return nil, message, code
-  end
-  return true
+  return changes.schedule(self._partitions, timing, given.cron, encoded_job)
 end
 
 ---@param self jobq.Queue
 ---@param key string
 function methods.unschedule(self, key)
-  check.value(key, KEY, "the schedule's key")
-  local reply, message, code = self._partitions:call(nil, function(partition)
-    return partition:change("unschedule", { key })
-  end)
-  if reply == "not_found" then
-    return inspect.not_found(self, "schedule", key)
-  elseif not reply then
-    return nil, message, code
-  end
-  return true
+  return inspect.by_id(self, check.value(key, KEY, "the schedule's key"), "schedule", changes.unschedule)
 end
 
 ---@param self jobq.Queue
 function methods.schedules(self)
-  local entries, message, code = self._partitions:call(nil, function(partition)
-    return partition:request("schedules")
-  end)
+  local entries, message, code = reads.schedules(self._partitions)
   if not entries then
     return nil, message, code
-  end
-  for i, entry in ipairs(entries) do
-    local fields, name, args = record.fields(entry[3]), core.decode(entry[3])
-    local every = tonumber((fields["jobq:timing"] or ""):match("^every (%d+)$"))
-    entries[i] = {
-      key = entry[1],
-      name = name,
-      args = args,
-      every = every and every / 1000,
-      cron = not every and fields["jobq:given"] or nil,
-      next_at = entry[2] / 1e6,
-    }
   end
   table.sort(entries, function(a, b)
     return a.key < b.key

@@ -1,7 +1,7 @@
--- A queue's settings. They are stored on every partition, as "name=value" words with times in milliseconds.
+-- A queue's settings. Times are stored in milliseconds.
 local Partitions = require("jobq.storage.partitions")
 local check = require("jobq.util.check")
-local parse_settings = require("jobq.storage.parse_settings")
+local storage = require("jobq.storage.settings")
 
 local settings = { methods = {} }
 local methods = settings.methods
@@ -42,41 +42,13 @@ local function to_stored(given)
   return stored
 end
 
----@param stored table<string, string|number|false>
----@return string
-local function to_text(stored)
-  local words = {}
-  for name, value in pairs(stored) do
-    words[#words + 1] = name .. "=" .. (type(value) == "number" and ("%.0f"):format(value) or value or "")
-  end
-  return table.concat(words, " ")
-end
-
---- The stored settings and the number of partitions.
----@param partitions jobq.Partitions
----@param intent jobq.Intent
----@return table? stored
----@return string? message
----@return string? code
-local function read_stored(partitions, intent)
-  local deadline = partitions.router:deadline()
-  local reply, message, code = partitions:reconcile(partitions.list[1], intent, deadline)
-  if reply then
-    reply, message, code = partitions.router:call(partitions.list[1]:request("shape", { "read" }), deadline)
-  end
-  if not reply then
-    return nil, message, code
-  end
-  return parse_settings(reply[2])
-end
-
 --- The settings in the form that q:configure takes, and `paused`.
 ---@param queue jobq.Queue
 ---@return table? settings
 ---@return string? message
 ---@return string? code
 function settings.read(queue)
-  local stored, message, code = read_stored(queue._partitions, "read")
+  local stored, message, code = storage.read(queue._partitions, "read")
   if not stored then
     return nil, message, code
   end
@@ -86,76 +58,12 @@ function settings.read(queue)
   return stored
 end
 
----@param partitions jobq.Partitions
----@param stored table
----@return true?
----@return string? message
----@return string? code
-local function change(partitions, stored)
-  local replies, message, code = partitions:each("configure", { to_text(stored) }, "force")
-  if not replies then
-    return nil, message, code
-  end
-  return true
-end
-
---- Makes each partition refuse enqueues from the moment that it is found empty.
----@param partitions jobq.Partitions
----@return true?
----@return string? message
----@return string? code
-local function close_all(partitions)
-  local router = partitions.router
-  local deadline, freeze = router:deadline(), { "freeze", math.ceil(router.config.timeout * 3000) }
-  for i, partition in ipairs(partitions.list) do
-    local empty, message, code = router:call(partition:request("shape", i == 1 and freeze or { "seal" }), deadline)
-    if empty ~= 1 then
-      local not_empty = ("queue '%s' must be empty, of dead jobs too, to change its partitions"):format(partitions.name)
-      return nil, message or not_empty, code or "conflict"
-    end
-  end
-  return true
-end
-
---- The first partition is rewritten first and is the authority. If this call is cut short before that, clients reopen
---- the old partitions once the freeze is over; if after, they finish the change.
----@param partitions jobq.Partitions
----@param count integer
----@param text string the settings
----@return true?
----@return string? message
----@return string? code
-local function repartition(partitions, count, text)
-  local router, old = partitions.router, partitions.list
-  local closed, message, code = close_all(partitions)
-  if not closed then
-    change(partitions, { frozen = false })
-    return nil, message, code
-  end
-  partitions:assume(count)
-  local deadline, requests, current = router:deadline(), {}, {}
-  for i, partition in ipairs(partitions.list) do
-    requests[i], current[partition.keys.meta] = partition:request("shape", { "copy", text }), true
-  end
-  for _, partition in ipairs(old) do
-    requests[#requests + 1] = not current[partition.keys.meta] and partition:request("shape", { "retire" }) or nil
-  end
-  for _, request in ipairs(requests) do
-    local ok
-    ok, message, code = router:call(request, deadline)
-    if not ok then
-      return nil, message, code
-    end
-  end
-  return true
-end
-
 ---@param stored table
 ---@param count integer
----@param plain boolean
+---@param layout string
 ---@return string? problem
-local function incompatibility(stored, count, plain)
-  if count > 1 and (plain or stored.foreign and stored.foreign ~= "none") then
+local function incompatibility(stored, count, layout)
+  if count > 1 and (layout == "plain" or stored.foreign and stored.foreign ~= "none") then
     return "foreign jobs and the plain layout need a queue of one partition"
   end
   for _, name in ipairs(DIVIDED) do
@@ -169,7 +77,7 @@ end
 ---@param options table
 function methods.configure(self, options)
   local partitions, given = self._partitions, check.options(check.value(options, check.table, "the settings"), OPTIONS)
-  local stored, message, code = read_stored(partitions, "force")
+  local stored, message, code = storage.read(partitions, "force")
   if not stored then
     return nil, message, code
   end
@@ -178,23 +86,23 @@ function methods.configure(self, options)
     stored[name] = value or nil
   end
   local count = given.partitions == nil and #partitions.list or math.floor(given.partitions or 1)
-  local problem = incompatibility(stored, count, partitions.router.config.layout == "plain")
+  local problem = incompatibility(stored, count, partitions.router.config.layout)
   if problem then
     return nil, problem, "invalid"
   elseif count ~= #partitions.list then
-    return repartition(partitions, count, to_text(stored))
+    return storage.repartition(partitions, count, stored)
   end
-  return change(partitions, changes)
+  return storage.change(partitions, changes)
 end
 
 ---@param self jobq.Queue
 function methods.pause(self)
-  return change(self._partitions, { paused = 1 })
+  return storage.change(self._partitions, { paused = 1 })
 end
 
 ---@param self jobq.Queue
 function methods.resume(self)
-  return change(self._partitions, { paused = false })
+  return storage.change(self._partitions, { paused = false })
 end
 
 return settings

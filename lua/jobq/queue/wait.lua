@@ -4,7 +4,7 @@ local core = require("jobq.core")
 local inspect = require("jobq.queue.inspect")
 local log = require("jobq.util.log")
 local read_endings = require("jobq.storage.endings")
-local record = require("jobq.storage.record")
+local reads = require("jobq.storage.reads")
 local runtime = require("jobq.runtime")
 
 local listen = ngx and require("jobq.storage.listener")
@@ -12,7 +12,7 @@ local listen = ngx and require("jobq.storage.listener")
 local TIMEOUT = check.seconds(0, math.huge)
 local RECHECK = 5 -- in case an announcement was lost, as in a failover
 local PAUSE_AFTER_FAILURE = 0.1
-local LAST_LOOK = 0.5 -- what the call after the deadline may take
+local FINAL_READ = 0.5 -- how long the last read, after the deadline, may take
 
 --- Returns when the job's end has been announced, at `deadline`, or when the stream cannot be read.
 ---@param router jobq.Router
@@ -25,7 +25,7 @@ local function listen_alone(router, partition, id, cursor, deadline)
     local ids
     ids, cursor = read_endings(router, partition, cursor, deadline - core.now())
     if not ids then
-      return core.sleep(math.min(PAUSE_AFTER_FAILURE, deadline - core.now()))
+      return runtime.current().sleep(math.min(PAUSE_AFTER_FAILURE, deadline - core.now()))
     end
     for _, ended in ipairs(ids) do
       if ended == id then
@@ -39,7 +39,7 @@ end
 ---@return jobq.Record?
 ---@return string? message
 ---@return string? code
-local function conclude(job)
+local function result_of(job)
   if job.state == "done" then
     return job
   end
@@ -57,24 +57,21 @@ local function wait(self, given, timeout)
     return nil, message, code
   end
   local router, copy = partitions.router, nil -- which copy of the id it is, once it has been seen
-  local function watch(partition)
-    return partition:request("watch", { id, copy })
-  end
   while true do
     local reply
     reply, message, code =
-      partitions:call(id, watch, "read", copy and math.min(router:deadline(), deadline + LAST_LOOK))
+      reads.watch(partitions, id, copy, copy and math.min(router:deadline(), deadline + FINAL_READ))
     local late = core.now() >= deadline
     if not reply then
       if late or not copy or code ~= "unavailable" then -- an outage in the middle of the wait does not end it
         return nil, message, code
       end
       runtime.current().sleep(PAUSE_AFTER_FAILURE)
-    elseif reply[1] == "ended" then
-      return conclude(record.new(reply[2]))
-    elseif reply[1] == "not_found" then
+    elseif reply.state == "ended" then
+      return result_of(reply.job)
+    elseif reply.state == "not_found" then
       return inspect.not_found(self, "job", id)
-    elseif reply[1] == "unkept" then
+    elseif reply.state == "unkept" then
       return nil,
         ("the job '%s' has no option 'keep', so it leaves nothing to wait for"):format(log.printable(id)),
         "invalid"
@@ -82,8 +79,8 @@ local function wait(self, given, timeout)
       return nil, ("the job '%s' has not ended within %g s"):format(log.printable(id), timeout), "timeout"
     else
       local await = runtime.in_nginx() and listen or listen_alone
-      copy = reply[3]
-      await(router, partitions:of(id), id, reply[2], math.min(deadline, core.now() + RECHECK))
+      copy = reply.copy
+      await(router, partitions:of(id), id, reply.cursor, math.min(deadline, core.now() + RECHECK))
     end
   end
 end

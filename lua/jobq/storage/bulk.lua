@@ -1,98 +1,85 @@
--- Sends many encoded jobs. Each partition has one slice on its way at a time, which keeps the order whatever has to
--- be sent again, and the slices for different nodes go side by side.
-local core = require("jobq.core")
+-- Sends many encoded jobs. Each partition has one unanswered slice at a time, so a retry cannot reorder its jobs.
+-- Slices for different nodes are sent side by side.
 local status = require("jobq.storage.status")
 
-local AHEAD = 4 -- jobs that the core encodes in the time that Redis takes to store one
-
 --- The unsent jobs of one partition.
----@class jobq.Lane
+---@class jobq.Backlog
 ---@field partition jobq.Partition
----@field wires string[]
+---@field encoded_jobs string[]
 ---@field indexes? integer[] of the jobs in the caller's list, unless they are the same
 ---@field first integer
----@field last? integer of the slice on its way
----@field flight? jobq.Flight
+---@field last? integer of the unanswered slice
+---@field pending? jobq.Pending
 ---@field next? [jobq.Request, integer] the slice after that, and its last job
 
 ---@class jobq.Encoded
 ---@field ids string[]
----@field wires string[]
----@field encode? fun(last?: integer) adds the jobs that are still missing, or those up to `last`
+---@field encoded_jobs string[]
 
 ---@class jobq.Bulk: jobq.Encoded
 ---@field partitions jobq.Partitions
 ---@field statuses (string|false)[]
 ---@field halted? boolean
----@field persist? boolean one job's refusal does not halt the rest
+---@field on_refusal "stop"|"continue" what the refusal of one job means for the rest
 ---@field message? string of the first refusal
 ---@field code? string
 local Bulk = {}
 Bulk.__index = Bulk
 
-function Bulk:encode_rest()
-  if self.encode then
-    self.encode()
-    self.encode = nil
-  end
-end
-
----@return jobq.Lane[]
-function Bulk:lanes()
-  local partitions, lanes, by_partition = self.partitions, {}, {}
+---@return jobq.Backlog[]
+function Bulk:backlogs()
+  local partitions, backlogs, by_partition = self.partitions, {}, {}
   if not partitions.list[2] and next(self.statuses) == nil then
-    return { { partition = partitions.list[1], wires = self.wires, first = 1 } }
+    return { { partition = partitions.list[1], encoded_jobs = self.encoded_jobs, first = 1 } }
   end
-  self:encode_rest()
   for i, id in ipairs(self.ids) do
     local partition = self.statuses[i] == nil and partitions:of(id)
     if partition and not by_partition[partition] then
-      by_partition[partition] = { partition = partition, wires = {}, indexes = {}, first = 1 }
-      lanes[#lanes + 1] = by_partition[partition]
+      by_partition[partition] = { partition = partition, encoded_jobs = {}, indexes = {}, first = 1 }
+      backlogs[#backlogs + 1] = by_partition[partition]
     end
     if partition then
-      table.insert(by_partition[partition].wires, self.wires[i])
+      table.insert(by_partition[partition].encoded_jobs, self.encoded_jobs[i])
       table.insert(by_partition[partition].indexes, i)
     end
   end
-  return lanes
+  return backlogs
 end
 
 ---@param message? string
 ---@param code? string
----@param halt boolean
-function Bulk:refuse(message, code, halt)
-  self.halted = self.halted or halt
+function Bulk:refuse(message, code)
+  self.halted = self.halted or self.on_refusal == "stop"
   if not self.code or code == "unknown" then
     self.message, self.code = message, code
   end
 end
 
----@param lane jobq.Lane
+---@param backlog jobq.Backlog
 ---@param letters string
-function Bulk:record(lane, letters)
-  local statuses, indexes, first = self.statuses, lane.indexes, lane.first
-  for i = first, lane.last do
+function Bulk:record(backlog, letters)
+  local statuses, indexes, first = self.statuses, backlog.indexes, backlog.first
+  for i = first, backlog.last do
     local index = indexes and indexes[i] or i
     statuses[index] = letters == "" and "queued" or status.ACCEPTED[status.letter(letters, i - first + 1)] or false
     if not statuses[index] then
       local message, code = status.refusal(status.letter(letters, i - first + 1), self.ids[index], self.partitions.name)
-      self:refuse(("job %d: %s"):format(index, message), code, not self.persist)
+      self:refuse(("job %d: %s"):format(index, message), code)
     end
   end
-  lane.first = lane.last + 1
+  backlog.first = backlog.last + 1
 end
 
---- One lane for each node, in the order of their names: a caller that holds a connection to one node while it waits
+--- One backlog for each node, in the order of their names: a caller that holds a connection to one node while it waits
 --- for the pool of another then cannot deadlock with a second caller.
----@param lanes jobq.Lane[]
----@return jobq.Lane[]
-function Bulk:choose(lanes)
+---@param backlogs jobq.Backlog[]
+---@return jobq.Backlog[]
+function Bulk:choose(backlogs)
   local by_node, chosen = {}, {}
-  for _, lane in ipairs(lanes) do
-    local node = self.partitions.router:owner(lane.partition.slot)
-    if lane.wires[lane.first] and not by_node[node] then
-      by_node[node], chosen[#chosen + 1] = lane, node
+  for _, backlog in ipairs(backlogs) do
+    local node = self.partitions.router:owner(backlog.partition.slot)
+    if backlog.encoded_jobs[backlog.first] and not by_node[node] then
+      by_node[node], chosen[#chosen + 1] = backlog, node
     end
   end
   table.sort(chosen)
@@ -102,71 +89,64 @@ function Bulk:choose(lanes)
   return chosen
 end
 
---- Makes a lane's next slice while Redis works on this one.
----@param lane jobq.Lane
-function Bulk:prepare(lane)
-  if self.encode then
-    self.encode(lane.last + math.min(AHEAD * lane.last, core.SLICE_JOBS))
+---@param backlogs jobq.Backlog[]
+---@return jobq.Partition? mismatched one whose schema was not the assumed one
+function Bulk:send_slices(backlogs)
+  local router, mismatched = self.partitions.router, nil
+  for _, backlog in ipairs(backlogs) do
+    local slice = backlog.next or { backlog.partition:slice(backlog.encoded_jobs, backlog.first) }
+    backlog.pending, backlog.last = router:begin(slice[1]), slice[2]
   end
-  lane.next = lane.wires[lane.last + 1] and { lane.partition:slice(lane.wires, lane.last + 1) }
-end
-
----@param lanes jobq.Lane[]
----@return jobq.Partition? misshapen
-function Bulk:round(lanes)
-  local router, misshapen = self.partitions.router, nil
-  for _, lane in ipairs(lanes) do
-    local slice = lane.next or { lane.partition:slice(lane.wires, lane.first) }
-    lane.flight, lane.last = router:begin(slice[1]), slice[2]
+  for _, backlog in ipairs(backlogs) do -- make the next slices while Redis works on these
+    backlog.next = backlog.encoded_jobs[backlog.last + 1]
+      and { backlog.partition:slice(backlog.encoded_jobs, backlog.last + 1) }
   end
-  for _, lane in ipairs(lanes) do
-    self:prepare(lane)
-  end
-  for _, lane in ipairs(lanes) do
-    local replies, message, code = router:finish(lane.flight)
+  for _, backlog in ipairs(backlogs) do
+    local replies, message, code = router:finish(backlog.pending)
     if replies then
-      self:record(lane, replies[1])
+      self:record(backlog, replies[1])
       message, code = replies.unconfirmed, replies.unconfirmed and "unconfirmed"
     end
-    for i = lane.first, code == "unknown" and lane.last or 0 do
-      self.statuses[lane.indexes and lane.indexes[i] or i] = "unknown"
+    for i = backlog.first, code == "unknown" and backlog.last or 0 do
+      self.statuses[backlog.indexes and backlog.indexes[i] or i] = "unknown"
     end
-    if code == "shape" then
-      misshapen = lane.partition
+    if code == "schema" then
+      mismatched = backlog.partition
     elseif code then
-      self:refuse(message, code, not (replies and self.persist))
+      self:refuse(message, code)
+      self.halted = self.halted or not replies
     end
   end
-  return misshapen
+  return mismatched
 end
 
 ---@param partitions jobq.Partitions
 ---@param jobs jobq.Encoded
----@param persist? boolean
+---@param on_refusal "stop"|"continue"
 ---@return (string|false)[] statuses
 ---@return string? message
 ---@return string? code
-return function(partitions, jobs, persist)
-  local bulk = { partitions = partitions, ids = jobs.ids, wires = jobs.wires, statuses = {}, persist = persist }
-  setmetatable(bulk, Bulk).encode = jobs.encode
-  local lanes, reconcile_by = bulk:lanes(), nil
+return function(partitions, jobs, on_refusal)
+  local bulk = { partitions = partitions, ids = jobs.ids, encoded_jobs = jobs.encoded_jobs, statuses = {} }
+  setmetatable(bulk, Bulk).on_refusal = on_refusal
+  local backlogs, reconcile_by = bulk:backlogs(), nil
   while not bulk.halted do
-    local chosen = bulk:choose(lanes)
+    local chosen = bulk:choose(backlogs)
     if not chosen[1] then
       break
     end
-    local misshapen = bulk:round(chosen)
-    reconcile_by = misshapen and (reconcile_by or partitions.router:deadline())
-    if misshapen and reconcile_by then
-      local ok, message, code = partitions:reconcile(misshapen, "write", reconcile_by)
+    local mismatched = bulk:send_slices(chosen)
+    reconcile_by = mismatched and (reconcile_by or partitions.router:deadline())
+    if mismatched and reconcile_by then
+      local ok, message, code = partitions:reconcile(mismatched, "write", reconcile_by)
       if not ok then
-        bulk:refuse(message, code, true)
+        bulk:refuse(message, code)
+        bulk.halted = true
       end
-      lanes = bulk:lanes()
+      backlogs = bulk:backlogs()
     end
   end
   if bulk.halted then
-    bulk:encode_rest()
     for i = 1, #jobs.ids do
       bulk.statuses[i] = bulk.statuses[i] or false
     end

@@ -2,11 +2,11 @@
 local TimerTask = require("jobq.runtime.timer_task")
 local core = require("jobq.core")
 local read_endings = require("jobq.storage.endings")
-local semaphore = require("ngx.semaphore")
+local Semaphore = require("ngx.semaphore")
 
 local READS_PER_TIMER = 100
-local CHECK_EVERY = 0.5 -- that the timer is there
-local PRUNE_EVERY = 0.5 -- or an aborted request would keep the timer, and an exiting worker, alive
+local CHECK_EVERY = 0.5 -- how often a waiter makes sure that the timer is running
+local PRUNE_EVERY = 0.5 -- without this an aborted request would keep the timer, and an exiting worker, alive
 local PAUSE_AFTER_FAILURE = 0.25
 
 ---@class jobq.Listener
@@ -14,8 +14,8 @@ local PAUSE_AFTER_FAILURE = 0.25
 ---@field cursor string what has been read
 ---@field began string the cursor that it started from
 ---@field began_at number
----@field heard table<string, string> the ids announced during this timer, and about where
----@field heard_before table<string, string> the same for the timer before
+---@field announced table<string, string> the ids announced during this timer, each with the cursor just after it
+---@field announced_before table<string, string> the same for the timer before
 ---@field timer_task jobq.TimerTask
 
 ---@param a string
@@ -32,11 +32,11 @@ end
 ---@return boolean any left
 local function prune(listener)
   local now = core.now()
-  for id, bells in pairs(listener.waiters) do
-    for bell, deadline in pairs(bells) do
-      bells[bell] = deadline > now and deadline or nil
+  for id, semaphores in pairs(listener.waiters) do
+    for semaphore, deadline in pairs(semaphores) do
+      semaphores[semaphore] = deadline > now and deadline or nil
     end
-    listener.waiters[id] = next(bells) and bells or nil
+    listener.waiters[id] = next(semaphores) and semaphores or nil
   end
   return next(listener.waiters) ~= nil
 end
@@ -51,9 +51,9 @@ local function listen(listener, router, partition)
     local ids
     ids, listener.cursor = read_endings(router, partition, listener.cursor, math.huge)
     for _, id in ipairs(ids or {}) do
-      listener.heard[id] = listener.cursor
-      for bell in pairs(listener.waiters[id] or {}) do
-        bell:post(1)
+      listener.announced[id] = listener.cursor
+      for semaphore in pairs(listener.waiters[id] or {}) do
+        semaphore:post(1)
       end
     end
     if not ids then
@@ -67,7 +67,7 @@ local function listen(listener, router, partition)
       break
     end
   end
-  listener.heard, listener.heard_before = {}, listener.heard
+  listener.announced, listener.announced_before = {}, listener.announced
   return prune(listener)
 end
 
@@ -88,33 +88,33 @@ return function(router, partition, id, cursor, deadline)
       cursor = cursor,
       began = cursor,
       began_at = 0,
-      heard = {},
-      heard_before = {},
+      announced = {},
+      announced_before = {},
       timer_task = timer_task,
     }
     partition.listener = listener
   end
   if not listener.timer_task.running and (not next(listener.waiters) or is_before(cursor, listener.cursor)) then
-    listener.cursor, listener.began, listener.heard, listener.heard_before = cursor, cursor, {}, {}
+    listener.cursor, listener.began, listener.announced, listener.announced_before = cursor, cursor, {}, {}
     listener.began_at = core.now()
   end
   -- The announcement may have come while the caller was reading the job, or before the listener began.
-  local heard = listener.heard[id] or listener.heard_before[id]
-  if heard and is_before(cursor, heard) then
-    listener.heard[id], listener.heard_before[id] = nil, nil
+  local announced = listener.announced[id] or listener.announced_before[id]
+  if announced and is_before(cursor, announced) then
+    listener.announced[id], listener.announced_before[id] = nil, nil
     return
   elseif is_before(cursor, listener.began) and core.now() - listener.began_at < router.config.timeout then
     deadline = math.min(deadline, core.now() + PAUSE_AFTER_FAILURE)
   end
 
-  local bell, bells = semaphore.new(), listener.waiters[id] or {}
-  listener.waiters[id], bells[bell] = bells, deadline
+  local semaphore, semaphores = Semaphore.new(), listener.waiters[id] or {}
+  listener.waiters[id], semaphores[semaphore] = semaphores, deadline
   repeat
     listener.timer_task:start()
     local left = deadline - core.now()
-  until left <= 0 or bell:wait(math.max(math.min(left, CHECK_EVERY), 0.001)) or not listener.timer_task.running
-  bells[bell] = nil
-  if next(bells) == nil and listener.waiters[id] == bells then
+  until left <= 0 or semaphore:wait(math.max(math.min(left, CHECK_EVERY), 0.001)) or not listener.timer_task.running
+  semaphores[semaphore] = nil
+  if next(semaphores) == nil and listener.waiters[id] == semaphores then
     listener.waiters[id] = nil
   end
 end

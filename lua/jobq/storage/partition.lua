@@ -17,7 +17,7 @@ end
 ---@class jobq.Partition
 ---@field index integer from 0
 ---@field slot integer
----@field shape string
+---@field schema string "FORMAT LAYOUT PARTITIONS", which every script compares with the stored field `shape`
 ---@field keys table<string, string>
 ---@field heads table<string, table>
 ---@field lead string[] the first words of an enqueue
@@ -56,7 +56,7 @@ function Partition.new(config, name, index, count)
   return setmetatable({
     index = index,
     slot = Partition.slot_of(tag),
-    shape = ("%d %s %d"):format(FORMAT, config.layout, count),
+    schema = ("%d %s %d"):format(FORMAT, config.layout, count),
     keys = k,
     heads = {},
     lead = { k.queue, k.wake, k.marker, k.details, receipt_life },
@@ -69,7 +69,7 @@ end
 function Partition:head(script)
   local head = self.heads[script]
   if not head then
-    head = { "EVALSHA", scripts[script].sha, 2, self.keys.meta, self.keys.absent, self.shape }
+    head = { "EVALSHA", scripts[script].sha, 2, self.keys.meta, self.keys.absent, self.schema }
     self.heads[script] = head
   end
   return head
@@ -83,7 +83,7 @@ function Partition:request(script, words, more_words)
   return { slot = self.slot, script = scripts[script], bytes = core.command(self:head(script), words, more_words) }
 end
 
---- For a script that keeps a receipt.
+--- A request for a script that stores a receipt, so that sending it twice applies it once.
 ---@param script string
 ---@param words (string|number)[]
 ---@return jobq.Request
@@ -94,12 +94,12 @@ function Partition:change(script, words)
 end
 
 --- Enqueues as many of the encoded jobs from `first` on as one call may take.
----@param wires string[]
+---@param encoded_jobs string[]
 ---@param first integer
 ---@return jobq.Request
 ---@return integer last
-function Partition:slice(wires, first)
-  local bytes, last = core.slice(self:head("enqueue"), self.lead, self.keys.receipt, wires, first)
+function Partition:slice(encoded_jobs, first)
+  local bytes, last = core.slice(self:head("enqueue"), self.lead, self.keys.receipt, encoded_jobs, first)
   return { slot = self.slot, script = scripts.enqueue, bytes = bytes, writes = true, confirm = true }, last
 end
 

@@ -1,9 +1,9 @@
--- A queue's partitions as this client knows them. It assumes one. Every script checks that assumption, and answers
--- with the code "shape" if the queue is not set up yet or is another shape; `reconcile` then finds out which.
+-- A queue's partitions as this client knows them. At first it assumes that there is one. Every script checks the
+-- assumed schema. It fails with the code "schema" if the queue is new or has another, and `reconcile` finds out which.
 local Partition = require("jobq.storage.partition")
 local core = require("jobq.core")
-local keys = require("jobq.storage.keys")
 local log = require("jobq.util.log")
+local registry = require("jobq.storage.registry")
 local runtime = require("jobq.runtime")
 
 local PAUSE_WHILE_FROZEN = 0.02
@@ -48,34 +48,27 @@ end
 --- "read" never creates a queue, "write" does, and "force" does so on a full Redis too.
 ---@alias jobq.Intent "read"|"write"|"force"
 
----@param intent jobq.Intent
+--- The first partition is the authority on the schema and the settings.
 ---@param deadline number
----@return any ok
+---@return {schema: string|false, settings: string, frozen: boolean}? stored
 ---@return string? message
 ---@return string? code
-function Partitions:create(intent, deadline)
-  local router, force = self.router, intent == "force" and "1" or "0"
-  local registry, script = keys.registry(router.config.prefix), Partition.scripts.register
-  local bytes = core.command({ "EVALSHA", script.sha, 1, registry, self.name, force })
-  local ok, message, code =
-    router:call({ slot = Partition.slot_of(registry), script = script, bytes = bytes }, deadline)
-  if not ok then
-    return nil, message, code
-  end
-  return router:call(self.list[1]:request("shape", { "create", force }), deadline)
+function Partitions:read_stored(deadline)
+  local reply, message, code = self.router:call(self.list[1]:request("shape", { "read" }), deadline)
+  return reply and { schema = reply[1], settings = reply[2], frozen = reply[3] == 1 }, message, code
 end
 
----@param shape string
+---@param schema string
 ---@return integer? count
 ---@return string? problem
-function Partitions:parse_shape(shape)
-  local format, layout, count = shape:match("^(%d+) ?(%a*) ?(%d*)")
+function Partitions:parse_schema(schema)
+  local format, layout, count = schema:match("^(%d+) ?(%a*) ?(%d*)")
   local ours = self.router.config.layout
   count = tonumber(count)
   if tonumber(format) ~= Partition.FORMAT then
     return nil,
-      ("has format version %s, and this jobq reads %d"):format(log.printable(format or shape), Partition.FORMAT)
-  elseif not count or count < 1 or count > Partitions.MAX or shape ~= ("%s %s %d"):format(format, layout, count) then
+      ("has format version %s, and this jobq reads %d"):format(log.printable(format or schema), Partition.FORMAT)
+  elseif not count or count < 1 or count > Partitions.MAX or schema ~= ("%s %s %d"):format(format, layout, count) then
     return nil, "has a damaged shape field"
   elseif layout ~= ours then
     return nil, ('uses option layout = "%s", and this client "%s"'):format(layout, ours)
@@ -83,7 +76,7 @@ function Partitions:parse_shape(shape)
   return count
 end
 
---- Learns the queue's shape from its first partition, and brings `partition` in line if it is that which is wrong.
+--- Learns the queue's schema from its first partition. If that was known already, `partition` lacks it and gets a copy.
 ---@param partition jobq.Partition
 ---@param intent jobq.Intent
 ---@param deadline number
@@ -94,43 +87,47 @@ function Partitions:reconcile(partition, intent, deadline)
   if core.now() >= deadline then
     return nil, ("the partitions of queue '%s' keep changing"):format(self.name), "unavailable"
   end
-  local stored, message, code = self.router:call(self.list[1]:request("shape", { "read" }), deadline)
+  local stored, message, code = self:read_stored(deadline)
   if not stored then
     return nil, message, code
   end
   local count, problem = 1, nil ---@type integer?, string?
-  if stored[1] then
-    count, problem = self:parse_shape(stored[1])
+  if stored.schema then
+    count, problem = self:parse_schema(stored.schema)
   end
   if not count then
     return nil, ("queue '%s' %s"):format(self.name, problem), "redis"
   elseif count ~= #self.list then
     self:assume(count)
-  elseif partition.index > 0 and stored[3] == 1 then
+  elseif partition.index > 0 and stored.frozen then
     runtime.current().sleep(PAUSE_WHILE_FROZEN)
-  elseif partition.index > 0 and partition.shape == stored[1] then
-    return self.router:call(partition:request("shape", { "copy", stored[2] }), deadline)
+  elseif partition.index > 0 and partition.schema == stored.schema then
+    return self.router:call(partition:request("shape", { "copy", stored.settings }), deadline)
   end
-  if not stored[1] and intent ~= "read" then
-    return self:create(intent, deadline)
+  if not stored.schema and intent ~= "read" then
+    local force = intent == "force" and "1" or "0"
+    local ok, why, why_code = registry.add(self.router, self.name, force, deadline)
+    if not ok then
+      return nil, why, why_code
+    end
+    return self.router:call(self.list[1]:request("shape", { "create", force }), deadline)
   end
   return true
 end
 
---- Runs `action` until it meets the shape that it assumed. It has to be safe to start again.
+--- Runs `action`, and again after each schema mismatch. It returns the last partition that it used, then its results.
 ---@param intent jobq.Intent
----@param action fun(deadline: number): jobq.Partition, any, string?, string?, any
+---@param action fun(deadline: number): jobq.Partition, any, string?, string?
 ---@param deadline? number
 ---@return any result
 ---@return string? message
 ---@return string? code
----@return any extra
-function Partitions:settle(intent, action, deadline)
+function Partitions:with_schema(intent, action, deadline)
   deadline = deadline or self.router:deadline()
   while true do
-    local partition, result, message, code, extra = action(deadline)
-    if code ~= "shape" then
-      return result, message, code, extra
+    local partition, result, message, code = action(deadline)
+    if code ~= "schema" then
+      return result, message, code
     end
     result, message, code = self:reconcile(partition, intent, deadline)
     if not result then
@@ -148,11 +145,10 @@ end
 ---@return string? message
 ---@return string? code
 function Partitions:call(id, build, intent, deadline)
-  local reply, message, code = self:settle(intent or "read", function(by)
+  return self:with_schema(intent or "read", function(by)
     local partition = self:of(id)
     return partition, self.router:call(build(partition), by)
   end, deadline)
-  return reply, message, code
 end
 
 --- Calls a script on every partition.
@@ -163,7 +159,7 @@ end
 ---@return string? message
 ---@return string? code
 function Partitions:each(script, words, intent)
-  local replies, message, code = self:settle(intent or "read", function(deadline)
+  return self:with_schema(intent or "read", function(deadline)
     local replies, list = {}, self.list
     for i, partition in ipairs(list) do
       local reply, message, code = self.router:call(partition:request(script, words), deadline)
@@ -174,7 +170,6 @@ function Partitions:each(script, words, intent)
     end
     return list[1], replies
   end)
-  return replies, message, code
 end
 
 return Partitions

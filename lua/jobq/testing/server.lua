@@ -8,7 +8,7 @@ local url = require("jobq.util.url")
 local START_WITHIN, START_TRIES = 20, 5
 
 -- The shell gets SIGTERM when this process ends, however that happens, and cleans up. SIGHUP leaves the files.
-local KEEPER = [[
+local WRAPPER = [[
 dir=$1; shift
 trap 'keep=; stop=1' TERM INT; trap 'keep=1; stop=1' HUP
 "$@" </dev/null & server=$!
@@ -27,7 +27,7 @@ local OPTIONS = { config = check.table, command = check.string }
 ---@field dir string
 ---@field pid? integer
 ---@field _options table
----@field _keeper? integer
+---@field _wrapper? integer
 ---@field _owner integer
 ---@field _guard? any
 local Server = {}
@@ -57,12 +57,12 @@ end
 
 ---@param self jobq.Server
 ---@param signal string
-local function dismiss(self, signal)
-  if self._keeper then
-    process.kill(self._keeper, signal)
-    process.wait(self._keeper)
+local function terminate(self, signal)
+  if self._wrapper then
+    process.kill(self._wrapper, signal)
+    process.wait(self._wrapper)
   end
-  self._keeper, self.pid = nil, nil
+  self._wrapper, self.pid = nil, nil
 end
 
 --- Asks on the Unix socket, which no other server can be listening on.
@@ -71,8 +71,8 @@ end
 local function launch(self)
   local command = self._options.command or os.getenv("JOBQ_REDIS_SERVER") or "redis-server"
   os.remove(self.dir .. "/redis.pid")
-  local argv = { "/bin/sh", "-c", KEEPER, "jobq-redis", self.dir, command, write_config(self) }
-  self._keeper = assert(process.spawn(argv, self.dir .. "/redis.log", "TERM"))
+  local argv = { "/bin/sh", "-c", WRAPPER, "jobq-redis", self.dir, command, write_config(self) }
+  self._wrapper = assert(process.spawn(argv, self.dir .. "/redis.log", "TERM"))
   local endpoint, deadline = Endpoint.new(url.node(self.socket), {}), core.now() + START_WITHIN
   while core.now() < deadline do
     local _, problem = endpoint:ask({ "PING" }, deadline)
@@ -80,13 +80,13 @@ local function launch(self)
     self.pid = tonumber(read_file(self.dir .. "/redis.pid"))
     if self.pid and not (problem and (problem.kind == "connection" or problem.kind == "LOADING")) then
       return true
-    elseif process.reap(self._keeper) then
-      self._keeper = nil
+    elseif process.reap(self._wrapper) then
+      self._wrapper = nil
       return false
     end
     core.sleep(0.003)
   end
-  dismiss(self, "HUP")
+  terminate(self, "HUP")
   return false
 end
 
@@ -98,7 +98,7 @@ local methods = {}
 function methods.stop(self)
   if self._owner == core.pid() then
     self._owner = 0
-    dismiss(self, "HUP")
+    terminate(self, "HUP")
     process.wait(assert(process.spawn({ "rm", "-rf", self.dir })))
   end
   return true
@@ -114,14 +114,14 @@ end
 --- Kills the server as a crash would, and keeps its files.
 ---@param self jobq.Server
 function methods.kill(self)
-  dismiss(self, "HUP")
+  terminate(self, "HUP")
   return true
 end
 
 --- Starts the server again, on the same port and files; kills it first if it is running.
 ---@param self jobq.Server
 function methods.restart(self)
-  dismiss(self, "HUP")
+  terminate(self, "HUP")
   return launch(self) or fail(self)
 end
 

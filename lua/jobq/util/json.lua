@@ -23,7 +23,7 @@ local UTF8 = {
 ---@param text string
 ---@param replacement string|fun(byte: string): string
 ---@return string
-function json.mend(text, replacement)
+function json.replace_invalid(text, replacement)
   return (
     text:gsub("[\128-\255][\128-\191]*", function(run)
       local character = ""
@@ -81,7 +81,7 @@ end
 local function write(value, margin)
   local kind = type(value)
   if kind == "string" then
-    return dkjson.quotestring(json.mend(value, "\239\191\189"))
+    return dkjson.quotestring(json.replace_invalid(value, "\239\191\189"))
   elseif kind == "number" then
     return write_number(value)
   elseif kind == "boolean" or kind == "cdata" then
@@ -141,7 +141,7 @@ local function read_string(text, start)
       refuse("a string is not closed", start)
     elseif found == '"' then
       local value = dkjson.decode(text:sub(start, at)) --[[@as string]]
-      return json.mend(value, "") == value and value or refuse("a string is not UTF-8", start), at + 1
+      return json.replace_invalid(value, "") == value and value or refuse("a string is not UTF-8", start), at + 1
     elseif found ~= "\\" then
       refuse("a string has an unescaped control character", at)
     elseif not (text:find('^["\\/bfnrt]', at + 1) or text:find("^u%x%x%x%x", at + 1)) then

@@ -24,7 +24,7 @@ local function escape(text)
   if not text:find("[^ -~]") then
     return (text:gsub("[&<>\"']", ENTITIES))
   end
-  text = json.mend(text, in_hex):gsub("[%z\1-\8\11-\31\127]", in_hex):gsub("\194[\128-\159]", in_hex)
+  text = json.replace_invalid(text, in_hex):gsub("[%z\1-\8\11-\31\127]", in_hex):gsub("\194[\128-\159]", in_hex)
   return (text:gsub("\226\128[\170-\174]", in_hex):gsub("\226\129[\166-\169]", in_hex):gsub("[&<>\"']", ENTITIES))
 end
 

@@ -15,7 +15,7 @@ local AHEAD_FROM = 16 -- a batch this large means handlers fast enough to fetch 
 ---@field number integer
 ---@field ids string[]
 ---@field details? (table|string)[] lists, or rows
----@field reading? jobq.Flight
+---@field reading? jobq.Pending
 ---@field clock number Redis's time minus the monotonic clock
 ---@field fetched_at number
 ---@field judged? table<integer, {job: table, outcome: jobq.Outcome}>
@@ -85,7 +85,7 @@ function Desk:take(step, reply, sent_at)
 end
 
 --- Takes the replies to a request that was sent before handlers ran. On a failure, gives up what is in hand.
----@param flight jobq.Flight
+---@param flight jobq.Pending
 ---@return jobq.Replies?
 function Desk:await(flight)
   local router = self.shift.router

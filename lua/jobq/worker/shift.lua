@@ -119,14 +119,14 @@ end
 ---@param code string
 function Shift:fail(post, failure, message, code)
   local plan, partitions = self.plan, post.queue.partitions
-  if code == "shape" and not self.closing then
+  if code == "schema" and not self.closing then
     local ok, why, why_code = partitions:reconcile(post.partition, "force", self.router:deadline())
     self.ended = partitions.list[1] ~= post.queue.posts[1].partition and "reshaped" or self.ended
     if ok then
       return
     end
     message, code = why or "", why_code or ""
-    failure = { message = message, code = code, kind = code, passing = code == "unavailable" }
+    failure = { message = message, code = code, kind = code, temporary = code == "unavailable" }
   end
   post:fail()
   post.wake:close()
@@ -134,7 +134,7 @@ function Shift:fail(post, failure, message, code)
   local patience = plan.connected and post.lease or self.router.config.timeout
   if not plan.connected and (code == "auth" or failure.kind == "rejected") then
     self.ended, plan.message, plan.code = "failed", message, code
-  elseif plan.burst and not self.closing and (not failure.passing or core.now() - post.failing_since >= patience) then
+  elseif plan.burst and not self.closing and (not failure.temporary or core.now() - post.failing_since >= patience) then
     post.due, post.abandoned, plan.message, plan.code = math.huge, true, message, code
   elseif code ~= "shape" then
     self.health:failing(post, failure.kind, message)

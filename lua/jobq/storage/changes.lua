@@ -1,0 +1,92 @@
+-- The scripts that act on jobs and schedules. Each returns false if it finds nothing to act on, and on a failure nil,
+-- a message and a code.
+local core = require("jobq.core")
+local log = require("jobq.util.log")
+
+local changes = {}
+
+---@param script string
+---@param method "change"|"request" of the partition
+---@return fun(partitions: jobq.Partitions, id: string): boolean?, string?, string?
+local function on_job(script, method)
+  return function(partitions, id)
+    local reply, message, code = partitions:call(id, function(partition)
+      return partition[method](partition, script, { id })
+    end)
+    if reply == "conflict" then
+      return nil, ("the job '%s' has a live copy"):format(log.printable(id)), "conflict"
+    end
+    return reply and reply ~= "not_found", message, code
+  end
+end
+
+changes.cancel = on_job("cancel", "change")
+changes.retry = on_job("retry", "change")
+changes.forget = on_job("forget", "request")
+
+--- Runs a script's bounded steps to their end on every partition. Each step has a deadline of its own.
+---@param partitions jobq.Partitions
+---@param script string
+---@param words string[] after the cursor
+---@param progress? fun(count: integer)
+local function run_in_steps(partitions, script, words, progress)
+  local count, i, cursor = 0, 1, ""
+  while partitions.list[i] do
+    local reply, message, code = partitions:with_schema("read", function(deadline)
+      local partition = partitions.list[i] or partitions.list[1]
+      return partition, partitions.router:call(partition:change(script, { cursor, words[1], words[2] }), deadline)
+    end)
+    if not reply then
+      return nil, message, code
+    end
+    count, cursor = count + reply[1], reply[2]
+    i = cursor == "" and i + 1 or i
+    if progress then
+      progress(count)
+    end
+  end
+  return count
+end
+
+---@param partitions jobq.Partitions
+---@param only {name?: string, error?: string}
+function changes.retry_dead(partitions, only)
+  local words = { only.name and "=" .. only.name or "", only.error and "=" .. only.error or "" }
+  return run_in_steps(partitions, "retry_dead", words)
+end
+
+---@param partitions jobq.Partitions
+---@param state string
+---@param progress? fun(count: integer)
+function changes.purge(partitions, state, progress)
+  return run_in_steps(partitions, "purge", { state }, progress)
+end
+
+---@param partitions jobq.Partitions
+---@param timing string
+---@param cron? string as the caller wrote it
+---@param encoded_job string with the schedule's key as its id
+function changes.schedule(partitions, timing, cron, encoded_job)
+  local stored, message, code = partitions:call(nil, function(partition)
+    local request = partition:request("schedule", { timing, cron or "" }, core.job_words(encoded_job))
+    request.writes = true
+    return request
+  end, "force")
+  if stored == 0 then
+    return nil, "a queue is limited to 1,000 schedules", "too_big"
+  elseif not stored then
+    return nil, message, code
+  end
+  return true
+end
+
+---@param partitions jobq.Partitions
+---@param key string
+function changes.unschedule(partitions, key)
+  local reply, message, code = partitions:call(nil, function(partition)
+    return partition:change("unschedule", { key })
+  end)
+  return reply and reply ~= "not_found", message, code
+end
+
+return changes

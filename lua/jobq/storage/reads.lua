@@ -1,0 +1,118 @@
+-- The scripts that read a queue, with their replies under names. On a failure each returns nil, a message and a code.
+local core = require("jobq.core")
+local record = require("jobq.storage.record")
+
+local reads = {}
+
+---@param partitions jobq.Partitions
+---@param id string
+---@return jobq.Record|false|nil job false if there is none
+function reads.job(partitions, id)
+  local reply, message, code = partitions:call(id, function(partition)
+    return partition:request("get", { id })
+  end)
+  return reply and record.new(reply), message, code
+end
+
+--- The figures of each partition.
+---@param partitions jobq.Partitions
+function reads.stats(partitions)
+  local list, message, code = partitions:each("stats")
+  for i, reply in ipairs(list or {}) do
+    list[i] = {
+      depths = { waiting = reply[1], delayed = reply[2], running = reply[3], dead = reply[4] },
+      oldest_age = reply[5] / 1e6,
+      workers = reply[6],
+      meta = record.fields(reply[7]),
+      timings = record.fields(reply[8]),
+    }
+  end
+  return list, message, code
+end
+
+--- Each live worker of each partition, with its job if that is slow.
+---@param partitions jobq.Partitions
+function reads.workers(partitions)
+  local replies, message, code = partitions:each("workers")
+  local leases = {}
+  for _, entries in ipairs(replies or {}) do
+    for _, entry in ipairs(entries) do
+      local job = entry[2] and { id = entry[2], name = entry[3], age = entry[4] / 1e6, stuck = entry[5] == 1 }
+      leases[#leases + 1] = { worker = entry[1], job = job }
+    end
+  end
+  return replies and leases, message, code
+end
+
+---@param partitions jobq.Partitions
+function reads.schedules(partitions)
+  local entries, message, code = partitions:call(nil, function(partition)
+    return partition:request("schedules")
+  end)
+  for i, entry in ipairs(entries or {}) do
+    local fields, name, args = record.fields(entry[3]), core.decode(entry[3])
+    local every = tonumber((fields["jobq:timing"] or ""):match("^every (%d+)$"))
+    entries[i] = {
+      key = entry[1],
+      name = name,
+      args = args,
+      every = every and every / 1000,
+      cron = not every and fields["jobq:given"] or nil,
+      next_at = entry[2] / 1e6,
+    }
+  end
+  return entries, message, code
+end
+
+--- Asks for a job's end to be announced. The state is "ended", "live", "unkept" or "not_found".
+---@param partitions jobq.Partitions
+---@param id string
+---@param copy? string which copy of the id is meant, from an earlier reply
+---@param deadline? number
+---@return {state: string, job?: jobq.Record, cursor: string, copy: string}?
+function reads.watch(partitions, id, copy, deadline)
+  local reply, message, code = partitions:call(id, function(partition)
+    return partition:request("watch", { id, copy })
+  end, "read", deadline)
+  if reply and reply[1] == "ended" then
+    return { state = "ended", job = record.new(reply[2]) }
+  end
+  return reply and { state = reply[1], cursor = reply[2], copy = reply[3] }, message, code
+end
+
+--- Fills a page from the partitions in turn. A cursor is "PARTITION:" and that partition's own cursor.
+---@param partitions jobq.Partitions
+---@param state string
+---@param cursor? string
+---@param limit integer
+function reads.page(partitions, state, cursor, limit)
+  cursor = cursor or "0:0:0"
+  if not cursor:find("^%d%d?%d?:%d+:%d%d?%d?%d?%d?%d?%d?%d?%d?%d?$") or #cursor > 32 then
+    return nil, "the cursor is not one that list returned", "invalid"
+  end
+  return partitions:with_schema("read", function(deadline)
+    local list, records = partitions.list, {}
+    local first, position = cursor:match("^(%d+):(.*)$")
+    for i = tonumber(first) + 1, math.max(#list, tonumber(first) + 1) do
+      -- The cursor may name a partition that this client does not know yet. The first then reports the mismatch.
+      local partition = list[i] or list[1]
+      local reply, message, code =
+        partitions.router:call(partition:request("list", { state, position, limit - #records }), deadline)
+      if not reply then
+        return partition, nil, message, code
+      end
+      for _, entry in ipairs(list[i] and reply[1] or {}) do
+        records[#records + 1] = record.new(entry)
+      end
+      if list[i] and reply[2] ~= "" then
+        return partition, { jobs = records, cursor = (i - 1) .. ":" .. reply[2] }
+      elseif #records >= limit and list[i + 1] then
+        return partition, { jobs = records, cursor = i .. ":0:0" }
+      end
+      position = "0:0"
+    end
+    return list[1], { jobs = records }
+  end)
+end
+
+return reads

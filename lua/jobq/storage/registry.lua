@@ -1,0 +1,24 @@
+-- The set of the queues' names under a prefix.
+local Partition = require("jobq.storage.partition")
+local core = require("jobq.core")
+local keys = require("jobq.storage.keys")
+
+local registry = {}
+
+---@param router jobq.Router
+function registry.names(router)
+  local key = keys.registry(router.config.prefix)
+  return router:call({ slot = Partition.slot_of(key), bytes = core.command({ "SMEMBERS", key }) })
+end
+
+---@param router jobq.Router
+---@param name string
+---@param force "0"|"1" whether to do it on a full Redis too
+---@param deadline number
+function registry.add(router, name, force, deadline)
+  local key, script = keys.registry(router.config.prefix), Partition.scripts.register
+  local bytes = core.command({ "EVALSHA", script.sha, 1, key, name, force })
+  return router:call({ slot = Partition.slot_of(key), script = script, bytes = bytes }, deadline)
+end
+
+return registry
