@@ -147,12 +147,12 @@ describe("a cluster", function()
     local client, slot, moves = lab:connect(cluster.options), slot_of("tour"), 0
     local router, move = client._router, nil
     -- The move ends only once the call under test has met it.
-    local interpret = router.interpret
-    function router.interpret(self, flight, text)
+    local handle_error = router.handle_error
+    function router.handle_error(self, pending, text)
       if move and (text:find("^TRYAGAIN") or text:find("^ASK")) then
         move, moves = move.finish(), moves + 1
       end
-      return interpret(self, flight, text)
+      return handle_error(self, pending, text)
     end
     tour(client, "tour", function()
       if not move then

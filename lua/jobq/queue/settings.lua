@@ -7,16 +7,13 @@ local settings = { methods = {} }
 local methods = settings.methods
 
 local COUNT, PERIOD = check.whole(1), check.seconds(0.001)
-local RATE = {
-  "{n, per}: a whole number of jobs above 0, and " .. PERIOD[1],
-  function(rate)
-    local fields = 0
-    for _ in pairs(type(rate) == "table" and rate or {}) do
-      fields = fields + 1
-    end
-    return fields == 2 and COUNT[2](rate.n or rate[1]) and PERIOD[2](rate.per or rate[2])
-  end,
-}
+local RATE = check.rule("{n, per}: a whole number of jobs above 0, and " .. PERIOD[1], function(rate)
+  local fields = 0
+  for _ in pairs(type(rate) == "table" and rate or {}) do
+    fields = fields + 1
+  end
+  return fields == 2 and COUNT[2](rate.n or rate[1]) and PERIOD[2](rate.per or rate[2])
+end)
 local OPTIONS = {
   rate = check.or_false(RATE),
   concurrency = check.or_false(COUNT),

@@ -23,15 +23,19 @@ end
 --- What a value has to be, in words and as a test.
 ---@alias jobq.Rule {[1]: string, [2]: fun(value: any): any}
 
+---@param expected string
+---@param test fun(value: any): any
+---@return jobq.Rule
+function check.rule(expected, test)
+  return { expected, test }
+end
+
 ---@param name string
 ---@return jobq.Rule
 local function of_type(name)
-  return {
-    "a " .. name,
-    function(value)
-      return type(value) == name
-    end,
-  }
+  return check.rule("a " .. name, function(value)
+    return type(value) == name
+  end)
 end
 
 check.string, check.boolean = of_type("string"), of_type("boolean")
@@ -41,33 +45,23 @@ check.table, check.callback = of_type("table"), of_type("function")
 ---@param expected string
 ---@return jobq.Rule
 function check.matching(pattern, expected)
-  return {
-    expected,
-    function(value)
-      return type(value) == "string" and value:find(pattern)
-    end,
-  }
+  return check.rule(expected, function(value)
+    return type(value) == "string" and value:find(pattern)
+  end)
 end
 
----@type jobq.Rule
-check.name = {
-  "1 to 512 letters, digits or characters of _.:-",
-  function(value)
-    return type(value) == "string" and #value <= 512 and value:find("^[A-Za-z0-9_.:-]+$")
-  end,
-}
+check.name = check.rule("1 to 512 letters, digits or characters of _.:-", function(value)
+  return type(value) == "string" and #value <= 512 and value:find("^[A-Za-z0-9_.:-]+$")
+end)
 
 ---@param least number
 ---@param most? number
 ---@return jobq.Rule
 function check.seconds(least, most)
   most = most or 1e9
-  return {
-    ("a number of seconds from %g to %g"):format(least, most),
-    function(value)
-      return type(value) == "number" and value >= least and value <= most
-    end,
-  }
+  return check.rule(("a number of seconds from %g to %g"):format(least, most), function(value)
+    return type(value) == "number" and value >= least and value <= most
+  end)
 end
 
 ---@param least integer
@@ -75,12 +69,9 @@ end
 ---@return jobq.Rule
 function check.whole(least, most)
   most = most or 2147483647
-  return {
-    ("a whole number from %d to %d"):format(least, most),
-    function(value)
-      return type(value) == "number" and value >= least and value <= most and value % 1 == 0
-    end,
-  }
+  return check.rule(("a whole number from %d to %d"):format(least, most), function(value)
+    return type(value) == "number" and value >= least and value <= most and value % 1 == 0
+  end)
 end
 
 ---@param ... string
@@ -90,41 +81,32 @@ function check.one_of(...)
   for _, word in ipairs({ ... }) do
     allowed[word] = true
   end
-  return {
-    'one of "' .. table.concat({ ... }, '", "') .. '"',
-    function(value)
-      return allowed[value]
-    end,
-  }
+  return check.rule('one of "' .. table.concat({ ... }, '", "') .. '"', function(value)
+    return allowed[value]
+  end)
 end
 
 ---@param rule jobq.Rule
 ---@return jobq.Rule
 function check.or_false(rule)
-  return {
-    rule[1] .. ", or false",
-    function(value)
-      return value == false or rule[2](value)
-    end,
-  }
+  return check.rule(rule[1] .. ", or false", function(value)
+    return value == false or rule[2](value)
+  end)
 end
 
 ---@param rule jobq.Rule
 ---@return jobq.Rule
 function check.list_of(rule)
-  return {
-    "a list of one or more, each " .. rule[1],
-    function(list)
-      local count = 0
-      for _ in pairs(type(list) == "table" and list or {}) do
-        count = count + 1
-        if not rule[2](list[count]) then
-          return false
-        end
+  return check.rule("a list of one or more, each " .. rule[1], function(list)
+    local count = 0
+    for _ in pairs(type(list) == "table" and list or {}) do
+      count = count + 1
+      if not rule[2](list[count]) then
+        return false
       end
-      return count > 0
-    end,
-  }
+    end
+    return count > 0
+  end)
 end
 
 --- Messages never quote a string, which might be a password.
