@@ -1,6 +1,5 @@
 local Cli = require("spec.support.cli")
 local Lab = require("spec.support.lab")
-local core = require("jobq.core")
 local jobq = require("jobq")
 local exercise = require("spec.support.exercise")
 local json = require("jobq.util.json")

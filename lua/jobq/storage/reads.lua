@@ -7,6 +7,8 @@ local reads = {}
 ---@param partitions jobq.Partitions
 ---@param id string
 ---@return jobq.Record|false|nil job false if there is none
+---@return string? message
+---@return string? code
 function reads.job(partitions, id)
   local reply, message, code = partitions:call(id, function(partition)
     return partition:request("get", { id })
@@ -70,6 +72,8 @@ end
 ---@param copy? string which copy of the id is meant, from an earlier reply
 ---@param deadline? number
 ---@return {state: string, job?: jobq.Record, cursor: string, copy: string}?
+---@return string? message
+---@return string? code
 function reads.watch(partitions, id, copy, deadline)
   local reply, message, code = partitions:call(id, function(partition)
     return partition:request("watch", { id, copy })
