@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../../src/os/system.h"
+#include "../../src/os/clock.h"
 
 enum { BATCH = 100, KEY_BYTES = 64 };
 

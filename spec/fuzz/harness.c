@@ -1,4 +1,5 @@
-/* Gives libFuzzer's inputs to the function that spec/fuzz/targets.lua returns, in a Lua state with the core linked in. */
+/* Gives libFuzzer's inputs to the function that spec/fuzz/targets.lua returns, in a Lua state with the core linked in.
+ */
 #include <lualib.h>
 #include <stdio.h>
 #include <stdlib.h>
