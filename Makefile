@@ -13,7 +13,7 @@ LIBFLAG ?= -shared
 PACKAGES = hiredis openssl $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
 CORE_CFLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra $(WERROR) -fPIC -fvisibility=hidden -pthread \
 	-Isrc -I$(BUILD) -isystem $(LUA_INCDIR) $(shell pkg-config --cflags $(PACKAGES))
-# A signal handler or the heartbeat thread can outlive lua_close, so the module is never unloaded.
+# A signal handler or a background thread can outlive lua_close, so the module is never unloaded.
 CORE_LIBS = -Wl,-z,nodelete $(shell pkg-config --libs $(PACKAGES)) -pthread -lm
 
 SOURCES = $(wildcard src/*.c src/*/*.c)
@@ -48,7 +48,7 @@ $(BUILD)/%.o: src/%.c $(wildcard src/*.h src/*/*.h)
 
 $(BUILD)/core.o: $(BUILD)/scripts.inc
 
-$(BUILD)/scripts.inc: tools/embed.lua $(SCRIPTS) $(wildcard src/scripts/lib/*.lua) $(wildcard lua/jobq/storage/*.lua)
+$(BUILD)/scripts.inc: tools/embed.lua $(SCRIPTS) $(wildcard src/scripts/lib/*.lua src/scripts/lib/*/*.lua) $(wildcard lua/jobq/storage/*.lua)
 	@mkdir -p $(@D)
 	@$(LUA) tools/embed.lua $(SCRIPTS) > $@
 

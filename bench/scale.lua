@@ -1,11 +1,10 @@
 -- How jobq's costs change with scale: bench/run scale [NAME...], the names being those in ORDER.
 local Lab = require("spec.support.lab")
-local Partition = require("jobq.storage.partition")
 local core = require("jobq.core")
 local measure = require("bench.measure")
 local figure, median, row = measure.figure, measure.median, measure.row
 
-local ORDER = { "depth", "settle", "size", "delay", "recovery", "unused", "worker" }
+local ORDER = { "depth", "settle", "size", "delay", "recovery", "worker" }
 local MILLION = 1000000
 
 local lab, serial = Lab.new(), 0
@@ -179,39 +178,6 @@ function sections.recovery()
     second:kill()
   end
   print(("\na killed worker's job starts again after %.2f leases (worst of 5)"):format(measure.percentile(leases, 1)))
-end
-
--- Where the two scripts of a job's life look for priorities, limits, expiry, cancels, debounce and the like.
-local PROBES = {
-  enqueue = { { ', "settings", "adopted")', ")" } },
-  step = {
-    { "= q.verify(), q.due", "= {}, q.due" },
-    { 'redis.call("EXISTS", keys.ranked, keys.stale, keys.sizes, keys.expiring) > 0', "false" },
-    { "fetch.barrier() > 0 or", "" },
-    { "left and fetch.barrier() or 0", "0" },
-    { "q.now >= q.due or q.due > q.now + 2000000", "false" },
-  },
-}
-
-function sections.unused()
-  local whole, bare = {}, {}
-  for name, edits in pairs(PROBES) do
-    local source = Partition.scripts[name].source
-    for _, edit in ipairs(edits) do
-      local from, to = assert(source:find(edit[1], 1, true))
-      source = source:sub(1, from - 1) .. edit[2] .. source:sub(to + 1)
-    end
-    whole[name], bare[name] = Partition.scripts[name], { source = source, sha = core.sha1(source) }
-  end
-  local function with(scripts)
-    return function()
-      Partition.scripts.enqueue, Partition.scripts.step = scripts.enqueue, scripts.step
-      lab:redis("FLUSHALL")
-      return (cost(lab:connect():queue("q"), 30000))
-    end
-  end
-  measure.heading({ "", "scripts that look for no feature", "the real scripts", "ratio" })
-  compare("Redis µs a job", 21, with(bare), with(whole))
 end
 
 function sections.worker()

@@ -15,13 +15,13 @@ static void open_scripts(lua_State *L) {
 }
 
 static void (*const PARTS[])(lua_State *) = {
-    open_scripts, open_scalar,  open_scratch, open_pack,   open_unpack,    open_options, open_job,   open_details,
-    open_command, open_slice,   open_reader,  open_id,     open_hash,      open_socket,  open_tls,   open_hold,
-    open_report,  open_repeats, open_signals, open_runner, open_heartbeat, open_timings, open_clock,
+    open_scripts, open_scalar,    open_scratch, open_pack,   open_unpack,  open_options,  open_job,     open_details,
+    open_command, open_slice,     open_reader,  open_id,     open_hash,    open_socket,   open_tls,     open_claims,
+    open_report,  open_lifecycle, open_signals, open_runner, open_renewer, open_watchdog, open_timings, open_clock,
 };
 
 int luaopen_jobq_core(lua_State *L) {
-  /* A handler may call os.exit while the heartbeat thread is inside OpenSSL. */
+  /* A handler may call os.exit while the renewer thread is inside OpenSSL. */
   OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
   lua_newtable(L);
   for (size_t i = 0; i < sizeof PARTS / sizeof *PARTS; i++) PARTS[i](L);

@@ -18,12 +18,13 @@ void open_id(lua_State *L);
 void open_hash(lua_State *L);
 void open_socket(lua_State *L);
 void open_tls(lua_State *L);
-void open_hold(lua_State *L);
+void open_claims(lua_State *L);
 void open_report(lua_State *L);
-void open_repeats(lua_State *L);
+void open_lifecycle(lua_State *L);
 void open_signals(lua_State *L);
 void open_runner(lua_State *L);
-void open_heartbeat(lua_State *L);
+void open_renewer(lua_State *L);
+void open_watchdog(lua_State *L);
 void open_timings(lua_State *L);
 void open_clock(lua_State *L);
 

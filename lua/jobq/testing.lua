@@ -49,8 +49,7 @@ function testing.call(worker, name, args, options)
     },
   })
   local handler = worker._wrapped[name] or worker._wrapped["*"]
-  local result =
-    outcome.of_call(xpcall(handler, outcome.of_error, (select(2, core.decode(stored_fields(encoded_job)))), job))
+  local result = outcome.of_call(xpcall(handler, outcome.of_error, core.decode(stored_fields(encoded_job)).args, job))
   if result.kind == "done" then
     return result.result
   end

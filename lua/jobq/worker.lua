@@ -1,8 +1,9 @@
 -- A worker: its handlers, and the frame of a run. The work itself is in jobq/worker/.
+local Loop = require("jobq.worker.loop")
 local Partitions = require("jobq.storage.partitions")
-local Shift = require("jobq.worker.shift")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
+local serial_driver = require("jobq.worker.drivers.serial")
 
 ---@class jobq.Worker
 ---@field _router jobq.Router
@@ -16,7 +17,7 @@ local core = require("jobq.core")
 ---@field _listeners table<string, function[]>
 ---@field _running? boolean
 ---@field _stopped? boolean
----@field _shift? jobq.Shift
+---@field _loop? jobq.Loop
 ---@field _supervisor? integer the process that gets SIGUSR1 while a handler is stuck
 local Worker = {}
 Worker.__index = Worker
@@ -111,15 +112,16 @@ function methods.on(self, event, listener)
   return self
 end
 
---- A shift ends early when a queue turns out to have other partitions.
+--- A loop ends early when a queue turns out to have other partitions.
 ---@param self jobq.Worker
 ---@param plan jobq.Plan
 local function work(self, plan)
   repeat
-    self._shift = Shift.new(self, plan)
-    local again = self._shift:work()
-    self._shift:close()
-    self._shift = nil
+    self._loop = Loop.new(self, plan, serial_driver)
+    self._loop:start_threads()
+    local again = self._loop:work()
+    self._loop:close()
+    self._loop = nil
   until not again or self._stopped
 end
 
@@ -135,15 +137,15 @@ function methods.run(self, options)
   local plan, trap = { burst = given.burst, max_jobs = given.max_jobs or math.huge, ran = 0 }, core.trap()
   self._running, self._stopped = true, false
   local ok, problem = xpcall(work, debug.traceback, self, plan)
-  if self._shift then
-    pcall(self._shift.close, self._shift)
+  if self._loop then
+    pcall(self._loop.close, self._loop)
   end
-  self._running, self._shift = false, nil
+  self._running, self._loop = false, nil
   trap:close()
   if not ok then
     error(problem, 0)
-  elseif plan.code then
-    return nil, plan.message, plan.code
+  elseif plan.failure then
+    return nil, plan.failure.message, plan.failure.code
   end
   return plan.ran
 end
@@ -152,8 +154,8 @@ end
 ---@return true
 function methods.stop(self)
   self._stopped = true
-  if self._shift then
-    self._shift:stop()
+  if self._loop then
+    self._loop.claims:stop()
   end
   return true
 end

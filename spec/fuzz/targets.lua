@@ -24,11 +24,11 @@ end
 
 ---@param bytes string
 ---@param piece integer
----@param rows? boolean
+---@param strlists? boolean
 ---@return table replies
 ---@return boolean accepted
-local function read(bytes, piece, rows)
-  local reader, replies, accepted = core.reader(), { rows = rows }, true
+local function read(bytes, piece, strlists)
+  local reader, replies, accepted = core.reader(), { strlists = strlists }, true
   for at = 1, #bytes, piece do
     accepted = accepted and reader:feed(bytes:sub(at, at + piece - 1), replies) ~= nil
   end
@@ -47,7 +47,8 @@ end
 
 ---@param fields table|string
 local function check_details(fields)
-  local name, args, problem = core.decode(fields)
+  local job = core.decode(fields)
+  local name, args, problem = job.name, job.args, job.problem
   assert(type(name) == "string" and (type(args) == "table" or type(problem) == "string"), "neither job nor problem")
   if args then
     check_round_trip(args)
@@ -56,10 +57,10 @@ end
 
 --- How the bytes are split makes no difference, and any list or string can be taken for a job's details.
 ---@param bytes string
----@param rows boolean
-local function check_replies(bytes, rows)
-  local whole, accepted = read(bytes, #bytes + 1, rows)
-  local split, accepted_split = read(bytes, #bytes % 7 + 1, rows)
+---@param strlists boolean
+local function check_replies(bytes, strlists)
+  local whole, accepted = read(bytes, #bytes + 1, strlists)
+  local split, accepted_split = read(bytes, #bytes % 7 + 1, strlists)
   assert(accepted == accepted_split and same(whole, split), "the replies depend on how they arrive")
   for _, position in ipairs(whole.errors or {}) do
     assert(type(whole[position].err) == "string", "an error without a text")
@@ -73,7 +74,7 @@ end
 
 local targets = {}
 
---- Replies, read as lists and as rows.
+--- Replies, read as lists and as strlists.
 function targets.r(bytes)
   check_replies(bytes, false)
   check_replies(bytes, true)

@@ -50,10 +50,10 @@ describe("a lost reply", function()
     end
   end)
 
-  -- A step's words are: flags, jobs wanted, claim number, timings, ...; then a claim's number and marks.
+  -- A step that fetches has the field `want`, and a report has a letter for each job, here "d" for one that is done.
   for name, pattern in pairs({
-    ["a fetch"] = "\r?\n%$1\r\nr\r\n%$1\r\n1\r\n",
-    ["a trim"] = "\n%$1\r\nd\r\n%$1\r\n0\r\n",
+    ["a fetch"] = "want",
+    ["a trim"] = "\161d\128",
     ["a failure report"] = "went wrong",
     ["a read of details"] = "HGETALL",
   }) do

@@ -38,7 +38,7 @@ describe("TLS", function()
     assert.is_true(assert(q:wait(id, 10)).result == big)
   end)
 
-  it("keeps the lease of a slow job from the heartbeat", function()
+  it("keeps the lease of a slow job from the renewer", function()
     serve()
     local options = { url = server.tls_url, tls = { ca_file = certs.ca_file } }
     local q = queue(options.tls)

@@ -133,7 +133,7 @@ describe("a client", function()
     defaults.attempts = "changed later"
     assert(q:enqueue("job", {}, options))
     assert.same({ id = "k", delay = 1 }, options)
-    assert.equal("1||a5w1000|job", lab:redis("HGET", "other:{q}:jobDetails:k", "jobq:job"))
+    assert.matches("^1||q%d+a5w1000|job$", lab:redis("HGET", "other:{q}:jobDetails:k", "jobq:job"))
     assert.same({ { "q" }, {} }, { other:queues(), lab.client:queues() })
 
     local process = lab:lua([[

@@ -20,7 +20,9 @@ local function operate(random, q, model, id, roll)
     for name, value in pairs({ keep = FAR, replace = true, unique_until = "finished", expires = FAR * 2 }) do
       options[name] = (roll + #name) % 4 == 0 and value or nil
     end
-    options.priority = random:one_of({ 0, 0, 0, 1, -1 })
+    -- A replaced job keeps its place, but takes its new priority if a worker fetches it ahead and hands it back.
+    local priorities, number = { 0, 0, 0, 1, -1 }, id:match("%d+")
+    options.priority = number and priorities[number % 5 + 1] or random:one_of(priorities)
     options[random:one_of({ "delay", "debounce" })] = random:pick(10) == 1 and FAR or nil
     local name, v = random:pick(12) == 1 and "other" or "job", random:pick(2)
     local _, status, code = q:enqueue(name, { v = v }, options)

@@ -12,7 +12,7 @@ local DIE_WITH_UNINDEXED_CLAIMS = NOTE_JOB
     redis:send("HEXISTS jobq:{q}:meta unindexed\r\n")
     if redis:receive() == ":1" then
       note("dying", args.n)
-      core.kill(core.pid(), "KILL")
+      os.execute("kill -9 " .. core.pid())
     end
     redis:close()
   end

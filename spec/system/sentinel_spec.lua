@@ -47,7 +47,7 @@ describe("Sentinel", function()
     end)
   end)
 
-  it("is followed while the old primary still takes writes, by the heartbeat of a computing handler too", function()
+  it("is followed while the old primary still takes writes, by the renewer of a computing handler too", function()
     local watched = Sentinel.start(lab, { sentinels = 1, down_after = 30 })
     local q = lab:connect(merged(watched.options, { replicas = 1 })):queue("q")
     local body = [[note("start", job.id) repeat until os.rename(DIR .. "/gate", DIR .. "/gate") or core.sleep(0.01)]]

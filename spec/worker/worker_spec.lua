@@ -239,14 +239,15 @@ describe("a worker", function()
     assert.same({ "400000" }, lab:await_notes("rows"))
   end)
 
-  it("listens on an empty queue while it is busy with another, and leaves both", function()
-    fill("light", 1000)
-    local worker, blocked = lab.client:worker({ queues = { light = 1, heavy = 100 } }), nil
-    worker:handle("job", function()
-      blocked = blocked or lab:redis("INFO", "clients"):find("blocked_clients:1")
+  it("finds a job on an empty queue while it is busy with another, and leaves both", function()
+    fill("light", 20000)
+    local worker, before = lab.client:worker({ queues = { light = 1, heavy = 100 } }), nil
+    worker:handle("job", function(args, job)
+      before = job.queue == "heavy" and lab.client:queue("light"):stats().waiting or before
+      return job.queue == "light" and args.n == 100 and fill("heavy", 1) and nil
     end)
-    worker:run({ max_jobs = 1000 })
-    assert.is_truthy(blocked)
+    worker:run({ max_jobs = 10000 })
+    assert.is_true(before > 10000)
     assert.same({}, lab.client:workers())
   end)
 

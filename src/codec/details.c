@@ -32,7 +32,7 @@ static bool read_options(text letters, details *d) {
     for (end = at + 1; end < letters.size && letters.data[end] <= '9';) end++;
     if (!parse_integer((text){letters.data + at + 1, end - at - 1}, &value)) return false;
     if (letters.data[at] == 't') d->timeout_ms = value;
-    if (letters.data[at] == 'q' && value > d->ready_us) d->ready_us = value;
+    if (letters.data[at] == 'q' && !d->enqueued_us) d->enqueued_us = value;
     if (letters.data[at] == 'k') d->keep_ms = value;
   }
   return true;
@@ -61,40 +61,17 @@ static void read_reserved(const field *f, text *header, details *d) {
   if (text_is(f->name, LITERAL("jobq:job"))) *header = f->value;
   else if (!parse_integer(f->value, &number) || number < 0) return;
   else if (text_is(f->name, LITERAL("jobq:failures"))) d->failures = number < INT32_MAX ? number : INT32_MAX;
-  else if (text_is(f->name, LITERAL("jobq:at")) || text_is(f->name, LITERAL("jobq:run_at")))
-    d->ready_us = number > d->ready_us ? number : d->ready_us;
-}
-
-/* The reply to an HGETALL, as a row or as a list. */
-typedef struct {
-  lua_State *L;
-  int index;
-  text row;
-  int taken;
-} source;
-
-static text take_text(source *from) {
-  if (from->row.data) return strlist_take(&from->row);
-  lua_rawgeti(from->L, from->index, ++from->taken);
-  text t = lua_type(from->L, -1) == LUA_TSTRING ? to_text(from->L, -1) : LITERAL("");
-  lua_pop(from->L, 1);
-  return t;
-}
-
-static size_t count_texts(source from) {
-  if (!from.row.data) return lua_rawlen(from.L, from.index);
-  size_t count = 0;
-  for (; from.row.size > 0; count++) strlist_take(&from.row);
-  return count;
+  else if (text_is(f->name, LITERAL("jobq:at"))) d->enqueued_us = number;
+  else if (text_is(f->name, LITERAL("jobq:run_at"))) d->ready_us = number;
 }
 
 /* Keeps the arguments in `fields`, in the order of their tags, and returns how many there are. */
-static size_t gather(source *from, size_t pairs, field *fields, text *header, details *d) {
+static size_t gather(text *list, size_t pairs, field *fields, text *header, details *d) {
   size_t count = 0;
   bool sorted = true;
   for (size_t i = 0; i < pairs; i++) {
-    field f = {.name = take_text(from)};
-    f.value = take_text(from);
+    field f = {.name = strlist_take(list)};
+    f.value = strlist_take(list);
     if (text_starts(f.name, LITERAL(RESERVED_PREFIX))) {
       const size_t skip = sizeof ESCAPE_PREFIX - 1;
       if (!text_starts(f.name, LITERAL(ESCAPE_PREFIX))) {
@@ -148,18 +125,16 @@ static bool push_arguments(lua_State *L, const field *fields, size_t count, text
   return true;
 }
 
-bool details_push(lua_State *L, int index, details *d) {
+bool details_push(lua_State *L, text list, details *d) {
   int top = lua_gettop(L);
-  source from = {.L = L, .index = index};
-  if (lua_type(L, index) == LUA_TSTRING) from.row = to_text(L, index);
-  else luaL_checktype(L, index, LUA_TTABLE);
-  size_t pairs = count_texts(from) / 2;
+  size_t pairs = strlist_count(list) / 2;
   field few[FEW_FIELDS];
   field *fields = pairs <= FEW_FIELDS ? few : lua_newuserdata(L, pairs * sizeof *fields);
   text header = {NULL, 0};
   *d = (details){.name = LITERAL(""), .timeout_ms = DEFAULT_TIMEOUT_MS};
-  size_t count = gather(&from, pairs, fields, &header, d);
+  size_t count = gather(&list, pairs, fields, &header, d);
   bool whole = read_header(L, header, d) && push_arguments(L, fields, count, d->tags);
+  if (d->ready_us < d->enqueued_us) d->ready_us = d->enqueued_us;
   if (lua_gettop(L) > top + 1) {
     lua_replace(L, top + 1);
     lua_settop(L, top + 1);
@@ -167,17 +142,28 @@ bool details_push(lua_State *L, int index, details *d) {
   return whole;
 }
 
-/* core.decode(fields) -> name, args | name, nil, problem */
+/* core.decode(fields) -> {name, args | problem, failures, enqueued_at}, from a list of a hash's fields and values */
 static int decode(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TTABLE);
+  scratch *s = scratch_push(L);
+  buffer *list = &s->buffers[BUF_OUT];
+  for (int i = 1, count = (int)lua_rawlen(L, 1); i <= count; i++, lua_pop(L, 1)) {
+    lua_rawgeti(L, 1, i);
+    strlist_add(list, check_text(L, -1));
+  }
   details d;
-  lua_settop(L, 1);
-  bool whole = details_push(L, 1, &d);
+  lua_createtable(L, 0, 4);
+  bool whole = details_push(L, buffer_text(list), &d);
+  lua_setfield(L, -2, whole ? "args" : "problem");
   push_text(L, d.name);
-  lua_insert(L, 2);
-  if (whole) return 2;
-  lua_pushnil(L);
-  lua_insert(L, 3);
-  return 3;
+  lua_setfield(L, -2, "name");
+  push_int64(L, d.failures);
+  lua_setfield(L, -2, "failures");
+  if (d.enqueued_us > 0) lua_pushnumber(L, (double)d.enqueued_us / 1e6);
+  else lua_pushnil(L);
+  lua_setfield(L, -2, "enqueued_at");
+  scratch_release(s);
+  return 1;
 }
 
 void open_details(lua_State *L) {

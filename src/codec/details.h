@@ -7,11 +7,10 @@
 /* The texts point into the strings that were read. */
 typedef struct {
   text name, tags;
-  int64_t failures, timeout_ms, keep_ms, ready_us;
+  int64_t failures, timeout_ms, keep_ms, enqueued_us, ready_us;
 } details;
 
-/* Reads the fields and values at `index`, a list or a row (see strlist.h). Pushes the arguments and returns true, or
- * pushes what is wrong. */
-bool details_push(lua_State *L, int index, details *d);
+/* Reads a strlist of fields and values. Pushes the arguments and returns true, or pushes what is wrong. */
+bool details_push(lua_State *L, text list, details *d);
 
 #endif

@@ -1,10 +1,10 @@
 /* A job, from Lua values to its id and its encoded form. */
 #include <stdlib.h>
 
-#include "codec/encoded_job.h"
 #include "codec/id.h"
 #include "codec/options.h"
 #include "codec/pack.h"
+#include "codec/strlist.h"
 #include "core.h"
 
 /* The slots of the Lua stack. Only encode_jobs has the last three. */
@@ -186,8 +186,6 @@ static bool push_job(encoder *e) {
   if (!push_id(e, &o)) return false;
 
   buffer *out = emptied(e, BUF_OUT);
-  encoded_head head = {o.values[OPT_DEDUP], (uint32_t)e->count, options_only_append(&o) && e->bytes < LARGE_JOB_BYTES};
-  buffer_add(out, &head, sizeof head);
   strlist_add(out, to_text(L, -1));
   strlist_add(out, buffer_text(header));
   buffer_add_text(out, buffer_text(fields));
@@ -210,7 +208,8 @@ static int finish(encoder *e, int results) {
   return e->code ? return_failure(e->L, e->message, e->code) : results;
 }
 
-/* core.encode_job(queue, defaults, name, args, opts) -> id, encoded job | nil, message, code */
+/* An encoded job is a strlist of the id, the header, and each argument's field and value.
+ * core.encode_job(queue, defaults, name, args, opts) -> id, encoded job | nil, message, code */
 static int encode_job(lua_State *L) {
   encoder e;
   luaL_checkstring(L, QUEUE);
@@ -275,8 +274,7 @@ static int check_id(lua_State *L) {
 
 /* core.job_words(encoded job) -> {id, header, field, value, ...} */
 static int job_words(lua_State *L) {
-  encoded_head head;
-  text rest = check_encoded_job(L, 1, &head);
+  text rest = check_text(L, 1);
   lua_newtable(L);
   for (int i = 1; rest.size > 0; i++) {
     push_text(L, strlist_take(&rest));

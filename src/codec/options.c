@@ -131,13 +131,6 @@ const char *options_check(const options *o) {
   return NULL;
 }
 
-bool options_only_append(const options *o) {
-  static const int PLACING[] = {OPT_DELAY, OPT_AT, OPT_DEBOUNCE, OPT_REPLACE, OPT_EXPIRES, OPT_PRIORITY};
-  for (size_t i = 0; i < sizeof PLACING / sizeof *PLACING; i++)
-    if (o->values[PLACING[i]] != OPTIONS[PLACING[i]].fallback) return false;
-  return true;
-}
-
 void options_write(const options *o, buffer *header) {
   for (int i = 0; i < OPT_COUNT; i++) {
     if (o->values[i] == OPTIONS[i].fallback) continue;

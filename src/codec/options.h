@@ -30,8 +30,6 @@ void options_init(options *o);
 /* These return NULL, or a message about misuse. */
 const char *options_merge(lua_State *L, int index, options *o);
 const char *options_check(const options *o);
-/* Whether a job with these options is only appended to the ready list, with no entry in any sorted set. */
-bool options_only_append(const options *o);
 void options_write(const options *o, buffer *header);
 
 #endif

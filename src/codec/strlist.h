@@ -27,4 +27,10 @@ static inline text strlist_take(text *rest) {
   return item;
 }
 
+static inline size_t strlist_count(text list) {
+  size_t count = 0;
+  for (; list.size > 0; count++) strlist_take(&list);
+  return count;
+}
+
 #endif

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "core.h"
-#include "os/signal.h"
 
 static int now(lua_State *L) {
   lua_pushnumber(L, monotonic());
@@ -31,7 +30,7 @@ static int hostname(lua_State *L) {
 }
 
 void open_clock(lua_State *L) {
-  static const luaL_Reg functions[] = {{"now", now},           {"sleep", sleep_for},  {"pid", pid},
-                                       {"hostname", hostname}, {"kill", send_signal}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"now", now}, {"sleep", sleep_for}, {"pid", pid}, {"hostname", hostname}, {NULL, NULL}};
   add_functions(L, functions);
 }

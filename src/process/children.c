@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "os/process.h"
-#include "os/signal.h"
+#include "process/signal_names.h"
 
 extern const luaL_Reg SIGNAL_FUNCTIONS[], ENVIRONMENT_FUNCTIONS[];
 

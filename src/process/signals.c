@@ -1,6 +1,6 @@
 /* The signals between a supervisor and its children. */
 #include "os/process.h"
-#include "os/signal.h"
+#include "process/signal_names.h"
 
 /* process.kill_group(leader): kills what is left of a child that was spawned in its own session */
 static int kill_group(lua_State *L) {

@@ -48,17 +48,19 @@ static int command(lua_State *L) {
   return 1;
 }
 
-/* core.read_details(prefix, ids) -> bytes of one HGETALL for each id */
+/* core.read_details(ids, prefix, exceptions?, their_prefix) -> bytes of one HGETALL for each id */
 static int read_details(lua_State *L) {
-  text prefix = check_text(L, 1);
-  luaL_checktype(L, 2, LUA_TTABLE);
+  text prefixes[] = {check_text(L, 2), check_text(L, 4)};
+  luaL_checktype(L, 1, LUA_TTABLE);
   scratch *s = scratch_push(L);
   buffer *out = &s->buffers[BUF_OUT];
-  for (int i = 1, count = (int)lua_rawlen(L, 2); i <= count; i++) {
-    lua_rawgeti(L, 2, i);
+  for (int i = 1, count = (int)lua_rawlen(L, 1); i <= count; i++) {
+    if (lua_istable(L, 3)) lua_rawgeti(L, 3, i);
+    else lua_pushnil(L);
+    lua_rawgeti(L, 1, i);
     buffer_add_text(out, LITERAL("*2\r\n$7\r\nHGETALL\r\n"));
-    buffer_add_bulk2(out, prefix, check_text(L, -1));
-    lua_pop(L, 1);
+    buffer_add_bulk2(out, prefixes[lua_toboolean(L, -2)], check_text(L, -1));
+    lua_pop(L, 2);
   }
   command_push(L, s);
   return 1;

@@ -1,6 +1,6 @@
 /* Wire bytes to Lua values, on hiredis's reader. A nil reply is false, and an error is a table {err = text}.
  * The reader's callbacks make the Lua values directly: a tree of redisReply objects would cost a worker a quarter of
- * its time. With `replies.rows`, each array is a row (see strlist.h) and may hold only strings. */
+ * its time. With `replies.strlists`, each array is a strlist and may hold only strings. */
 #include <hiredis/hiredis.h>
 #include <stdlib.h>
 
@@ -26,8 +26,8 @@ typedef struct {
   redisReader *hiredis;
   lua_State *L;
   bool partial, is_error; /* of the reply being read */
-  bool rows, in_row;
-  buffer row;
+  bool strlists, in_strlist;
+  buffer strlist;
 } reader;
 
 /* What hiredis holds for a value is the place of its depth in here. */
@@ -40,7 +40,7 @@ static void *place(const redisReadTask *task, bool is_array) {
   reader *r = task->privdata;
   lua_State *L = r->L;
   int depth = task->parent ? (int)((char *)task->parent->obj - depths) + 1 : 0;
-  if (depth == MAX_NESTING || r->in_row || (depth > 0 && !lua_istable(L, OPEN + depth - 1))) {
+  if (depth == MAX_NESTING || r->in_strlist || (depth > 0 && !lua_istable(L, OPEN + depth - 1))) {
     lua_pop(L, 1);
     return NULL;
   }
@@ -58,8 +58,8 @@ static void *place(const redisReadTask *task, bool is_array) {
 static void *make_string(const redisReadTask *task, char *bytes, size_t size) {
   reader *r = task->privdata;
   lua_State *L = r->L;
-  if (r->in_row) {
-    strlist_add(&r->row, (text){bytes, size});
+  if (r->in_strlist) {
+    strlist_add(&r->strlist, (text){bytes, size});
     return &depths[1];
   }
   if (task->type == REDIS_REPLY_ERROR) lua_createtable(L, 0, 1);
@@ -70,8 +70,8 @@ static void *make_string(const redisReadTask *task, char *bytes, size_t size) {
 
 static void *make_array(const redisReadTask *task, element_count count) {
   reader *r = task->privdata;
-  if (r->rows && !r->in_row) {
-    r->in_row = true;
+  if (r->strlists && !r->in_strlist) {
+    r->in_strlist = true;
     return depths;
   }
   lua_createtable(r->L, count < MAX_PRESIZED ? (int)count : MAX_PRESIZED, 0);
@@ -127,19 +127,19 @@ static void resume(lua_State *L) {
   lua_setfield(L, REPLIES, "open");
 }
 
-static void free_row(reader *r) {
-  free(r->row.data);
-  r->row = (buffer){.L = r->L};
+static void free_strlist(reader *r) {
+  free(r->strlist.data);
+  r->strlist = (buffer){.L = r->L};
 }
 
 /* Pushes the reply that has just been completed. */
 static void push_reply(reader *r) {
-  if (r->in_row) push_text(r->L, buffer_text(&r->row));
+  if (r->in_strlist) push_text(r->L, buffer_text(&r->strlist));
   else if (r->partial) lua_pushvalue(r->L, OPEN);
   else lua_pushboolean(r->L, false);
-  if (r->row.capacity > FEED_BYTES) free_row(r);
-  r->row.size = 0;
-  r->in_row = false;
+  if (r->strlist.capacity > FEED_BYTES) free_strlist(r);
+  r->strlist.size = 0;
+  r->in_strlist = false;
 }
 
 /* reader:feed(bytes, replies) -> #replies | nil, message. Appends every reply that is now complete. */
@@ -150,9 +150,9 @@ static int reader_feed(lua_State *L) {
   luaL_argcheck(L, r->hiredis, 1, "the reader is closed");
   int count = (int)lua_rawlen(L, REPLIES);
   void *reply = NULL;
-  r->L = r->row.L = L;
-  lua_getfield(L, REPLIES, "rows");
-  r->rows = lua_toboolean(L, -1);
+  r->L = r->strlist.L = L;
+  lua_getfield(L, REPLIES, "strlists");
+  r->strlists = lua_toboolean(L, -1);
   lua_settop(L, REPLIES);
   lua_settop(L, TOP);
   if (r->partial) resume(L);
@@ -175,7 +175,7 @@ static int reader_close(lua_State *L) {
   reader *r = luaL_checkudata(L, 1, READER);
   if (r->hiredis) redisReaderFree(r->hiredis);
   r->hiredis = NULL;
-  free_row(r);
+  free_strlist(r);
   return 0;
 }
 

@@ -1,142 +1,174 @@
-/* A hold's side of the step script: the marks that go out, and the verdicts that come back. */
+/* The core's side of a step: the report that goes to Redis, and the results that come back. */
 #include <stdlib.h>
 
 #include "codec/scalar.h"
 #include "core.h"
 #include "os/clock.h"
-#include "worker/hold.h"
+#include "worker/claims.h"
 
-/* Writes a shard's claims as sized pieces, or with `out` NULL only measures them. */
-static size_t copy_claims(const hold *h, int shard_index, char *out) {
-  size_t used = 0;
-#define PUT(data, size) (out ? (void)memcpy(out + used, data, size) : (void)0, used += (size))
-  for (const claim *c = h->claims; c; c = c->next) {
-    if (c->shard != shard_index) continue;
-    PUT(c, sizeof *c);
-    PUT(c->marks, (size_t)c->size);
-    for (int i = 0; i < c->size; i++) {
-      if (!c->notes[i].data) continue;
-      PUT(&i, sizeof i);
-      PUT(&c->notes[i].size, sizeof(size_t));
-      PUT(c->notes[i].data, c->notes[i].size);
-    }
-    PUT(&c->size, sizeof c->size); /* an index past the end closes the notes */
-  }
-#undef PUT
-  return used;
+/* A report takes no more outcomes than this, and no further note once it has that many bytes. The rest waits. */
+enum { MAX_OUTCOMES = 3000, MAX_NOTE_BYTES = 8 << 20, KEPT_BYTES = 128 << 10 };
+
+#define SLOW_JOB 0.035     /* A job is shown in client:workers once it has run for this long. */
+#define TIMINGS_INTERVAL 1 /* The histograms go out this often. */
+
+typedef struct {
+  msgpack_packer out;
+  int outcomes;
+  size_t note_bytes;
+} writer;
+
+static void put_text(msgpack_packer *out, text t) {
+  msgpack_pack_str(out, t.size);
+  msgpack_pack_str_body(out, t.data, t.size);
 }
 
-static void append(lua_State *L, int list) { lua_rawseti(L, list, (int)lua_rawlen(L, list) + 1); }
-
-static const char *take(void *value, const char *from, size_t size) {
-  memcpy(value, from, size);
-  return from + size;
+/* Writes [number, a letter for each job, {position: note}]. */
+static void put_claim(writer *w, const claim *each) {
+  char letters[MAX_CLAIM_JOBS];
+  size_t notes = 0;
+  for (int i = 0; i < each->size; i++) {
+    const job_state *job = &each->jobs[i];
+    bool waits = has_outcome(job) && (w->outcomes++ >= MAX_OUTCOMES || w->note_bytes >= MAX_NOTE_BYTES);
+    letters[i] = (char)(waits ? JOB_STARTED : job->outcome);
+    notes += !waits && job->note;
+    w->note_bytes += job->note_size;
+  }
+  msgpack_pack_array(&w->out, 3);
+  msgpack_pack_int64(&w->out, each->number);
+  put_text(&w->out, (text){letters, (size_t)each->size});
+  msgpack_pack_map(&w->out, notes);
+  for (int i = 0; notes > 0 && i < each->size; i++) {
+    if (!each->jobs[i].note || letters[i] == JOB_STARTED) continue;
+    msgpack_pack_int(&w->out, i + 1);
+    put_text(&w->out, (text){each->jobs[i].note, each->jobs[i].note_size});
+  }
 }
 
-/* Appends one copied claim's words: its number, its marks, each note's position and text, and a 0. */
-static const char *append_claim(lua_State *L, const char *at, int words, int numbers) {
-  claim c;
-  int index = 0;
-  at = take(&c, at, sizeof c);
-  push_int64(L, c.number);
-  lua_pushvalue(L, -1);
-  append(L, numbers);
-  append(L, words);
-  lua_pushlstring(L, at, (size_t)c.size);
-  append(L, words);
-  for (at = take(&index, at + c.size, sizeof index); index < c.size; at = take(&index, at, sizeof index)) {
-    size_t size = 0;
-    at = take(&size, at, sizeof size);
-    lua_pushinteger(L, index + 1);
-    append(L, words);
-    lua_pushlstring(L, at, size);
-    append(L, words);
-    at += size;
-  }
-  lua_pushinteger(L, 0);
-  append(L, words);
-  return at;
+/* Writes a list with the partition's oldest slow job, if it has one. */
+static void put_slow_job(msgpack_packer *out, const claims *c, int partition, double now) {
+  const slot *oldest = NULL;
+  for (const slot *s = c->slots; s < c->slots + c->slot_count; s++)
+    if (s->job && s->name.data && s->partition == partition &&
+        s->started <= (oldest ? oldest->started : now - SLOW_JOB))
+      oldest = s;
+  msgpack_pack_array(out, oldest != NULL);
+  if (!oldest) return;
+  msgpack_pack_map(out, 4);
+  put_text(out, LITERAL("id"));
+  put_text(out, oldest->id);
+  put_text(out, LITERAL("name"));
+  put_text(out, oldest->name);
+  put_text(out, LITERAL("age"));
+  msgpack_pack_int64(out, (int64_t)((now - oldest->started) * 1e6));
+  put_text(out, LITERAL("stuck"));
+  (oldest->abandoned ? msgpack_pack_true : msgpack_pack_false)(out);
 }
 
-/* hold:report(shard) -> words, numbers: what the step script is told, and the claims in it */
-static int hold_report(lua_State *L) {
-  hold *h = check_hold(L);
-  int shard_index = check_shard_index(L, h, 2);
-  size_t size = 0;
-  size_t room = 1024;
-  char *copy = NULL;
-  for (;; room = size) { /* allocating can raise, so it happens outside the lock */
-    copy = lua_newuserdata(L, room);
-    hold_lock(h);
-    size = copy_claims(h, shard_index, NULL);
-    if (size <= room) break;
-    hold_unlock(h);
-  }
-  copy_claims(h, shard_index, copy);
-  int64_t accounted = h->accounted;
-  double age = h->job.claim ? monotonic() - h->job.started : 0;
-  hold_unlock(h);
+/* claims:report(partition, "last"?) -> bytes: four MessagePack values, which are the highest claim number accounted
+ * for, the claims, the slow jobs, and the increments of the histograms */
+static int report(lua_State *L) {
+  claims_handle *handle = check_handle(L);
+  claims *c = handle->claims;
+  partition_state *p = check_partition(L, c, 2);
+  double now = monotonic();
+  size_t count = 0;
+  writer w = {0};
+  handle->report.size = 0;
+  msgpack_packer_init(&w.out, &handle->report, msgpack_sbuffer_write);
 
-  lua_createtable(L, 8, 0);
-  int words = lua_gettop(L);
-  lua_newtable(L);
-  push_int64(L, accounted);
-  append(L, words);
-  push_int64(L, (int64_t)(age * 1e6));
-  append(L, words);
-  for (const char *at = copy; at < copy + size;) at = append_claim(L, at, words, words + 1);
-  return 2;
+  claims_lock(c);
+  msgpack_pack_int64(&w.out, p->accounted);
+  for (const claim *each = p->claims; each; each = each->next) count++;
+  msgpack_pack_array(&w.out, count);
+  for (const claim *each = p->claims; each; each = each->next) put_claim(&w, each);
+  put_slow_job(&w.out, c, (int)(p - c->partitions), now);
+  bool with_timings = lua_toboolean(L, 3) || now - p->timings_sent_at >= TIMINGS_INTERVAL;
+  if (with_timings) timings_take(&p->timings, &w.out);
+  else msgpack_pack_map(&w.out, 0);
+  if (with_timings) p->timings_sent_at = now;
+  claims_unlock(c);
+
+  lua_pushlstring(L, handle->report.data, handle->report.size);
+  if (handle->report.alloc > KEPT_BYTES) free(msgpack_sbuffer_release(&handle->report));
+  return 1;
 }
 
-/* hold:confirm(number, verdicts): takes in Redis's answer; "" means that the claim is no longer this worker's */
-static int hold_confirm(lua_State *L) {
-  hold *h = check_hold(L);
-  int64_t number = luaL_checkinteger(L, 2);
-  text verdicts = check_text(L, 3);
-  hold_lock(h);
-  claim *c = hold_find(h, number);
-  for (int i = 0; c && i < c->size; i++) {
-    char verdict = (char)((size_t)i < verdicts.size ? verdicts.data[i] : VERDICT_STALE);
-    if (c->marks[i] == MARK_SETTLED && c->verdicts[i] != VERDICT_STALE) continue;
-    if (verdict == VERDICT_OPEN || (c->marks[i] == MARK_SETTLED && verdict == VERDICT_CANCELLING)) continue;
-    c->verdicts[i] = verdict;
-    if (verdict == VERDICT_CANCELLING) continue;
-    c->marks[i] = MARK_SETTLED;
-    free(c->notes[i].data);
-    c->notes[i] = (note){NULL, 0};
+static void confirm_claim(claims *c, claim *each, text results) {
+  for (int i = 0; i < each->size; i++) {
+    job_state *job = &each->jobs[i];
+    char result = (char)((size_t)i < results.size ? results.data[i] : RESULT_STALE);
+    /* The two threads' replies can cross. One that finds the claim gone must not hide an earlier one's results. */
+    bool is_final = result != RESULT_OPEN && result != RESULT_CANCELLING;
+    if (result == RESULT_OPEN || (job->outcome == JOB_CONFIRMED && !(job->result == RESULT_STALE && is_final)))
+      continue;
+    job->result = result;
+    if (!is_final) continue;
+    job->outcome = JOB_CONFIRMED;
+    job_drop_note(c, job);
+    each->changed = true;
   }
-  hold_unlock(h);
+}
+
+/* claims:confirm(partition, results, due): takes in a step's results by claim number, and the time of the next step */
+static int confirm(lua_State *L) {
+  claims *c = check_claims(L);
+  partition_state *p = check_partition(L, c, 2);
+  double due = luaL_checknumber(L, 4);
+  luaL_checktype(L, 3, LUA_TTABLE);
+  claims_lock(c);
+  for (claim *each = p->claims; each; each = each->next) {
+    lua_pushnumber(L, (lua_Number)each->number);
+    lua_rawget(L, 3);
+    if (lua_type(L, -1) == LUA_TSTRING) confirm_claim(c, each, to_text(L, -1));
+    lua_pop(L, 1);
+  }
+  p->stepped_at = monotonic();
+  p->due = due;
+  claims_unlock(c);
   return 0;
 }
 
-/* hold:collect(number) -> the verdicts, forgetting the claim | nothing while a job in it is unsettled */
-static int hold_collect(lua_State *L) {
-  hold *h = check_hold(L);
-  int64_t number = luaL_checkinteger(L, 2);
-  hold_lock(h);
-  claim *c = hold_find(h, number);
-  size_t size = c ? (size_t)c->size : 0;
-  hold_unlock(h);
-  char *verdicts = lua_newuserdata(L, size);
+/* claims:last_step(partition) -> when either thread last had a reply there, and when the next step is due */
+static int last_step(lua_State *L) {
+  claims *c = check_claims(L);
+  const partition_state *p = check_partition(L, c, 2);
+  claims_lock(c);
+  lua_pushnumber(L, p->stepped_at);
+  lua_pushnumber(L, p->due);
+  claims_unlock(c);
+  return 2;
+}
 
-  hold_lock(h);
-  bool settled = c != NULL;
-  for (size_t i = 0; settled && i < size; i++) settled = c->marks[i] == MARK_SETTLED;
-  for (claim **link = &h->claims; settled && *link; link = &(*link)->next) {
-    if (*link != c) continue;
-    *link = c->next;
-    break;
+/* claims:collect(partition) -> number, results, complete | nothing: gives a claim that has new results, and forgets it
+ * if it is complete */
+static int collect(lua_State *L) {
+  claims *c = check_claims(L);
+  claim **link = &check_partition(L, c, 2)->claims;
+  char results[MAX_CLAIM_JOBS];
+  bool complete = true;
+  claims_lock(c);
+  while (*link && !(*link)->changed) link = &(*link)->next;
+  claim *found = *link;
+  for (int i = 0; found && i < found->size; i++) {
+    bool confirmed = found->jobs[i].outcome == JOB_CONFIRMED && !found->jobs[i].in_use;
+    results[i] = (char)(confirmed ? found->jobs[i].result : RESULT_OPEN);
+    complete = complete && confirmed;
   }
-  hold_unlock(h);
-  if (!settled) return 0;
-  memcpy(verdicts, c->verdicts, size);
-  claim_free(c);
-  lua_pushlstring(L, verdicts, size);
-  return 1;
+  if (found) found->changed = false;
+  if (found && complete) *link = found->next;
+  claims_unlock(c);
+  if (!found) return 0;
+  size_t size = (size_t)found->size;
+  push_int64(L, found->number);
+  if (complete) free(found);
+  lua_pushlstring(L, results, size);
+  lua_pushboolean(L, complete);
+  return 3;
 }
 
 void open_report(lua_State *L) {
   static const luaL_Reg methods[] = {
-      {"report", hold_report}, {"confirm", hold_confirm}, {"collect", hold_collect}, {NULL, NULL}};
-  add_hold_methods(L, methods);
+      {"report", report}, {"confirm", confirm}, {"last_step", last_step}, {"collect", collect}, {NULL, NULL}};
+  add_claims_methods(L, methods);
 }

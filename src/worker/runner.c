@@ -1,48 +1,117 @@
-/* Runs the jobs of one claim: details to arguments, the handler, the outcome. A plain success never leaves C. */
+/* The work for each job: starting it in a slot, calling its handler, and recording its outcome. */
 #include "codec/details.h"
 #include "codec/scalar.h"
 #include "core.h"
 #include "os/clock.h"
-#include "worker/hold.h"
 #include "worker/signals.h"
+#include "worker/watchdog.h"
 
-/* The stack of hold:run. */
-enum {
-  CLAIM = 2, /* {number, ids, details, clock} */
-  CONTEXT,   /* the fields that follow */
-  HANDLERS,
-  FALLBACK,
-  JOB_CLASS,
-  QUEUE,
-  JUDGE,
-  DESCRIBE,
-  IDS,
-  DETAILS,
-  KEY_ID,
-  KEY_NAME,
-  KEY_QUEUE,
-  KEY_ATTEMPT,
-  /* for each job */
-  FIELDS,
-  ARGS,
-  JOB,
-  FIRST_RESULT,
-  SECOND_RESULT,
-};
+enum { MAX_UNREPORTED_BYTES = 8 << 20 };
 
-typedef struct {
-  lua_State *L;
-  hold *hold;
-  claim *claim;
-  double clock; /* Redis's time minus the monotonic clock */
-  double now;
-  bool judge_all;
-  int ran;
-} runner;
+static const char *const INTERRUPTIONS[] = {[TIMED_OUT] = "timeout", [SHUT_DOWN] = "shutdown"};
 
-static const text NO_NOTE = {NULL, 0};
+static slot *check_slot(lua_State *L, claims *c) {
+  lua_Integer number = luaL_checkinteger(L, 2);
+  luaL_argcheck(L, number >= 1 && number <= c->slot_count, 2, "no such slot");
+  return &c->slots[number - 1];
+}
 
-/* The message handler. Describing an error runs users' __tostring, so that is protected in turn. */
+static double number_field(lua_State *L, int table, const char *name) {
+  lua_getfield(L, table, name);
+  double number = lua_tonumber(L, -1);
+  lua_pop(L, 1);
+  return number;
+}
+
+/* Finds the claim whose Lua table is at `index`. Only this thread changes the list, so it needs no lock. */
+static claim *to_claim(lua_State *L, claims *c, int index, partition_state **p) {
+  lua_getfield(L, index, "partition");
+  *p = check_partition(L, c, -1);
+  lua_pop(L, 1);
+  return claims_find(*p, (int64_t)number_field(L, index, "number"));
+}
+
+static void set_integer(lua_State *L, const char *name, int64_t value) {
+  push_int64(L, value);
+  lua_setfield(L, -2, name);
+}
+
+/* The stack of claims:start. */
+enum { CLAIM = 3, IDS, DETAILS, ID, FIELDS, ARGS };
+
+static void push_job(lua_State *L, const claim *from, int position, const details *d) {
+  lua_createtable(L, 0, 6);
+  lua_pushvalue(L, ID);
+  lua_setfield(L, -2, "id");
+  push_text(L, d->name);
+  lua_setfield(L, -2, "name");
+  lua_getfield(L, CLAIM, "queue");
+  lua_setfield(L, -2, "queue");
+  set_integer(L, "attempt", d->failures + 1);
+  set_integer(L, "_claim", from->number);
+  set_integer(L, "_position", position);
+  lua_getfield(L, CLAIM, "job_class");
+  lua_setmetatable(L, -2);
+}
+
+/* Puts a claim's next job in a slot, and returns its position, or 0. This comes before decoding, which for a large job
+ * can take longer than the budget: the job would then be handed back every time. */
+static int take_job(claims *c, slot *s, partition_state *p, claim *from, double start_by) {
+  double now = monotonic();
+  claims_lock(c);
+  bool over_budget = from->next_job > 0 && c->busy_since > 0 && now - c->busy_since > c->budget;
+  if (watchdog_stopped_at(c) > 0 || over_budget) claims_hand_back(c, NULL);
+  else if (now > start_by) claims_hand_back(c, p);
+  job_state *job = from->next_job < from->size ? &from->jobs[from->next_job] : NULL;
+  if (job && job->outcome == JOB_UNSTARTED) {
+    *job = (job_state){.outcome = JOB_STARTED, .result = job->result, .in_use = true, .slot = s};
+    *s = (slot){.job = job, .partition = (int)(p - c->partitions), .started = now};
+    from->next_job++;
+    c->running++;
+  }
+  claims_unlock(c);
+  return s->job ? from->next_job : 0;
+}
+
+/* claims:start(slot, claim) -> job, args | job, nil, problem | false if outcomes have to be reported first | nothing if
+ * the claim has no job left to start */
+static int start(lua_State *L) {
+  claims *c = check_claims(L);
+  slot *s = check_slot(L, c);
+  partition_state *p = NULL;
+  claim *from = to_claim(L, c, CLAIM, &p);
+  luaL_argcheck(L, !s->job, 2, "the slot is in use");
+  if (c->note_bytes > MAX_UNREPORTED_BYTES) {
+    lua_pushboolean(L, false);
+    return 1;
+  }
+  int position = from ? take_job(c, s, p, from, number_field(L, CLAIM, "start_by")) : 0;
+  if (!position) return 0;
+
+  details d;
+  lua_settop(L, CLAIM);
+  lua_getfield(L, CLAIM, "ids");
+  lua_getfield(L, CLAIM, "details");
+  lua_rawgeti(L, IDS, position);
+  lua_rawgeti(L, DETAILS, position);
+  bool whole = details_push(L, lua_isstring(L, FIELDS) ? to_text(L, FIELDS) : LITERAL(""), &d);
+  double ready_at = (double)d.ready_us / 1e6 - number_field(L, CLAIM, "clock");
+  text id = to_text(L, ID);
+  claims_lock(c);
+  s->id = id;
+  s->name = d.name;
+  s->timeout = (double)d.timeout_ms / 1000;
+  s->keep = d.keep_ms > 0;
+  if (d.ready_us > 0) histogram_add(&p->timings.wait, s->started - ready_at);
+  claims_unlock(c);
+
+  push_job(L, from, position, &d);
+  if (!whole) lua_pushnil(L);
+  lua_pushvalue(L, ARGS);
+  return whole ? 2 : 3;
+}
+
+/* Describing an error runs users' __tostring, so the message handler is protected in turn. */
 static int describe_error(lua_State *L) {
   lua_pushvalue(L, lua_upvalueindex(1));
   lua_pushvalue(L, 1);
@@ -50,186 +119,128 @@ static int describe_error(lua_State *L) {
   return 1;
 }
 
-static void push_job(lua_State *L, int index, const details *d) {
-  lua_createtable(L, 0, 4);
-  lua_pushvalue(L, KEY_ID);
-  lua_rawgeti(L, IDS, index + 1);
-  lua_rawset(L, JOB);
-  lua_pushvalue(L, KEY_NAME);
-  push_text(L, d->name);
-  lua_rawset(L, JOB);
-  lua_pushvalue(L, KEY_QUEUE);
-  lua_pushvalue(L, QUEUE);
-  lua_rawset(L, JOB);
-  lua_pushvalue(L, KEY_ATTEMPT);
-  push_int64(L, d->failures + 1);
-  lua_rawset(L, JOB);
-  lua_pushvalue(L, JOB_CLASS);
-  lua_setmetatable(L, JOB);
+/* core.protect(message_handler) -> a message handler that cannot fail */
+static int protect(lua_State *L) {
+  lua_settop(L, 1);
+  lua_pushcclosure(L, describe_error, 1);
+  return 1;
 }
 
-static void push_handler(lua_State *L) {
-  lua_pushvalue(L, KEY_NAME);
-  lua_rawget(L, JOB);
-  lua_rawget(L, HANDLERS);
-  if (!lua_isnil(L, -1)) return;
-  lua_pop(L, 1);
-  lua_pushvalue(L, FALLBACK);
-}
-
-static void mark(runner *r, int index, char outcome, text remark) {
-  hold_lock(r->hold);
-  claim_mark(r->claim, index, outcome, remark);
-  hold_unlock(r->hold);
-}
-
-/* Asks Lua: judge(claim, position, job, how, first, second, keep, timeout) -> mark, note */
-static void judge(runner *r, int index, const char *how, const details *d) {
-  lua_State *L = r->L;
-  lua_pushvalue(L, JUDGE);
-  lua_pushvalue(L, CLAIM);
-  lua_pushinteger(L, index + 1);
-  lua_pushvalue(L, JOB);
-  lua_pushstring(L, how);
-  lua_pushvalue(L, FIRST_RESULT);
-  lua_pushvalue(L, SECOND_RESULT);
-  lua_pushboolean(L, d->keep_ms > 0);
-  lua_pushnumber(L, (double)d->timeout_ms / 1000);
-  lua_call(L, 8, 2);
-  mark(r, index, *luaL_checkstring(L, -2), to_text(L, -1));
-}
-
-/* Starts the job, unless the batch is over. This comes before decoding, which for a large job can outlast the budget.
- */
-static bool begin(runner *r, int index) {
-  hold *h = r->hold;
-  hold_lock(h);
-  if (hold_stopped_at(h) > 0 || (index > 0 && r->now - h->working_since > BATCH_BUDGET)) hold_hand_back(h);
-  bool start = r->claim->marks[index] == MARK_UNSTARTED;
-  if (start) {
-    r->claim->marks[index] = MARK_RUNNING;
-    h->job.claim = r->claim;
-    h->job.index = index;
-    h->job.started = r->now;
-    h->job.timeout = 0;
-  }
-  hold_unlock(h);
-  return start;
-}
-
-static interruption end(runner *r, const details *d) {
-  hold *h = r->hold;
-  timings *t = &h->shards[r->claim->shard].timings;
-  r->now = monotonic();
-  hold_lock(h);
-  interruption why = (interruption)h->interrupt;
-  h->interrupt = UNINTERRUPTED;
-  h->job.claim = NULL;
-  h->job.abandoned = false;
-  if (d->ready_us > 0) histogram_add(&t->wait, h->job.started + r->clock - (double)d->ready_us / 1e6);
-  histogram_add(&t->run, r->now - h->job.started);
-  hold_unlock(h);
-  return why;
-}
-
-static bool is_plain_success(lua_State *L) {
-  if (!lua_toboolean(L, FIRST_RESULT)) return lua_isnil(L, SECOND_RESULT);
-  return !lua_istable(L, FIRST_RESULT) || !lua_getmetatable(L, FIRST_RESULT);
-}
-
-static void call_handler(runner *r, int index, const details *d) {
-  lua_State *L = r->L;
+/* claims:call(slot, message_handler, fn, ...) -> as xpcall. The watchdog can interrupt the call. */
+static int call(lua_State *L) {
+  enum { MESSAGE_HANDLER = 3, FUNCTION };
+  claims *c = check_claims(L);
+  slot *s = check_slot(L, c);
   lua_Hook hook = lua_gethook(L);
   int hook_mask = lua_gethookmask(L);
   int hook_count = lua_gethookcount(L);
-  push_handler(L);
-  lua_pushvalue(L, ARGS);
-  lua_pushvalue(L, JOB);
-  hold *outer = signals_aim(r->hold);
-  hold_lock(r->hold);
-  r->hold->job.timeout = (double)d->timeout_ms / 1000;
-  hold_unlock(r->hold);
-  bool returned = lua_pcall(L, 2, 2, DESCRIBE) == 0;
+  claims *outer = signals_aim(c);
+  claims_lock(c);
+  c->current_thread = L;
+  c->current = s;
+  claims_unlock(c);
+  bool returned = lua_pcall(L, lua_gettop(L) - FUNCTION, LUA_MULTRET, MESSAGE_HANDLER) == 0;
+  claims_lock(c);
+  c->current = NULL;
+  claims_unlock(c);
   signals_aim(outer);
-  interruption why = end(r, d);
-  if (why) lua_sethook(L, hook, hook_mask, hook_count);
-  lua_settop(L, SECOND_RESULT);
-  r->ran++;
-
-  if (why) judge(r, index, why == TIMED_OUT ? "timed out" : "shut down", d);
-  else if (!returned) judge(r, index, "raised", d);
-  else if (r->judge_all || d->keep_ms > 0 || !is_plain_success(L)) judge(r, index, "returned", d);
-  else mark(r, index, MARK_DONE, NO_NOTE);
+  if (s->interruption) lua_sethook(L, hook, hook_mask, hook_count);
+  lua_pushboolean(L, returned);
+  lua_replace(L, MESSAGE_HANDLER);
+  return lua_gettop(L) - MESSAGE_HANDLER + 1;
 }
 
-/* Returns false when the rest of the claim is not to be started. */
-static bool run_job(runner *r, int index) {
-  lua_State *L = r->L;
-  details d;
-  if (!begin(r, index)) return false;
-  lua_settop(L, FIELDS - 1);
-  lua_rawgeti(L, DETAILS, index + 1);
-  bool whole = details_push(L, FIELDS, &d);
-  push_job(L, index, &d);
-  if (!whole) {
-    end(r, &d);
-    lua_pushvalue(L, ARGS); /* what is wrong */
-    lua_pushvalue(L, FIELDS);
-    judge(r, index, "unreadable", &d);
-    return true;
-  }
-  call_handler(r, index, &d);
-  return true;
+static bool is_bare_success(lua_State *L, int first) {
+  if (!lua_toboolean(L, first)) return lua_isnoneornil(L, first + 1);
+  return !lua_istable(L, first) || !lua_getmetatable(L, first);
 }
 
-static double claim_number(lua_State *L, const char *name) {
-  lua_getfield(L, CLAIM, name);
-  double number = luaL_checknumber(L, -1);
-  lua_pop(L, 1);
-  return number;
+static void release_job(claims *c, job_state *job, char outcome, text note) {
+  job_set_outcome(c, job, outcome, note);
+  job->in_use = false;
+  job->slot = NULL;
 }
 
-static void lay_out_stack(lua_State *L) {
-  static const char *const CONTEXT_FIELDS[] = {"handlers", "fallback", "job_class", "queue", "judge", "describe"};
-  static const char *const JOB_KEYS[] = {"id", "name", "queue", "attempt"};
-  lua_settop(L, CONTEXT);
-  luaL_checkstack(L, SECOND_RESULT + LUA_MINSTACK, NULL);
-  for (int slot = HANDLERS; slot <= DESCRIBE; slot++) lua_getfield(L, CONTEXT, CONTEXT_FIELDS[slot - HANDLERS]);
-  lua_pushcclosure(L, describe_error, 1);
-  lua_getfield(L, CLAIM, "ids");
-  lua_getfield(L, CLAIM, "details");
-  for (int slot = KEY_ID; slot <= KEY_ATTEMPT; slot++) lua_pushstring(L, JOB_KEYS[slot - KEY_ID]);
+/* claims:finish(slot, may_record, first, second) -> nothing | {keep, timeout, interruption}: frees the slot. If it may,
+ * it records a success that leaves no record. Any other outcome is left to claims:record. */
+static int finish(lua_State *L) {
+  claims *c = check_claims(L);
+  slot *s = check_slot(L, c);
+  luaL_argcheck(L, s->job, 2, "the slot is free");
+  bool done = lua_toboolean(L, 3) && !s->keep && is_bare_success(L, 4);
+  double seconds = monotonic() - s->started;
+  partition_state *p = &c->partitions[s->partition];
+  claims_lock(c);
+  slot was = *s;
+  done = done && !was.interruption && was.job->outcome == JOB_STARTED;
+  if (done) release_job(c, was.job, OUTCOME_DONE, (text){NULL, 0});
+  was.job->slot = NULL;
+  s->job = NULL;
+  c->running--;
+  histogram_add(&p->timings.run, seconds);
+  claims_unlock(c);
+  p->finished++;
+  p->seconds += seconds;
+  if (done) return 0;
+  lua_createtable(L, 0, 3);
+  lua_pushboolean(L, was.keep);
+  lua_setfield(L, -2, "keep");
+  lua_pushnumber(L, was.timeout);
+  lua_setfield(L, -2, "timeout");
+  lua_pushstring(L, INTERRUPTIONS[was.interruption]);
+  lua_setfield(L, -2, "interruption");
+  return 1;
 }
 
-/* hold:run(claim, context) -> handlers called, whether the claim was run to its end, seconds taken */
-static int hold_run(lua_State *L) {
-  hold *h = check_hold(L);
-  runner r = {.L = L, .hold = h, .clock = claim_number(L, "clock")};
-  int64_t number = (int64_t)claim_number(L, "number");
-  lua_getfield(L, CONTEXT, "judge_all");
-  r.judge_all = lua_toboolean(L, -1);
-  lay_out_stack(L);
+/* Finds the job given by a claim's table and a position, or returns NULL if the claim has been collected. */
+static job_state *to_job(lua_State *L, claims *c, claim **owner) {
+  partition_state *p = NULL;
+  *owner = to_claim(L, c, 2, &p);
+  lua_Integer position = luaL_checkinteger(L, 3);
+  return *owner && position >= 1 && position <= (*owner)->size ? &(*owner)->jobs[position - 1] : NULL;
+}
 
-  hold_lock(h);
-  r.claim = hold_find(h, number);
-  h->runner = L;
-  hold_set_working(h, true);
-  double started = r.now = h->working_since;
-  hold_unlock(h);
-  int index = 0;
-  while (r.claim && index < r.claim->size && run_job(&r, index)) index++;
-  hold_lock(h);
-  bool whole = r.claim && index == r.claim->size && !h->slow;
-  hold_set_working(h, false);
-  hold_unlock(h);
+/* claims:record(claim, position, outcome, note?) */
+static int record(lua_State *L) {
+  claims *c = check_claims(L);
+  claim *owner = NULL;
+  job_state *job = to_job(L, c, &owner);
+  char outcome = *luaL_checkstring(L, 4);
+  text note = to_text(L, 5);
+  luaL_argcheck(L, job, 3, "no such job");
+  claims_lock(c);
+  release_job(c, job, outcome, note);
+  owner->changed = owner->changed || job->outcome == JOB_CONFIRMED;
+  claims_unlock(c);
+  return 0;
+}
 
-  lua_pushinteger(L, r.ran);
-  lua_pushboolean(L, whole);
-  lua_pushnumber(L, r.now - started);
-  return 3;
+/* claims:cancelled(claim, position) -> whether the job is running, and its outcome would be discarded */
+static int cancelled(lua_State *L) {
+  claims *c = check_claims(L);
+  claim *owner = NULL;
+  const job_state *job = to_job(L, c, &owner);
+  claims_lock(c);
+  bool discarded = job && job->in_use && (job->result != RESULT_OPEN || (job->slot && job->slot->interruption));
+  claims_unlock(c);
+  lua_pushboolean(L, discarded);
+  return 1;
+}
+
+/* claims:usage(partition) -> the jobs finished since the last call, and the seconds that they took */
+static int usage(lua_State *L) {
+  partition_state *p = check_partition(L, check_claims(L), 2);
+  lua_pushinteger(L, p->finished);
+  lua_pushnumber(L, p->seconds);
+  p->finished = 0;
+  p->seconds = 0;
+  return 2;
 }
 
 void open_runner(lua_State *L) {
-  static const luaL_Reg methods[] = {{"run", hold_run}, {NULL, NULL}};
-  add_hold_methods(L, methods);
+  static const luaL_Reg methods[] = {{"start", start},         {"call", call},   {"finish", finish}, {"record", record},
+                                     {"cancelled", cancelled}, {"usage", usage}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"protect", protect}, {NULL, NULL}};
+  add_claims_methods(L, methods);
+  add_functions(L, functions);
 }

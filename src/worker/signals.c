@@ -16,26 +16,28 @@ static pthread_mutex_t traps_lock = PTHREAD_MUTEX_INITIALIZER;
 static int traps;
 static struct sigaction previous[SIGNAL_COUNT];
 static _Atomic double stopped_at;
-static _Thread_local hold *volatile running;
+static _Thread_local claims *volatile running;
 
 double signals_stopped_at(void) { return stopped_at; }
 
-hold *signals_aim(hold *h) {
-  hold *before = running;
-  running = h;
+claims *signals_aim(claims *c) {
+  claims *before = running;
+  running = c;
   return before;
 }
 
-void signals_forget(const hold *h) {
-  if (running == h) running = NULL;
+void signals_forget(const claims *c) {
+  if (running == c) running = NULL;
 }
 
-void signals_interrupt(hold *h) { pthread_kill(h->worker_thread, SIGURG); }
+void signals_interrupt(claims *c) { pthread_kill(c->worker_thread, SIGURG); }
+
+static bool is_interrupted(const claims *c) { return c && c->current && c->current->interruption; }
 
 /* Raises at every instruction, so that a pcall in the handler cannot swallow it. */
 static void raise_interruption(lua_State *L, lua_Debug *where) {
   (void)where;
-  if (!running || !running->interrupt) { /* a coroutine that inherited the hook */
+  if (!is_interrupted(running)) { /* This is a coroutine that inherited the hook. */
     lua_sethook(L, NULL, 0, 0);
     return;
   }
@@ -46,8 +48,8 @@ static void raise_interruption(lua_State *L, lua_Debug *where) {
 /* lua_sethook is safe in a signal handler of the state's own thread, but not from another thread. */
 static void on_signal(int number) {
   int saved = errno;
-  hold *h = number == SIGURG ? running : NULL;
-  if (h && h->interrupt) lua_sethook(h->runner, raise_interruption, LUA_MASKCOUNT, 1);
+  claims *c = number == SIGURG ? running : NULL;
+  if (is_interrupted(c)) lua_sethook(c->current_thread, raise_interruption, LUA_MASKCOUNT, 1);
   if (number != SIGURG && stopped_at == 0) stopped_at = monotonic();
   errno = saved;
 }

@@ -2,13 +2,13 @@
 #ifndef JOBQ_SIGNALS_H
 #define JOBQ_SIGNALS_H
 
-#include "worker/hold.h"
+#include "worker/claims.h"
 
 /* When the first stop signal came, or 0. */
 double signals_stopped_at(void);
-/* Makes `h` the hold whose handler this thread is running, and returns the one before. */
-hold *signals_aim(hold *h);
-void signals_forget(const hold *h);
-void signals_interrupt(hold *h);
+/* Names the claims whose handler this thread is running, and returns those before. */
+claims *signals_aim(claims *c);
+void signals_forget(const claims *c);
+void signals_interrupt(claims *c);
 
 #endif

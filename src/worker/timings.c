@@ -1,9 +1,9 @@
 #include "worker/timings.h"
 
 #include <math.h>
+#include <stdio.h>
 
 #include "core.h"
-#include "worker/hold.h"
 
 /* Upper bounds in seconds, with the names that they are stored under. */
 static const struct {
@@ -22,41 +22,30 @@ void histogram_add(histogram *h, double seconds) {
   h->sum += seconds;
 }
 
-static void add_increment(buffer *out, const char *histogram_name, const char *field, int64_t amount) {
-  if (amount == 0) return;
-  buffer_add(out, histogram_name, strlen(histogram_name));
-  buffer_add(out, field, strlen(field));
-  buffer_add_char(out, '=');
-  buffer_add_integer(out, amount);
-  buffer_add_char(out, ' ');
+static void put_increment(msgpack_packer *out, const char *prefix, const char *name, int64_t amount) {
+  char field[32];
+  size_t size = (size_t)snprintf(field, sizeof field, "%s:%s", prefix, name);
+  msgpack_pack_str(out, size);
+  msgpack_pack_str_body(out, field, size);
+  msgpack_pack_int64(out, amount);
 }
 
-static void add_histogram(buffer *out, const char *name, const histogram *h) {
-  for (int i = 0; i < BUCKET_COUNT; i++) add_increment(out, name, BUCKETS[i].name, h->counts[i]);
-  add_increment(out, name, "sum", llround(h->sum * 1e6));
+static void put_histogram(msgpack_packer *out, const char *name, const histogram *h) {
+  for (int i = 0; i < BUCKET_COUNT; i++)
+    if (h->counts[i]) put_increment(out, name, BUCKETS[i].name, h->counts[i]);
+  if (h->sum > 0) put_increment(out, name, "sum", llround(h->sum * 1e6));
 }
 
-/* hold:timings(shard) -> "field=increment ...", and starts afresh */
-static int take_timings(lua_State *L) {
-  hold *h = check_hold(L);
-  shard *s = check_shard(L, h, 2);
-  hold_lock(h);
-  timings taken = s->timings;
-  memset(&s->timings, 0, sizeof s->timings);
-  hold_unlock(h);
-
-  scratch *memory = scratch_push(L);
-  buffer *out = &memory->buffers[BUF_OUT];
-  add_histogram(out, "wait:", &taken.wait);
-  add_histogram(out, "run:", &taken.run);
-  push_text(L, buffer_text(out));
-  scratch_release(memory);
-  return 1;
+void timings_take(timings *t, msgpack_packer *out) {
+  size_t fields = (size_t)(t->wait.sum > 0) + (t->run.sum > 0);
+  for (int i = 0; i < BUCKET_COUNT; i++) fields += (size_t)(t->wait.counts[i] > 0) + (t->run.counts[i] > 0);
+  msgpack_pack_map(out, fields);
+  put_histogram(out, "wait", &t->wait);
+  put_histogram(out, "run", &t->run);
+  *t = (timings){0};
 }
 
 void open_timings(lua_State *L) {
-  static const luaL_Reg methods[] = {{"timings", take_timings}, {NULL, NULL}};
-  add_hold_methods(L, methods);
   lua_createtable(L, BUCKET_COUNT, 0);
   for (int i = 0; i < BUCKET_COUNT; i++) {
     lua_pushstring(L, BUCKETS[i].name);

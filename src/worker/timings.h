@@ -1,8 +1,8 @@
-/* Histograms of how long jobs wait and run, gathered between two heartbeats. */
+/* Histograms of how long jobs wait and run, gathered between two reports. */
 #ifndef JOBQ_TIMINGS_H
 #define JOBQ_TIMINGS_H
 
-#include <stdint.h>
+#include <msgpack.h>
 
 enum { BUCKET_COUNT = 17 };
 
@@ -16,5 +16,7 @@ typedef struct {
 } timings;
 
 void histogram_add(histogram *h, double seconds);
+/* Writes a map of the stored fields to their increments, and starts afresh. */
+void timings_take(timings *t, msgpack_packer *out);
 
 #endif

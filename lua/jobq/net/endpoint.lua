@@ -39,7 +39,7 @@ function Connection:send(bytes, deadline)
   return true
 end
 
----@alias jobq.Replies {[integer]: any, errors?: integer[], unconfirmed?: string, rows?: boolean}
+---@alias jobq.Replies {[integer]: any, errors?: integer[], unconfirmed?: string, strlists?: boolean}
 
 ---@param replies jobq.Replies to fill
 ---@param count integer

@@ -18,8 +18,8 @@ local ASKING = core.command({ "ASKING" })
 ---@field bytes string
 ---@field count? integer of commands, if not 1
 ---@field script? jobq.Script that it calls
----@field reads? integer WRONGTYPE is no failure for this many leading commands
----@field rows? boolean see src/redis/reader.c
+---@field keeps_errors? boolean error replies are left among the others, for the caller
+---@field strlists? boolean see src/redis/reader.c
 ---@field writes? boolean a lost reply makes the outcome unknown
 ---@field confirm? boolean wait for the replicas
 ---@field once? boolean the caller does the waiting and trying again
@@ -186,19 +186,6 @@ function Router:confirm(pending, connection)
   return replies[1] < wanted and ("stored, but on %d of the %d replicas asked for"):format(replies[1], wanted) or nil
 end
 
----@param request jobq.Request
----@param replies jobq.Replies
----@param skipped integer replies to the preamble
----@return string? text
-local function first_error(request, replies, skipped)
-  for _, position in ipairs(replies.errors) do
-    local text = replies[position].err
-    if position <= skipped or position - skipped > (request.reads or 0) or not text:find("^WRONGTYPE") then
-      return text
-    end
-  end
-end
-
 ---@param pending jobq.Pending
 ---@return jobq.Replies?
 function Router:receive(pending)
@@ -212,13 +199,13 @@ function Router:receive(pending)
   local halfway = connection.reused
     and not (request.once or pending.timed_out_before)
     and (core.now() + pending.deadline) / 2
-  local replies, problem = connection:receive({ rows = request.rows }, count, pending.deadline, halfway or nil)
+  local replies, problem = connection:receive({ strlists = request.strlists }, count, pending.deadline, halfway or nil)
   if not replies then
     pending.timed_out_before = pending.timed_out_before or problem and problem.timed_out
     pending.failure, pending.uncertain = problem, request.writes
     return nil
   end
-  local text = replies.errors and first_error(request, replies, skipped)
+  local text = replies.errors and not request.keeps_errors and replies[replies.errors[1]].err
   if text then
     pending.failure = self:handle_error(pending, text)
     connection[pending.failure.reroute and not pending.redirect_to and "close" or "release"](connection)
@@ -284,7 +271,7 @@ function Router:finish(pending)
     elseif not last.temporary or pending.request.once or left <= FIRST_PAUSE then
       return give_up(pending)
     else
-      -- The last try suntil_time needs time for its reply, or a clear refusal would end as an unknown outcome.
+      -- The last try still needs time for its reply, or a clear refusal would end as an unknown outcome.
       local too_late = left < pause + math.min(self.config.timeout / 10, 0.1)
       runtime.current().sleep(too_late and left or pause)
       if too_late then

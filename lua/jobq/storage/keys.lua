@@ -20,6 +20,7 @@ end
 ---@return table<string, string>
 local function bookkeeping(base)
   return {
+    returned = base .. "returned",
     absent = base .. "absent",
     running = base .. "running",
     leases = base .. "leases",
@@ -35,7 +36,7 @@ local function bookkeeping(base)
     followup = base .. "followup:",
     cancelling = base .. "cancelling",
     dead = base .. "dead",
-    corpse = base .. "dead:",
+    dead_job = base .. "dead:",
     kept = base .. "kept:",
     finished = base .. "finished:",
     endings = base .. "endings",

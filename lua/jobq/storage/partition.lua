@@ -20,7 +20,6 @@ end
 ---@field schema string "FORMAT LAYOUT PARTITIONS", which every script compares with the stored field `shape`
 ---@field keys table<string, string>
 ---@field heads table<string, table>
----@field lead string[] the first words of an enqueue
 ---@field receipt_life string milliseconds
 local Partition = { FORMAT = FORMAT, scripts = scripts }
 Partition.__index = Partition
@@ -59,7 +58,6 @@ function Partition.new(config, name, index, count)
     schema = ("%d %s %d"):format(FORMAT, config.layout, count),
     keys = k,
     heads = {},
-    lead = { k.queue, k.wake, k.marker, k.details, receipt_life },
     receipt_life = receipt_life,
   }, Partition)
 end
@@ -99,7 +97,7 @@ end
 ---@return jobq.Request
 ---@return integer last
 function Partition:slice(encoded_jobs, first)
-  local bytes, last = core.slice(self:head("enqueue"), self.lead, self.keys.receipt, encoded_jobs, first)
+  local bytes, last = core.slice(self:head("enqueue"), self.receipt_life, encoded_jobs, first)
   return { slot = self.slot, script = scripts.enqueue, bytes = bytes, writes = true, confirm = true }, last
 end
 

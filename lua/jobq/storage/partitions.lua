@@ -48,6 +48,12 @@ end
 --- "read" never creates a queue, "write" does, and "force" does so on a full Redis too.
 ---@alias jobq.Intent "read"|"write"|"force"
 
+---@param reply table of the script that reads a schema
+---@return {schema: string|false, settings: string, frozen: boolean}
+function Partitions.stored_from(reply)
+  return { schema = reply[1], settings = reply[2], frozen = reply[3] == 1 }
+end
+
 --- The first partition is the authority on the schema and the settings.
 ---@param deadline number
 ---@return {schema: string|false, settings: string, frozen: boolean}? stored
@@ -55,7 +61,7 @@ end
 ---@return string? code
 function Partitions:read_stored(deadline)
   local reply, message, code = self.router:call(self.list[1]:request("shape", { "read" }), deadline)
-  return reply and { schema = reply[1], settings = reply[2], frozen = reply[3] == 1 }, message, code
+  return reply and Partitions.stored_from(reply), message, code
 end
 
 ---@param schema string
@@ -106,7 +112,7 @@ function Partitions:reconcile(partition, intent, deadline)
   end
   if not stored.schema and intent ~= "read" then
     local force = intent == "force" and "1" or "0"
-    local ok, why, why_code = registry.add(self.router, self.name, force, deadline)
+    local ok, why, why_code = self.router:call(registry.request(self.router, self.name, force), deadline)
     if not ok then
       return nil, why, why_code
     end

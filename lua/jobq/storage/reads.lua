@@ -52,12 +52,12 @@ function reads.schedules(partitions)
     return partition:request("schedules")
   end)
   for i, entry in ipairs(entries or {}) do
-    local fields, name, args = record.fields(entry[3]), core.decode(entry[3])
+    local fields, job = record.fields(entry[3]), core.decode(entry[3])
     local every = tonumber((fields["jobq:timing"] or ""):match("^every (%d+)$"))
     entries[i] = {
       key = entry[1],
-      name = name,
-      args = args,
+      name = job.name,
+      args = job.args,
       every = every and every / 1000,
       cron = not every and fields["jobq:given"] or nil,
       next_at = entry[2] / 1e6,

@@ -1,4 +1,4 @@
--- What q:get and q:list give for a job, from what the scripts return (src/scripts/shared/records.lua).
+-- What q:get and q:list give for a job, from what the scripts return (src/scripts/lib/records.lua).
 local core = require("jobq.core")
 
 local record = {}
@@ -44,22 +44,20 @@ end
 ---@return jobq.Record
 function record.new(reply)
   local state, fields = reply[2], record.fields(reply[3])
-  local name, args, problem = core.decode(reply[3])
-  local stamp = fields["jobq:at"] or (fields["jobq:job"] or ""):match("^1|[^|]*|q(%d+)")
-  local failures = tonumber((fields["jobq:failures"] or ""):match("^%d%d?%d?%d?%d?%d?%d?%d?%d?%d?$")) or 0
+  local job = core.decode(reply[3])
   return {
     id = reply[1],
-    name = name,
-    args = args,
+    name = job.name,
+    args = job.args,
     state = state,
-    attempt = failures + ((state == "running" or state == "done") and 1 or 0),
-    enqueued_at = seconds(stamp),
-    run_at = seconds(fields["jobq:run_at"] or stamp),
+    attempt = job.failures + ((state == "running" or state == "done") and 1 or 0),
+    enqueued_at = job.enqueued_at,
+    run_at = seconds(fields["jobq:run_at"]) or job.enqueued_at,
     ended_at = seconds(fields["jobq:ended"]),
     worker = reply[4] or nil,
     progress = value(fields["jobq:progress"]),
     result = value(fields["jobq:result"]),
-    error = fields["jobq:error"] or problem,
+    error = fields["jobq:error"] or job.problem,
     traceback = fields["jobq:traceback"],
   }
 end

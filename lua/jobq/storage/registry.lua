@@ -14,11 +14,11 @@ end
 ---@param router jobq.Router
 ---@param name string
 ---@param force "0"|"1" whether to do it on a full Redis too
----@param deadline number
-function registry.add(router, name, force, deadline)
+---@return jobq.Request
+function registry.request(router, name, force)
   local key, script = keys.registry(router.config.prefix), Partition.scripts.register
   local bytes = core.command({ "EVALSHA", script.sha, 1, key, name, force })
-  return router:call({ slot = Partition.slot_of(key), script = script, bytes = bytes }, deadline)
+  return { slot = Partition.slot_of(key), script = script, bytes = bytes }
 end
 
 return registry

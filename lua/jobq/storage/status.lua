@@ -1,12 +1,14 @@
 -- What the enqueue script's letters mean to the caller.
+local STATUS = require("jobq.storage.protocol").STATUS
 local log = require("jobq.util.log")
 
-local status = { ACCEPTED = { q = "queued", d = "duplicate", r = "replaced" } }
+local status =
+  { ACCEPTED = { [STATUS.queued] = "queued", [STATUS.duplicate] = "duplicate", [STATUS.replaced] = "replaced" } }
 
 local REFUSALS = {
-  c = { "the id '%s' is in use by a job with another name, or in another queue than '%s'", "conflict" },
-  f = { "the job '%s' was refused: queue '%s' has reached its max_waiting", "queue_full" },
-  w = { "WRONGTYPE the details key of the job '%s' in queue '%s' is not a hash", "redis" },
+  [STATUS.conflict] = { "the id '%s' is in use by a job with another name, or in another queue than '%s'", "conflict" },
+  [STATUS.full] = { "the job '%s' was refused: queue '%s' has reached its max_waiting", "queue_full" },
+  [STATUS.wrong_type] = { "WRONGTYPE the details key of the job '%s' in queue '%s' is not a hash", "redis" },
 }
 
 --- The script's reply is empty when every job was queued.
@@ -14,7 +16,7 @@ local REFUSALS = {
 ---@param position integer
 ---@return string
 function status.letter(letters, position)
-  return letters == "" and "q" or letters:sub(position, position)
+  return letters == "" and STATUS.queued or letters:sub(position, position)
 end
 
 ---@param letter string

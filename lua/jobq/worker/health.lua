@@ -1,62 +1,61 @@
--- What a worker says about Redis: each change of state once, however many partitions and tries meet it.
+-- What a worker logs about Redis: each change of state once, however many partitions and tries meet it.
 local core = require("jobq.core")
 
 ---@class jobq.Health
 ---@field log jobq.Log
----@field troubles table<jobq.Desk, string> the kind of each failing post's failure
----@field inspected table<string, boolean> nodes
+---@field troubles table<jobq.Source, string> the kind of each failing source's failure
+---@field nodes table<string, boolean> those that have answered
+---@field uninspected integer[] a slot on each node whose eviction policy is not known yet
 local Health = {}
 Health.__index = Health
 
 ---@param log jobq.Log
 ---@return jobq.Health
 function Health.new(log)
-  return setmetatable({ log = log, troubles = {}, inspected = {} }, Health)
+  return setmetatable({ log = log, troubles = {}, nodes = {}, uninspected = {} }, Health)
 end
 
----@param post jobq.Desk
----@param kind string
----@param message string
-function Health:failing(post, kind, message)
-  for _, known in pairs(self.troubles) do
-    if known == kind then
-      self.troubles[post] = kind
-      return
-    end
+---@param source jobq.Source
+---@param failure jobq.Failure
+function Health:failing(source, failure)
+  local known = false
+  for _, kind in pairs(self.troubles) do
+    known = known or kind == failure.kind
   end
-  self.troubles[post] = kind
-  self.log(
-    kind == "TRYAGAIN" and "info" or "warn",
-    "cannot work on queue %s, and will keep trying: %s",
-    post.queue.name,
-    message
-  )
+  self.troubles[source] = failure.kind
+  if not known then
+    local level = failure.kind == "TRYAGAIN" and "info" or "warn"
+    self.log(level, "cannot work on queue %s, and will keep trying: %s", source.queue.name, failure.message)
+  end
 end
 
----@param post jobq.Desk
----@param router jobq.Router
-function Health:working(post, router)
-  local node = post.node --[[@as jobq.Node]]
-  if self.troubles[post] then
-    self.troubles[post] = nil
+---@param source jobq.Source
+function Health:working(source)
+  local name = assert(source.node).name
+  if self.troubles[source] then
+    self.troubles[source] = nil
     if next(self.troubles) == nil then
-      self.log("info", "Redis at %s is answering again", node.name)
+      self.log("info", "Redis at %s is answering again", name)
     end
   end
-  if not self.inspected[node.name] then
-    self.inspected[node.name] = true
-    local info = router:endpoint(node):ask({ "INFO", "memory" }, core.now() + 0.25) -- an ACL may forbid it
-    local policy = type(info) == "string" and info:match("maxmemory_policy:([%w-]+)")
-    if policy and policy ~= "noeviction" then
-      local victims = policy:find("^volatile") and "markers and results" or "jobs"
-      self.log(
-        "warn",
-        "Redis at %s has maxmemory-policy %s, and can evict %s: use noeviction",
-        node.name,
-        policy,
-        victims
-      )
-    end
+  if not self.nodes[name] then
+    self.nodes[name], self.uninspected[#self.uninspected + 1] = true, source.partition.slot
+  end
+end
+
+--- Returns a request for the eviction policy of a node that has not been asked yet. An ACL may refuse it.
+---@return jobq.BatchedRequest?
+function Health:inspection()
+  local slot = table.remove(self.uninspected)
+  return slot and { slot = slot, bytes = core.command({ "INFO", "memory" }) }
+end
+
+---@param request jobq.BatchedRequest
+function Health:inspected(request)
+  local policy = request.replies and tostring(request.replies[1]):match("maxmemory_policy:([%w-]+)")
+  if policy and policy ~= "noeviction" then
+    local warning = "Redis at %s has maxmemory-policy %s, and can evict %s: use noeviction"
+    self.log("warn", warning, request.node.name, policy, policy:find("^volatile") and "markers and results" or "jobs")
   end
 end
 

@@ -4,9 +4,20 @@ local core = require("jobq.core")
 
 local MAX_PROGRESS_BYTES = 64 * 1024
 
----@param shift jobq.Shift
+---@param loop jobq.Loop
 ---@return table metatable
-return function(shift)
+return function(loop)
+  --- Returns a job's claim, until Redis has the results of all its jobs.
+  ---@param job table
+  ---@return jobq.Claim?
+  local function claim_of(job)
+    for _, source in ipairs(loop.sources) do
+      if source.held[job._claim] then
+        return source.held[job._claim]
+      end
+    end
+  end
+
   local Job = {}
   Job.__index = Job
 
@@ -19,12 +30,13 @@ return function(shift)
     elseif #packed > MAX_PROGRESS_BYTES then
       return nil, "progress is limited to 64 KiB", "too_big"
     end
-    local claim, held = shift.claim, 0
+    local claim, held = claim_of(job), 0
     if claim then
-      held, message, code =
-        shift.router:call(claim.post.partition:request("progress", { job.id, shift.id, claim.number, packed }))
+      held, message, code = loop.router:call(
+        claim.source.partition:request("progress", { job.id, loop.identity.worker, claim.number, packed })
+      )
     end
-    if held == 0 or code == "shape" then
+    if held == 0 or code == "schema" then
       return nil, "the job is no longer this worker's: it has ended, was cancelled, or lost its lease", "conflict"
     elseif not held then
       return nil, message, code
@@ -32,9 +44,11 @@ return function(shift)
     return true
   end
 
+  ---@param job table
   ---@return boolean
-  local function cancelled()
-    return shift.claim ~= nil and shift.hold:cancelled()
+  local function cancelled(job)
+    local claim = claim_of(job)
+    return claim ~= nil and loop.claims:cancelled(claim, job._position)
   end
 
   check.methods(Job, { progress = progress, cancelled = cancelled })

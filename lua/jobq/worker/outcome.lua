@@ -68,7 +68,7 @@ function outcome.of_error(raised)
     return raised
   end
   local trace = debug.traceback("", 2):gsub("^\nstack traceback:\n\t%[C%][^\n]*", "stack traceback:")
-  trace = trace:gsub("\n\t%[C%]: in %a+ 'run'\n.*$", "")
+  trace = trace:gsub("\n\t%[C%]: in %a+ 'call'\n.*$", "")
   local message = type(raised) == "nil" and "the handler raised nil" or outcome.describe(raised)
   return setmetatable({ kind = "failed", message = message, traceback = trace:sub(1, MAX_TEXT) }, Outcome)
 end
@@ -80,7 +80,7 @@ end
 function outcome.of_call(returned, first, second)
   if debug.getmetatable(first) == Outcome then
     return first
-  elseif not returned then -- out of memory or stack, so that not even the message handler ran
+  elseif not returned then -- Memory or stack ran out, so that not even the message handler ran.
     return {
       kind = "failed",
       message = first == "error in error handling" and "stack overflow" or outcome.describe(first),

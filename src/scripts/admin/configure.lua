@@ -1,10 +1,14 @@
--- Changes settings. ARGV: shape, then "name=value" to set and "name=" to clear, as one text.
-local q = require("lib.queue")
+-- Changes settings. ARGV: schema, then "name=value" to set and "name=" to clear, as one text.
+local partition = require("lib.partition")
+local script = require("lib.script")
+local wakeup = require("lib.wakeup")
 
-q.open(true)
-q.ignore_memory_limit()
+script.open({ must_exist = true })
+partition.ignore_memory_limit()
 local settings = {}
-for name, value in ((redis.call("HGET", q.keys.meta, "settings") or "") .. " " .. ARGV[2]):gmatch("([%w_]+)=(%S*)") do
+for name, value in
+  ((redis.call("HGET", partition.keys.meta, "settings") or "") .. " " .. ARGV[2]):gmatch("([%w_]+)=(%S*)")
+do
   settings[name] = value ~= "" and value or nil
 end
 local words = {}
@@ -12,10 +16,10 @@ for name, value in pairs(settings) do
   words[#words + 1] = name .. "=" .. value
 end
 table.sort(words)
-redis.call("HSET", q.keys.meta, "settings", table.concat(words, " "), "due", "0")
+redis.call("HSET", partition.keys.meta, "settings", table.concat(words, " "), "due", "0")
 
-q.settings = require("jobq.storage.parse_settings")(table.concat(words, " "))
-require("lib.ending").prune_dead()
-q.wake = true
-q.close()
+partition.settings = require("jobq.storage.parse_settings")(table.concat(words, " "))
+require("lib.dead").prune()
+wakeup.wanted = true
+script.close()
 return 1

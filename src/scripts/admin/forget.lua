@@ -1,5 +1,6 @@
--- ARGV: shape, id. Removes the id's marker.
-local q = require("lib.queue")
+-- ARGV: schema, id. Removes the id's marker.
+local partition = require("lib.partition")
+local script = require("lib.script")
 
-q.open()
-return redis.call("DEL", q.keys.marker .. ARGV[2])
+script.open()
+return redis.call("DEL", partition.keys.marker .. ARGV[2])

@@ -1,5 +1,5 @@
--- ARGV: shape, token, the receipt's life, id. Returns "ok", "not_found" or "conflict".
+-- ARGV: schema, token, the receipt's life, id. Returns "ok", "not_found" or "conflict".
 return require("lib.once")(function()
-  require("lib.ending").prune_dead()
+  require("lib.dead").prune()
   return require("lib.revive")(ARGV[4])
 end)

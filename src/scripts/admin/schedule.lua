@@ -1,15 +1,18 @@
 -- Stores a schedule. Its next tick stays as it is unless the timing has changed.
 --
--- ARGV: shape, timing (see lib/cron.lua), the timing as it was given, the schedule's key, the job's header,
+-- ARGV: schema, timing (see lib/cron.lua), the timing as it was given, the schedule's key, the job's header,
 -- and its fields and values. Returns 1, or 0 if there are too many schedules.
-local q = require("lib.queue")
-local keys = q.keys
+local clock = require("lib.clock")
+local partition = require("lib.partition")
+local script = require("lib.script")
+local wakeup = require("lib.wakeup")
+local keys = partition.keys
 
 local MAX_SCHEDULES = 1000
 
-q.open(true)
+script.open({ must_exist = true })
 local timing, name = ARGV[2], ARGV[4]
-local key, scheduled = keys.schedule .. name, q.read("ZSCORE", keys.ticks, name)
+local key, scheduled = keys.schedule .. name, partition.read("ZSCORE", keys.ticks, name)
 if not scheduled and redis.call("ZCARD", keys.ticks) >= MAX_SCHEDULES then
   return 0
 end
@@ -19,10 +22,10 @@ redis.call("HSET", key, "jobq:timing", timing, "jobq:given", ARGV[3], "jobq:job"
 for i = 6, #ARGV, 2 do
   redis.call("HSET", key, ARGV[i], ARGV[i + 1])
 end
-local tick = not unchanged and require("lib.cron").next_tick(timing, q.now)
+local tick = not unchanged and require("lib.cron").next_tick(timing, clock.now)
 if tick then
-  redis.call("ZADD", keys.ticks, q.digits(tick), name)
-  q.due_at(tick)
-  q.close()
+  redis.call("ZADD", keys.ticks, clock.digits(tick), name)
+  wakeup.due_at(tick)
+  script.close()
 end
 return 1

@@ -1,5 +1,5 @@
--- ARGV: shape, token, the receipt's life, key. Returns "ok" or "not_found".
-local keys = require("lib.queue").keys
+-- ARGV: schema, token, the receipt's life, key. Returns "ok" or "not_found".
+local keys = require("lib.partition").keys
 
 return require("lib.once")(function()
   redis.call("UNLINK", keys.schedule .. ARGV[4])

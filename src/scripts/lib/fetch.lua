@@ -1,145 +1,107 @@
--- Claims jobs. Nothing else takes one out of line to run it.
-local index = require("lib.index")
-local q = require("lib.queue")
-local keys, settings = q.keys, q.settings
+-- Claims ready jobs for a worker. No other code makes a job run.
+local clock = require("lib.clock")
+local finish = require("lib.finish")
+local lease = require("lib.lease")
+local limits = require("lib.limits")
+local partition = require("lib.partition")
+local ready = require("lib.ready")
+local running = require("lib.running")
+local keys, present, settings = partition.keys, partition.present, partition.settings
 
 local fetch = {}
 
-local MAX_SKIPPED = 500 -- entries that one fetch looks at in vain
+local MAX_SKIPPED = 10 -- One fetch gives up after this many tries that find no job to run.
 local MAX_BATCH_KIB = 1024
-local FEW = 16
 
----@class jobq.script.Batch
----@field ids string[]
----@field kib number of its large jobs
----@field unindexed? boolean
----@field solo? boolean nothing may be fetched ahead of it
-
---- Takes the next entry out of line: a job to be run alone, then by priority, then first in, first out.
----@param batch jobq.script.Batch
----@param alone boolean the worker holds nothing else
----@param ranked boolean
----@return string|false|nil id false for an entry that is no job; nil when there is nothing to take
-local function take_next(batch, alone, ranked)
-  local line = require("lib.line")
-  local top = ranked and redis.call("ZRANGE", keys.ranked, "0", "0", "WITHSCORES") or {}
-  if top[1] and (tonumber(top[2]) <= 0 or redis.call("LLEN", keys.queue) == 0) then
-    if top[2] == line.SOLO and not (alone and #batch.ids == 0) then
-      return nil
-    end
-    batch.solo = batch.solo or top[2] == line.SOLO
-    redis.call("ZREM", keys.ranked, top[1])
-    return top[1]:sub(line.RANK_DIGITS + 1)
-  end
-  local id = redis.call("LPOP", keys.queue)
-  if not id then
-    redis.call("UNLINK", keys.stale)
-    return nil
-  end
-  return not line.consume_stale(id) and (not q.foreign or require("lib.foreign").examine(id)) and id
-end
-
----@param id string
----@return boolean
-local function expire_if_late(id)
-  local deadline = redis.call("ZSCORE", keys.expiring, id)
-  if not deadline or tonumber(deadline) > q.now then
-    return false
-  end
-  require("lib.ending").expire(id, true)
-  return true
-end
-
----@param batch jobq.script.Batch
----@param want number
----@param alone boolean
----@param holder string
-local function take_each(batch, want, alone, holder)
-  local ids, skipped = batch.ids, 0
-  local ranked = redis.call("EXISTS", keys.ranked) == 1
-  local noted = q.foreign or redis.call("EXISTS", keys.expiring, keys.sizes) > 0
-  while #ids < want and skipped < MAX_SKIPPED and batch.kib < MAX_BATCH_KIB and not (batch.solo and ids[1]) do
-    local id = take_next(batch, alone, ranked)
-    if id == nil then
-      break
-    elseif id and not (noted and expire_if_late(id)) and index.add(id, holder) then
-      ids[#ids + 1] = id
-      if noted then
-        batch.kib = batch.kib + (tonumber(redis.call("HGET", keys.sizes, id)) or 0)
-        require("lib.line").forget(id)
-      end
-    else
-      skipped = skipped + 1
-    end
-  end
-end
-
---- The same as take_each when the list is all there is, in a few commands for the whole batch.
----@param batch jobq.script.Batch
----@param want number
----@param held jobq.script.Lease
----@param holder string
----@param may_defer boolean
-local function take_listed(batch, want, held, holder, may_defer)
-  local ids = redis.call("LPOP", keys.queue, q.digits(want)) or {}
-  if #ids > FEW and may_defer and index.defer(held) then
-    batch.ids, batch.unindexed = ids, true
-    return
-  end
-  index.catch_up(held)
-  if #ids > FEW then
-    batch.ids = index.add_all(ids, held, holder)
-    return
-  end
+--- Ends the jobs that are past their `expires`, and returns the others.
+---@param ids string[]
+---@return string[]
+local function without_expired(ids)
+  local fresh, expired = {}, {}
   for _, id in ipairs(ids) do
-    batch.ids[#batch.ids + 1] = index.add(id, holder) and id or nil
+    table.insert((tonumber(redis.call("ZSCORE", keys.expiring, id)) or math.huge) > clock.now and fresh or expired, id)
+  end
+  require("lib.waiting").forget(expired)
+  finish.waiting(expired, "expired")
+  return fresh
+end
+
+--- Takes the next ready jobs out of lib/waiting.lua. A foreign id is examined before the next is taken, and a large job
+--- can fill a batch, so where those can occur it takes one at a time.
+---@param count number
+---@param options {may_take_solo: boolean, expire?: boolean}
+---@return jobq.script.Popped|{kib: number}|nil
+function fetch.take(count, options)
+  local popped = ready.pop((partition.foreign or present.sizes) and 1 or count, options.may_take_solo) --[[@as table]]
+  local id = popped and popped.ids[1]
+  if id and popped.listed and partition.foreign and not require("lib.foreign").examine(id) then
+    popped.ids = {}
+  elseif id and (present.expiring or present.sizes) then
+    popped.kib = present.sizes and tonumber(redis.call("HGET", keys.sizes, id))
+    popped.ids = present.expiring and options.expire and without_expired(popped.ids) or popped.ids
+    require("lib.waiting").forget(popped.ids)
+  end
+  return popped
+end
+
+--- Limits what a worker fetches ahead to its share, so that it holds no jobs which another could be running. Jobs that
+--- were just handed back are shared by themselves, because more of them may be slow.
+---@param request jobq.StepRequest
+---@return number
+local function fair_share(request)
+  local workers = request.want > request.need and redis.call("ZCARD", keys.leases) or 1
+  if workers == 1 then
+    return request.want
+  end
+  local available = tonumber(redis.call("GET", keys.returned)) or ready.count()
+  local share = math.ceil(available / workers)
+  if settings.concurrency then
+    share = math.min(share, math.floor(partition.share(settings.concurrency) / workers) - request.holding)
+  end
+  return math.min(request.want, math.max(request.need, share))
+end
+
+--- Notes how many jobs at the front were handed back by a worker that met a slow one.
+---@param change number
+function fetch.count_returned(change)
+  local before = tonumber(redis.call("GET", keys.returned))
+  if (before or 0) + change > 0 then
+    redis.call("SET", keys.returned, (before or 0) + change, "PX", "1000")
+  elseif before then
+    redis.call("DEL", keys.returned)
   end
 end
 
---- How long until the limits let a job out: 0, or math.huge if that is up to someone else.
----@return number microseconds
-function fetch.barrier()
-  if settings.paused or settings.concurrency and redis.call("HLEN", keys.running) >= q.share(settings.concurrency) then
-    return math.huge
-  end
-  -- `rate` holds the times of the latest fetches, newest first, so the limit holds in every window.
-  local oldest = settings.rate and tonumber(redis.call("LINDEX", keys.rate, q.share(settings.rate) - 1))
-  return oldest and math.max(oldest + settings.per * 1000 - q.now, 0) or 0
-end
-
-local function spend_rate()
-  local allowed = q.share(settings.rate)
-  local logged = redis.call("LPUSH", keys.rate, q.digits(q.now))
-  if logged > allowed then
-    redis.call("RPOP", keys.rate, math.min(logged - allowed, MAX_SKIPPED))
-  end
-  redis.call("PEXPIRE", keys.rate, settings.per + 1)
-end
-
----@param want number
+---@param request jobq.StepRequest
 ---@param held jobq.script.Lease
----@param holder string
----@param may_defer boolean see lib/index.lua
----@return jobq.script.Batch
-function fetch.run(want, held, holder, may_defer)
-  local alone = true
-  for _, claim in ipairs(held.claims) do
-    alone = alone and not claim.verdicts:find(".", 1, true)
+---@return jobq.script.Claim claim
+---@return string? packed_ids nil if there was nothing to claim
+function fetch.claim(request, held)
+  local want, holder = limits.room(fair_share(request)), lease.holder(held.worker, request.number)
+  local claim, ids, kib, skipped = { number = request.number }, {}, 0, 0
+  while #ids < want and skipped < MAX_SKIPPED and kib < MAX_BATCH_KIB do
+    local before = #ids
+    local popped = fetch.take(want - before, { may_take_solo = request.alone == true and before == 0, expire = true })
+    if not popped then
+      break
+    end
+    local free = popped.ids[1] and running.add(popped.ids, holder) or popped.ids
+    finish.lost(#popped.ids - #free)
+    for i = 1, #free do
+      ids[before + i] = free[i]
+    end
+    kib, skipped = kib + (popped.kib or 0), skipped + (free[1] and 0 or 1)
+    if popped.solo then
+      claim.solo = before == 0 or nil
+      break
+    end
   end
-  local batch = { ids = {}, kib = 0, solo = (settings.rate or settings.concurrency) ~= nil }
-  if fetch.barrier() > 0 or batch.solo and not alone then
-    return batch
+  if not ids[1] then
+    return claim
   end
-  if batch.solo or q.foreign or redis.call("EXISTS", keys.ranked, keys.stale, keys.sizes, keys.expiring) > 0 then
-    index.catch_up(held)
-    take_each(batch, want, alone, holder)
-  else
-    take_listed(batch, want, held, holder, may_defer)
-  end
-  if settings.rate and batch.ids[1] then
-    spend_rate()
-  end
-  return batch
+  fetch.count_returned(-#ids)
+  claim.start_by = settings.rate and limits.spend_rate(#ids, request.start_within)
+  return claim, lease.add(held, claim, ids)
 end
 
 return fetch

@@ -1,4 +1,4 @@
--- The jobq:job field: "VERSION|TYPE TAGS|OPTIONS|NAME". The core writes it; src/options.c has the same defaults.
+-- The jobq:job field: "VERSION|TYPE TAGS|OPTIONS|NAME". The core writes it; src/codec/options.c has the same defaults.
 local header = { FOREVER = -1, FOREIGN = "*" }
 
 ---@class jobq.script.Header
@@ -30,7 +30,7 @@ local function read_options(h, options)
   end
 end
 
---- What cannot be read gets the defaults: the worker finds the damage, and the job dies of it.
+--- A header that cannot be read gives the defaults. The worker then finds the damage, and reports the job as dead.
 ---@param text string
 ---@return jobq.script.Header
 function header.parse(text)
@@ -44,6 +44,14 @@ function header.parse(text)
     parsed[text] = h
   end
   return h
+end
+
+---@param text string
+---@param stamp string the enqueue time
+---@return string
+function header.with_stamp(text, stamp)
+  local options = text:match("^[^|]*|[^|]*|()")
+  return text:sub(1, options - 1) .. "q" .. stamp .. text:sub(options)
 end
 
 --- The header of an adopted job: all arguments are strings, and all options are the defaults.

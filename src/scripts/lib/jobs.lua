@@ -1,7 +1,8 @@
 -- One copy of a job: where its hash is, and its reserved fields.
+local clock = require("lib.clock")
 local header = require("lib.header")
-local q = require("lib.queue")
-local keys = q.keys
+local partition = require("lib.partition")
+local keys = partition.keys
 
 local jobs = {}
 
@@ -38,7 +39,7 @@ function jobs.read(id, key)
   if not f[1] and not f.err and redis.call("EXISTS", key) == 0 then
     return nil
   end
-  local h = header.parse(f[1] or header.foreign(q.name))
+  local h = header.parse(f[1] or header.foreign(partition.name))
   local stamp = f[2] or h.stamp
   return {
     id = id,
@@ -53,24 +54,17 @@ function jobs.read(id, key)
     watched = f[8],
     state = f[9] or nil,
     ended = whole(f[10]),
-    elsewhere = f[11] and f[11] ~= q.name,
+    elsewhere = f[11] and f[11] ~= partition.name,
     raw = not f[1],
     broken = f.err ~= nil,
   }
 end
 
---- The copy that is waiting, delayed or running.
+--- Returns the copy that is waiting, delayed or running.
 ---@param id string
 ---@return jobq.script.Job?
 function jobs.live(id)
-  return q.mixed and jobs.read(id, keys.adopted .. id) or jobs.read(id, keys.details .. id)
-end
-
---- The copy that starts when the live one has ended.
----@param id string
----@return jobq.script.Job?
-function jobs.followup(id)
-  return redis.call("ZSCORE", keys.followups, id) and jobs.read(id, keys.followup .. id) or nil
+  return partition.has_adopted and jobs.read(id, keys.adopted .. id) or jobs.read(id, keys.details .. id)
 end
 
 --- Makes sure that a copy can be written to, and leaves out another queue's.
@@ -94,7 +88,7 @@ function jobs.set(job, fields)
     job[field] = value or nil
     if value then
       set[#set + 1] = "jobq:" .. field
-      set[#set + 1] = type(value) == "number" and q.digits(value) or value
+      set[#set + 1] = type(value) == "number" and clock.digits(value) or value
     else
       removed[#removed + 1] = "jobq:" .. field
     end
@@ -103,7 +97,7 @@ function jobs.set(job, fields)
     redis.call("HSET", job.key, unpack(set))
   end
   if #removed > 0 then
-    redis.call("HSET", job.key, "jobq:at", job.stamp or q.digits(q.now)) -- an emptied hash would vanish
+    redis.call("HSET", job.key, "jobq:at", job.stamp or clock.stamp) -- A hash with no field would vanish.
     redis.call("HDEL", job.key, unpack(removed))
   end
 end

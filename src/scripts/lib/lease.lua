@@ -1,24 +1,26 @@
--- A worker's lease on this partition, and the claims under it. One claim is the jobs of one fetch.
-local q = require("lib.queue")
-local keys = q.keys
+-- A worker's lease on this partition, and the claims under it. A claim is the jobs of one fetch.
+local OPEN = require("jobq.storage.protocol").RESULT.open
+local clock = require("lib.clock")
+local partition = require("lib.partition")
+local keys = partition.keys
 
-local lease = { OPEN = "." }
-
-local MAX_SEARCHED = 2000 -- workers
+local lease = {}
 
 ---@class jobq.script.Claim
 ---@field number number
----@field verdicts string a letter for each job; "." while it is running
----@field solo? boolean
----@field unindexed? boolean see lib/index.lua
+---@field verdicts string the letter of each job's result
+---@field solo? boolean its one job runs with nothing else in the worker
+---@field start_by? string its entries in the rate limit's log
+---@field unindexed? boolean see lib/unindexed_claims.lua
 
 ---@class jobq.script.Lease
 ---@field worker string
 ---@field claims jobq.script.Claim[] oldest first
 ---@field high number the highest claim number that was used or given up
 ---@field length number milliseconds
----@field fresh? boolean nothing usable was stored
----@field job? {id: string, name: string, since: number, stuck?: boolean} the slow job that the worker is running
+---@field shared? boolean the worker may have other jobs running than those of these claims
+---@field missing? boolean nothing usable was stored
+---@field job? {id: string, name: string, since: number, stuck?: boolean} the worker's oldest slow job
 
 ---@param worker string
 ---@return jobq.script.Lease
@@ -27,39 +29,31 @@ function lease.read(worker)
   if ok and type(held) == "table" and type(held.claims) == "table" then
     return held
   end
-  return { worker = worker, claims = {}, high = 0, length = 0, fresh = true }
+  return { worker = worker, claims = {}, high = 0, length = 0, missing = true }
+end
+
+--- Extends a worker's lease, or starts one.
+---@param worker string
+---@param length number milliseconds
+---@return jobq.script.Lease
+function lease.renew(worker, length)
+  local expiry = clock.now + length * 1000
+  if partition.read("ZADD", keys.leases, clock.digits(expiry), worker) == 1 then
+    redis.call("ZREM", keys.doomed, worker)
+  end
+  require("lib.wakeup").due_at(expiry)
+  local held = lease.read(worker)
+  if held.missing then
+    redis.call("DEL", keys.lease .. worker)
+  end
+  held.length = length
+  return held
 end
 
 ---@param held jobq.script.Lease
 function lease.write(held)
-  held.fresh = nil
+  held.missing = nil
   redis.call("HSET", keys.lease .. held.worker, "state", cmsgpack.pack(held))
-end
-
---- A claim's ids are a field of their own, because every string that enters a script is copied and hashed.
----@param held jobq.script.Lease
----@param number number
----@param batch jobq.script.Batch
----@return string packed
-function lease.add(held, number, batch)
-  local packed, verdicts = cmsgpack.pack(batch.ids), lease.OPEN:rep(#batch.ids)
-  held.high = number
-  table.insert(held.claims, { number = number, verdicts = verdicts, solo = batch.solo, unindexed = batch.unindexed })
-  redis.call("HSET", keys.lease .. held.worker, q.digits(number), packed)
-  return packed
-end
-
----@param held jobq.script.Lease
----@param claim jobq.script.Claim
----@return string[]
-function lease.ids(held, claim)
-  return (cmsgpack.unpack(redis.call("HGET", keys.lease .. held.worker, q.digits(claim.number))))
-end
-
----@param held jobq.script.Lease
----@param claim jobq.script.Claim
-function lease.drop(held, claim)
-  redis.call("HDEL", keys.lease .. held.worker, q.digits(claim.number))
 end
 
 ---@param worker string
@@ -69,12 +63,37 @@ function lease.remove(worker)
   redis.call("DEL", keys.lease .. worker)
 end
 
---- What `running` holds for each job of a claim.
+--- Stores a new claim. Its ids get a field of their own, so that a step reads only those that it needs.
+---@param held jobq.script.Lease
+---@param claim jobq.script.Claim
+---@param ids string[]
+---@return string packed_ids
+function lease.add(held, claim, ids)
+  local packed = cmsgpack.pack(ids)
+  held.high, held.claims[#held.claims + 1], claim.verdicts = claim.number, claim, OPEN:rep(#ids)
+  redis.call("HSET", keys.lease .. held.worker, clock.digits(claim.number), packed)
+  return packed
+end
+
+---@param held jobq.script.Lease
+---@param claim jobq.script.Claim
+---@return string[]
+function lease.ids(held, claim)
+  return (cmsgpack.unpack(redis.call("HGET", keys.lease .. held.worker, clock.digits(claim.number))))
+end
+
+---@param held jobq.script.Lease
+---@param claim jobq.script.Claim
+function lease.drop(held, claim)
+  redis.call("HDEL", keys.lease .. held.worker, clock.digits(claim.number))
+end
+
+--- Returns what `running` holds for each job of a claim.
 ---@param worker string
----@param number number|string
+---@param number number
 ---@return string
 function lease.holder(worker, number)
-  return worker .. "/" .. number
+  return worker .. "/" .. clock.digits(number)
 end
 
 ---@param holder string
@@ -96,39 +115,18 @@ function lease.find(held, number)
   end
 end
 
---- The ids in these claims that have no verdict yet, in the order of their fetch.
+--- Returns the ids that have no result yet, in the order of their fetch.
 ---@param held jobq.script.Lease
----@param claims? jobq.script.Claim[] all of them, by default
 ---@return string[]
-function lease.open_ids(held, claims)
+function lease.open_ids(held)
   local open = {}
-  for _, claim in ipairs(claims or held.claims) do
-    if claim.verdicts:find(lease.OPEN, 1, true) then
-      local ids = lease.ids(held, claim)
-      for position in claim.verdicts:gmatch("()%.") do
-        open[#open + 1] = ids[position]
-      end
+  for _, claim in ipairs(held.claims) do
+    local ids = claim.verdicts:find(OPEN, 1, true) and lease.ids(held, claim) or {}
+    for position in claim.verdicts:gmatch("()%" .. OPEN) do
+      open[#open + 1] = ids[position]
     end
   end
   return open
-end
-
---- Who holds each running job, by the leases rather than by `running`.
----@param own jobq.script.Lease the caller's, which is newer than what is stored
----@return table<string, string>
-function lease.holders(own)
-  local holders = {}
-  for _, key in ipairs({ keys.leases, keys.doomed }) do
-    for _, worker in ipairs(redis.call("ZRANGE", key, "0", MAX_SEARCHED)) do
-      local held = worker == own.worker and own or lease.read(worker)
-      for _, claim in ipairs(held.claims) do
-        for _, id in ipairs(lease.open_ids(held, { claim })) do
-          holders[id] = lease.holder(worker, q.digits(claim.number))
-        end
-      end
-    end
-  end
-  return holders
 end
 
 return lease

@@ -1,11 +1,14 @@
 -- Gives a dead job a new set of attempts.
-local ending = require("lib.ending")
+local clock = require("lib.clock")
+local dead = require("lib.dead")
 local header = require("lib.header")
 local jobs = require("lib.jobs")
-local line = require("lib.line")
 local marker = require("lib.marker")
-local q = require("lib.queue")
-local keys = q.keys
+local partition = require("lib.partition")
+local running = require("lib.running")
+local totals = require("lib.totals")
+local waiting = require("lib.waiting")
+local keys = partition.keys
 
 ---@param job jobq.script.Job
 ---@return boolean
@@ -21,29 +24,29 @@ end
 ---@param id string
 ---@return "ok"|"not_found"|"conflict"
 return function(id)
-  local job = jobs.own(jobs.read(id, keys.corpse .. id))
+  local job = jobs.own(jobs.read(id, keys.dead_job .. id))
   if not job then
-    ending.remove_dead(id)
+    dead.remove(id)
     return "not_found"
-  elseif jobs.live(id) or redis.call("HEXISTS", keys.running, id) == 1 then
+  elseif jobs.live(id) or running.holder(id) then
     return "conflict"
   end
   redis.call("ZREM", keys.dead, id)
   -- stylua: ignore
   jobs.set(job, {
-    run_at = q.now, failures = false, state = false, ended = false, error = false, traceback = false,
+    run_at = clock.now, failures = false, state = false, ended = false, error = false, traceback = false,
     progress = false, expires = false,
   })
-  if job.raw and q.foreign and has_arguments(job) then -- it died because `foreign` was not set yet
-    redis.call("HSET", job.key, "jobq:job", header.foreign(q.name))
+  if job.raw and partition.foreign and has_arguments(job) then -- It died because `foreign` was not set yet.
+    redis.call("HSET", job.key, "jobq:job", header.foreign(partition.name))
     redis.call("HSET", keys.meta, "adopted", "1")
     job.raw = false
   end
   jobs.make_live(job)
   if job.header.dedup == header.FOREVER and job.stamp and not (job.header.replace or job.header.debounce) then
-    marker.take(id, job.stamp, header.FOREVER) -- death removed it
+    marker.take(id, job.stamp, header.FOREVER) -- Its death removed the marker.
   end
-  line.add(job)
-  q.count("retried")
+  waiting.add({ job }, "back")
+  totals.add("retried")
   return "ok"
 end

@@ -1,8 +1,8 @@
--- ARGV: shape, id. Returns the record of the id's newest copy, or nil.
-local q = require("lib.queue")
+-- ARGV: schema, id. Returns the record of the id's newest copy, or nil.
 local records = require("lib.records")
+local script = require("lib.script")
 
-q.open()
-require("lib.ending").prune_dead()
+script.open()
+require("lib.dead").prune()
 local job, state = records.newest(ARGV[2])
 return job and state and records.of(job, state) or false

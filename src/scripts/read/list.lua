@@ -1,25 +1,26 @@
 -- One page of q:list. A state's jobs come from several sources in turn, and a cursor is "SOURCE:POSITION".
 --
--- ARGV: shape, state, cursor, limit. Returns {records, the next cursor or ""}.
+-- ARGV: schema, state, cursor, limit. Returns {records, the next cursor or ""}.
+local clock = require("lib.clock")
 local jobs = require("lib.jobs")
-local line = require("lib.line")
-local q = require("lib.queue")
+local partition = require("lib.partition")
 local records = require("lib.records")
-local keys = q.keys
+local script = require("lib.script")
+local keys = partition.keys
 
 local MAX_PAGE_KIB = 4096
-local SEARCHED_PER_ENTRY = 100 -- passing this many in LPOS costs about as much as listing one
-local state, limit, now = ARGV[2], tonumber(ARGV[4]), q.digits(q.now)
-local budget = limit + 1000 -- entries to look at, stale ones included
+local state, limit, now = ARGV[2], tonumber(ARGV[4]), clock.stamp
+local budget = limit + 1000 -- A page looks at this many entries, stale ones included.
 
---- A source gives up to `count` entries from a position on, and the copy that an entry stands for.
+--- A source gives up to `count` entries from a position on, and the job that an entry stands for.
 ---@class jobq.script.Source
 ---@field read fun(from: number, count: number): string[]
----@field copy fun(entry: string, position: number): jobq.script.Job?
+---@field job fun(entry: string, position: number): jobq.script.Job?, number? also the extra work, in entries
 
---- The members with a score above `low`, up to `high`. They are read by rank, which is as fast at any depth.
+--- Gives the members with a score above `low`, up to `high`. They are read by rank, which is as fast at any depth.
 ---@return jobq.script.Source
-local function range(key, low, high, copy, reverse)
+local function range(key, low, high, job, order)
+  local reverse = order == "descending"
   local function read(from, count)
     local below = low and redis.call("ZCOUNT", key, "-inf", low) or 0
     local size = redis.call("ZCOUNT", key, "-inf", high) - below
@@ -27,7 +28,7 @@ local function range(key, low, high, copy, reverse)
     local last = first + math.min(count, size - from) - 1
     return last >= first and redis.call(reverse and "ZREVRANGE" or "ZRANGE", key, first, last) or {}
   end
-  return { read = read, copy = copy }
+  return { read = read, job = job }
 end
 
 local function under(prefix)
@@ -37,44 +38,20 @@ local function under(prefix)
   end
 end
 
-local function ranked(member)
-  return jobs.live(member:sub(line.RANK_DIGITS + 1))
-end
-
-local listed = {
-  read = function(from, count)
-    return redis.call("LRANGE", keys.queue, from, from + count - 1)
-  end,
-  copy = function(id, position)
-    local stale, job = tonumber(redis.call("HGET", keys.stale, id)), jobs.read(id, keys.details .. id)
-    if not stale then
-      return job or q.foreign == "bare" and { id = id, key = keys.absent, raw = true } or nil
-    elseif not job or line.is_unlisted(job) then
-      return nil
-    end
-    budget = budget - position / SEARCHED_PER_ENTRY -- the live entry is the one after all the stale ones
-    return redis.call("LPOS", keys.queue, id, "RANK", stale + 1, "MAXLEN", position + 1) and job or nil
-  end,
-}
-
 ---@return jobq.script.Source[]
 local function sources()
   local followup = under(keys.followup)
   if state == "waiting" then
-    return {
-      range(keys.ranked, nil, "0", ranked),
-      listed,
-      range(keys.ranked, "0", "+inf", ranked),
-      range(keys.delayed, nil, now, jobs.live),
-      range(keys.followups, nil, now, followup),
-    }
+    local all = require("lib.ready.pages")(range)
+    all[#all + 1], all[#all + 2] = range(keys.delayed, nil, now, jobs.live), range(keys.followups, nil, now, followup)
+    return all
   elseif state == "delayed" then
     return { range(keys.delayed, now, "+inf", jobs.live), range(keys.followups, now, "+inf", followup) }
   elseif state == "dead" then
-    require("lib.ending").prune_dead()
-    return { range(keys.dead, nil, "+inf", under(keys.corpse), true) }
+    require("lib.dead").prune()
+    return { range(keys.dead, nil, "+inf", under(keys.dead_job), "descending") }
   end
-  return { range(keys.kept .. state, now, "+inf", under(keys.finished), true) }
+  return { range(keys.kept .. state, now, "+inf", under(keys.finished), "descending") }
 end
 
 local page, kib = {}, 0
@@ -102,7 +79,7 @@ local function list_running(scan, skip)
   return { page, reply[1] == "0" and "" or reply[1] .. ":0" }
 end
 
-q.open()
+script.open()
 local first, from = ARGV[3]:match("^(%d+):(%d+)$")
 from = from + 0
 if state == "running" then
@@ -115,10 +92,11 @@ for number = tonumber(first) + 1, #all do
     local entries = all[number].read(from, count)
     for _, entry in ipairs(entries) do
       if #page >= limit or kib >= MAX_PAGE_KIB or budget <= 0 then
-        return { page, (number - 1) .. ":" .. q.digits(from) }
+        return { page, (number - 1) .. ":" .. clock.digits(from) }
       end
-      add(all[number].copy(entry, from))
-      from, budget = from + 1, budget - 1
+      local job, work = all[number].job(entry, from)
+      add(job)
+      from, budget = from + 1, budget - 1 - (work or 0)
     end
   until #entries < count
   from = 0

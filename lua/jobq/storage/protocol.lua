@@ -1,0 +1,65 @@
+-- The letters and fields that clients and scripts exchange. The scripts in src/scripts embed this file too.
+
+--- What a worker asks of src/scripts/step.lua.
+---@class jobq.StepRequest
+---@field worker string
+---@field lease number milliseconds
+---@field interval number milliseconds until its next step, at most
+---@field may_recover? boolean it has reached Redis for a whole lease, so the others have had time to come back
+---@field shared? boolean it may be running other jobs beside those that it holds here
+---@field renewing? boolean it does not know `shared`, which stays as it is
+---@field unblock? boolean its blocked BLPOP has to end
+---@field leaving? boolean it gives up its lease
+---@field want number jobs to claim; this field and the following are absent if it claims none
+---@field need number of those, how many can start at once
+---@field holding number jobs that it holds here and has not finished
+---@field number number of the new claim
+---@field alone? boolean it holds no other job, here or elsewhere
+---@field start_within number milliseconds that it needs to start a job, under a rate limit
+
+---@class jobq.StepReply
+---@field now number Redis's time
+---@field results table<integer, string> by number, for each claim of the report; "" if the lease on it was lost
+---@field ids? string those of the new claim, in MessagePack
+---@field adopted? table<integer, boolean> the positions of those that are adopted foreign jobs
+---@field solo? boolean the next job has to run alone; it is in `ids` if the worker was alone
+---@field start_by? number a job of the claim that has not started by this time has to be handed back
+---@field ready number jobs that are left, if the limits allow any
+---@field wait number microseconds until there may be more
+---@field watch? string a key to which other programs may push jobs
+---@field returning? boolean|number jobs may be about to become ready again
+---@field recovered? number jobs taken back from workers that are gone
+
+return {
+  -- What an enqueue did with a job.
+  STATUS = { queued = "q", duplicate = "d", replaced = "r", conflict = "c", full = "f", wrong_type = "w" },
+
+  -- What is reported of a run, always in lower case. src/worker/claims.h has those that the core writes.
+  OUTCOME = {
+    done = "d",
+    done_with_record = "k",
+    failed = "f",
+    fatal = "x",
+    later = "l",
+    unstarted = "b",
+    interrupted = "u", -- It outlasted the grace period.
+    missing = "m", -- Its details are gone.
+    crashed = "c", -- Its worker died with no other job.
+    suspect = "s", -- Its worker died with several jobs.
+  },
+
+  -- What Redis made of an outcome.
+  RESULT = {
+    open = ".",
+    cancelling = "?", -- It is still open, and has been cancelled.
+    stale = "!", -- The worker's lease on it was lost.
+    done = "D",
+    retried = "R",
+    dead = "X",
+    postponed = "L",
+    handed_back = "B",
+    superseded = "S",
+    cancelled = "C",
+    lost = "M",
+  },
+}

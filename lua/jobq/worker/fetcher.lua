@@ -1,0 +1,264 @@
+-- Plans a worker's round trips, and takes in their replies. One round trip serves every partition: it reads the details
+-- of the jobs that the one before claimed, reports outcomes, claims more, and looks for work on the idle partitions.
+local LeaseClient = require("jobq.worker.lease_client")
+local QueuePicker = require("jobq.worker.queue_picker")
+local Room = require("jobq.worker.room")
+local core = require("jobq.core")
+local round_trip = require("jobq.net.round_trip")
+
+local BUDGET = 0.035 -- Jobs wait this long behind others, and two round trips more, before they are handed back.
+local SOLO_INTERVAL = 0.2 -- While it drains for a job that runs alone, it asks this often if that is still there.
+
+--- A partition as the worker's thread knows it.
+---@class jobq.Source: jobq.LeaseClient
+---@field queue jobq.WorkerQueue
+---@field held table<integer, jobq.Claim> by number
+---@field ready number jobs that it is thought to have; math.huge if it has some, and their number is not known
+---@field read_failures integer in a row
+---@field shared? boolean as the lease there has it
+---@field listening? boolean a Wakeup is waiting there
+---@field watch? string see jobq.StepReply
+---@field returning? any see jobq.StepReply
+---@field node? jobq.Node of the last step
+---@field abandoned? boolean by a burst
+
+---@class jobq.Claim
+---@field source jobq.Source
+---@field partition integer the source's number
+---@field number integer
+---@field queue string
+---@field ids string[]
+---@field adopted? table<integer, boolean>
+---@field details? (string|table)[] a strlist for each job, or an error
+---@field clock number Redis's time minus the monotonic clock
+---@field start_by number
+---@field job_class? table
+---@field outcomes? table<integer, {job: table, outcome: jobq.Outcome}> those that have to be announced
+
+---@class jobq.Round
+---@field requests (jobq.BatchedRequest|jobq.Step)[]
+---@field reads table<jobq.BatchedRequest, jobq.Claim>
+---@field sources table<jobq.BatchedRequest, jobq.Source> of the steps and probes
+---@field trip jobq.RoundTrip
+---@field sent_at number
+
+---@class jobq.Fetcher
+---@field loop jobq.Loop
+---@field picker jobq.QueuePicker
+---@field unread jobq.Claim[]
+---@field outranked jobq.Claim[] a queue before theirs had jobs at their fetch, so they are read one round later
+---@field round_trip number seconds, as measured
+---@field solo? {source: jobq.Source, at: number, claimed: boolean} a job that runs alone is next there
+---@field has_room? boolean whether the last plan left room
+local Fetcher = {}
+Fetcher.__index = Fetcher
+
+---@param loop jobq.Loop
+---@return jobq.Fetcher
+function Fetcher.new(loop)
+  local self = { loop = loop, picker = QueuePicker.new(loop.queues), unread = {}, outranked = {}, round_trip = 0 }
+  loop.claims:set_budget(BUDGET)
+  return setmetatable(self, Fetcher)
+end
+
+---@param source jobq.Source
+local function has_jobs(source)
+  return source.ready > 0 and not source.failing_since
+end
+
+--- Counts what is in hand, and finds the sources that need a step whether or not it fetches.
+---@param now number
+---@return jobq.Room room
+---@return table<jobq.Source, boolean> due
+---@return table<jobq.Source, integer> holding jobs without an outcome, for the sources that have some
+function Fetcher:survey(now)
+  local loop, due, holding = self.loop, {}, {}
+  local room = Room.new(loop.slots, self.round_trip, loop:jobs_left())
+  for _, source in ipairs(loop.sources) do
+    local running, unreported = 0, 0
+    if next(source.held) then
+      local unstarted
+      unstarted, running, unreported = loop.claims:count(source.number)
+      room:hold(source.queue, unstarted, running)
+      holding[source] = unstarted + running > 0 and unstarted + running or nil
+    end
+    due[source] = now >= source.due or unreported > 0 and not source.failing_since or nil
+    if running > 0 and not source.failing_since then
+      source.due = math.min(source.due, now + LeaseClient.CANCEL_INTERVAL)
+    end
+  end
+  for _, claim in ipairs(self.outranked) do -- These take no room from the jobs that they wait for.
+    room:hold(claim.source.queue, -#claim.ids, 0)
+    room.left = room.left - #claim.ids
+  end
+  return room, due, holding
+end
+
+---@param room jobq.Room
+---@param due table<jobq.Source, boolean>
+---@param is_empty boolean
+---@param now number
+function Fetcher:choose(room, due, is_empty, now)
+  local solo = self.solo
+  if solo and not solo.source.failing_since then
+    if is_empty or not solo.claimed and now >= solo.at + SOLO_INTERVAL then
+      room:take(solo.source, 1)
+    end
+    solo.source.due = math.min(solo.source.due, solo.claimed and math.huge or solo.at + SOLO_INTERVAL)
+    return
+  end
+  if not self.picker:pick(has_jobs, room) then -- A step that goes out anyway may as well ask.
+    self.picker:pick(function(source)
+      return due[source] and not room.order[1]
+    end, room)
+  end
+  self.has_room = room.free > 0 and room.left > 0
+end
+
+---@param round jobq.Round
+---@param request table
+---@param source jobq.Source
+local function add(round, request, source)
+  round.requests[#round.requests + 1], round.sources[request] = request, source
+end
+
+---@param round jobq.Round
+function Fetcher:add_reads(round)
+  for _, claim in ipairs(self.unread) do
+    local partition = claim.source.partition
+    local bytes = core.read_details(claim.ids, partition.keys.details, claim.adopted, partition.keys.adopted)
+    local request = { slot = partition.slot, bytes = bytes, count = #claim.ids, reads = true }
+    round.requests[#round.requests + 1], round.reads[request] = request, claim
+  end
+  self.unread = {}
+end
+
+---@param round jobq.Round
+---@param now number
+function Fetcher:add_steps(round, now)
+  local loop = self.loop
+  local room, due, holding = self:survey(now)
+  self.has_room = false
+  if loop:may_fetch() then
+    self:choose(room, due, next(holding) == nil, now)
+  end
+  local involved = 0
+  for _, source in ipairs(loop.sources) do
+    involved = involved + ((holding[source] or room.wants[source]) and 1 or 0)
+  end
+  local shared = loop.slots > 1 or involved > 1
+  for _, source in ipairs(room.order) do
+    local fields = room.wants[source] --[[@as jobq.StepRequest]]
+    fields.shared, fields.holding, fields.alone = shared, holding[source] or 0, involved == 1 and not next(holding)
+    fields.start_within = math.ceil((3 * self.round_trip + loop.runner.start_margin) * 1000)
+    add(round, source:step(fields), source)
+  end
+  for _, source in ipairs(loop.sources) do
+    local outdated = holding[source] and shared and not source.shared and not source.failing_since
+    if not room.wants[source] and (due[source] or outdated) then
+      add(round, source:step({ shared = shared }), source)
+    elseif
+      room.order[1] and not (room.wants[source] or source.ready > 0 or source.listening or source.failing_since)
+    then
+      local probe = core.command({ "EXISTS", source.partition.keys.wake, source.watch })
+      add(round, { slot = source.partition.slot, bytes = probe }, source)
+    end
+  end
+end
+
+--- Sends the next round trip, unless there is nothing to say.
+---@return jobq.Round?
+function Fetcher:send()
+  local round = { requests = {}, reads = {}, sources = {}, sent_at = core.now() }
+  self:add_reads(round)
+  self:add_steps(round, round.sent_at)
+  if not round.requests[1] then
+    self.unread, self.outranked = self.outranked, {}
+    return self.unread[1] and self:send() or nil
+  end
+  round.requests[#round.requests + 1] = self.loop.health:inspection()
+  round.trip = round_trip(self.loop.router, round.requests, { strlists = true })
+  return round --[[@as jobq.Round]]
+end
+
+---@param source jobq.Source
+---@param step jobq.Step
+---@param sent_at number
+function Fetcher:take_step(source, step, sent_at)
+  local loop, fields, reply = self.loop, step.fields, source:succeed(step)
+  local ids = reply.ids and core.unpack(reply.ids) or {}
+  source.ready, source.watch, source.returning = reply.ready, reply.watch, reply.returning
+  source.node, source.shared = step.node, fields.shared
+  if fields.want then
+    self.solo = reply.solo and { source = source, at = core.now(), claimed = ids[1] ~= nil }
+      or self.solo and self.solo.source ~= source and self.solo
+      or nil
+  end
+  if fields.want and loop.claims:add(source.number, fields.number, #ids) then
+    local claim = { source = source, partition = source.number, number = fields.number, queue = source.queue.name }
+    claim.ids, claim.adopted, claim.clock = ids, reply.adopted, reply.now / 1e6 - core.now()
+    -- After a lease, the details may be those of somebody else's copy.
+    claim.start_by = sent_at + math.min(source.identity.lease, ((reply.start_by or math.huge) - reply.now) / 1e6)
+    source.held[claim.number], self.unread[#self.unread + 1] = claim, claim
+    QueuePicker.record(source.queue, #ids)
+  elseif ids[1] then -- It was given up on its way, which Redis has yet to hear.
+    source.due = 0
+  end
+  loop:succeed(source, reply)
+end
+
+--- Makes the claims of this round wait for the jobs that turned out to be ready on a queue before theirs.
+---@param round jobq.Round
+function Fetcher:keep_strict_order(round)
+  local best = math.huge
+  for request, source in pairs(round.sources) do
+    local passed_over = has_jobs(source) and not (request --[[@as jobq.Step]].fields or {}).want
+    best = passed_over and not source.queue.weight and math.min(best, source.queue.rank) or best
+  end
+  local unread, outranked = {}, {}
+  for _, claim in ipairs(self.unread) do
+    table.insert(claim.source.queue.rank > best and outranked or unread, claim)
+  end
+  self.unread, self.outranked = table.move(self.outranked, 1, #self.outranked, #unread + 1, unread), outranked
+end
+
+--- Waits for a round trip's replies, and takes them in.
+---@param round jobq.Round
+---@param options {timed: boolean} whether the worker has done nothing but wait since it was sent
+function Fetcher:receive(round, options)
+  local loop, failures = self.loop, {}
+  round.trip:receive()
+  local seconds = core.now() - round.sent_at
+  for _, request in ipairs(round.requests) do
+    local claim, source = round.reads[request], round.sources[request]
+    if claim and request.replies then
+      claim.details, claim.source.read_failures = request.replies, 0
+      loop.runner:add(claim)
+    elseif claim then
+      claim.source.read_failures = claim.source.read_failures + 1
+      failures[claim.source] = request.failure
+    elseif not source then
+      loop.health:inspected(request)
+    elseif not request.fields then
+      source.ready = request.replies and request.replies[1] > 0 and math.huge or source.ready
+    elseif request.replies then
+      self:take_step(source, request --[[@as jobq.Step]], round.sent_at)
+    else
+      failures[source] = request.failure
+    end
+  end
+  self:keep_strict_order(round)
+  if next(failures) then
+    loop:fail(failures)
+  elseif options.timed then -- It rises slowly, because one slow reply says little about the next.
+    self.round_trip = math.min(seconds, self.round_trip > 0 and self.round_trip * 1.1 or BUDGET)
+    loop.claims:set_budget(self:budget())
+  end
+end
+
+---@return number seconds that a fetched job may wait behind others
+function Fetcher:budget()
+  return BUDGET + 2 * self.round_trip
+end
+
+return Fetcher

@@ -1,0 +1,89 @@
+-- How many jobs a worker asks for in one round trip: one for each free slot, and enough ahead of those that no slot
+-- waits for Redis. A job needs two round trips, one for its id and one for its details, so with fast handlers one batch
+-- runs while the second is read and the third is claimed.
+
+local MAX_CLAIM = 1000
+local BATCH_SECONDS = 0.012 -- A batch is this much work for the handlers, or a round trip's worth if that is more.
+local REDIS_SECONDS = 20e-6 -- Redis spends about this long on a job of a batch.
+local GROWTH = 4 -- A batch is at most this many times the jobs that were seen to finish.
+
+---@class jobq.Room
+---@field slots integer
+---@field round_trip number seconds
+---@field free number slots that no job is in hand for
+---@field left number jobs that `max_jobs` still allows
+---@field seconds number of work that may still be fetched ahead
+---@field unstarted integer jobs in hand
+---@field unstarted_seconds number
+---@field wants table<jobq.Source, {want: integer, need: integer}>
+---@field expected {want: integer, need: integer} of the last source
+---@field order jobq.Source[] those of `wants`
+local Room = {}
+Room.__index = Room
+
+--- Learns from the jobs of a queue that have finished.
+---@param queue jobq.WorkerQueue
+---@param jobs integer
+---@param seconds number
+function Room.learn(queue, jobs, seconds)
+  local mean = math.max(seconds / jobs, 1e-7)
+  queue.cost = queue.most_ahead > 0 and math.max((queue.cost + mean) / 2, mean) or mean
+  queue.most_ahead = math.min(math.max(queue.most_ahead, GROWTH * jobs), MAX_CLAIM)
+end
+
+---@param slots integer
+---@param round_trip number
+---@param left number
+---@return jobq.Room
+function Room.new(slots, round_trip, left)
+  local self = { slots = slots, round_trip = round_trip, free = slots, left = left, wants = {}, order = {} }
+  self.seconds, self.unstarted, self.unstarted_seconds = math.max(BATCH_SECONDS, 1.2 * round_trip) * slots, 0, 0
+  return setmetatable(self, Room)
+end
+
+--- Takes note of the jobs that are in hand.
+---@param queue jobq.WorkerQueue
+---@param unstarted integer
+---@param running integer
+function Room:hold(queue, unstarted, running)
+  self.free, self.left = self.free - unstarted - running, self.left - unstarted
+  self.unstarted, self.unstarted_seconds = self.unstarted + unstarted, self.unstarted_seconds + unstarted * queue.cost
+end
+
+--- Returns how many jobs of a queue there is room for.
+---@param queue jobq.WorkerQueue
+---@return integer
+function Room:jobs(queue)
+  local ahead = math.min(math.floor(self.seconds / queue.cost), queue.most_ahead)
+  local lead = 2.5 * (self.round_trip + ahead * REDIS_SECONDS)
+  if self.unstarted_seconds / self.slots > lead or -self.free > 2 * queue.most_ahead then
+    ahead = 0
+  end
+  return math.min(math.max(self.free, 0) + ahead, self.left, MAX_CLAIM)
+end
+
+--- Gives a source what room there is, and returns how much of it the source is expected to fill.
+---@param source jobq.Source
+---@param most number
+---@return number
+function Room:take(source, most)
+  local offered = math.min(self:jobs(source.queue), most, source.read_failures > 0 and 1 or most)
+  if offered <= 0 then
+    return 0
+  end
+  local previous, free = self.order[#self.order], math.max(self.free, 0)
+  local want = math.min(offered, source.ready > 0 and source.ready or offered)
+  local need = math.min(want, free)
+  -- The last source may fill all the room, in case more jobs have arrived there. The others get their known number.
+  if previous then
+    self.wants[previous] = self.expected
+  end
+  self.wants[source], self.expected = { want = offered, need = math.min(offered, free) }, { want = want, need = need }
+  self.order[#self.order + 1] = source
+  self.free, self.left = self.free - need, self.left - want
+  self.seconds = math.max(self.seconds - (want - need) * source.queue.cost, 0)
+  self.seconds = want - need >= math.min(source.queue.most_ahead, MAX_CLAIM - need) and 0 or self.seconds
+  return want
+end
+
+return Room

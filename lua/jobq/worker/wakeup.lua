@@ -1,0 +1,112 @@
+-- How an idle worker hears of work: a connection with a blocking command waiting on it. The worker waits by its own
+-- clock, since Redis's timeouts land on a 100 ms tick.
+local core = require("jobq.core")
+
+local BLOCK = 5
+local PAUSE_AFTER_FAILURE = 1 -- The regular steps find the work meanwhile.
+
+---@class jobq.Wakeup
+---@field router jobq.Router
+---@field sources jobq.Source[] those that it listens for
+---@field foreign? boolean it watches for other programs' pushes, rather than taking wake-ups
+---@field connection? jobq.Connection
+---@field replies? jobq.Replies so far, while the command is waiting
+---@field overdue number when to give up on the answer, or to try again after a failure
+---@field node? string
+local Wakeup = {}
+Wakeup.__index = Wakeup
+
+--- One BLPOP can wait on all partitions, except on a cluster, where it takes the keys of one slot.
+---@param router jobq.Router
+---@param sources jobq.Source[]
+---@return jobq.Wakeup[]
+function Wakeup.all(router, sources)
+  local wakeups, by_slot = {}, {}
+  for _, source in ipairs(sources) do
+    local slot = router.config.cluster and source.partition.slot or 0
+    if not by_slot[slot] then
+      by_slot[slot] = setmetatable({ router = router, sources = {}, overdue = 0 }, Wakeup)
+      wakeups[#wakeups + 1] = by_slot[slot]
+    end
+    table.insert(by_slot[slot].sources, source)
+    wakeups[#wakeups + 1] = setmetatable({ router = router, sources = { source }, foreign = true, overdue = 0 }, Wakeup)
+  end
+  return wakeups
+end
+
+---@param replies jobq.Replies?
+function Wakeup:expect(replies)
+  self.replies = replies
+  for _, source in ipairs(self.foreign and {} or self.sources) do
+    source.listening = replies ~= nil
+    source.claims:swap_blocked(source.number, source.listening)
+  end
+end
+
+---@param pause? number
+function Wakeup:close(pause)
+  if self.connection then
+    self.connection:close()
+  end
+  self.connection, self.overdue = nil, core.now() + (pause or 0)
+  self:expect(nil)
+end
+
+---@return (string|number)[]
+function Wakeup:command()
+  local first, words = self.sources[1], { "BLPOP" }
+  if self.foreign then
+    return { "BLMOVE", first.watch, first.watch, "LEFT", "LEFT", BLOCK }
+  end
+  for _, source in ipairs(self.sources) do
+    words[#words + 1] = source.partition.keys.wake
+  end
+  words[#words + 1], words[#words + 2] = first.partition.keys.unblock .. first.identity.worker, tostring(BLOCK)
+  return words
+end
+
+--- Makes sure that the command is waiting, on the node of the last step. Returns whether it was sent now.
+---@return boolean?
+function Wakeup:arm()
+  local node, now, router = nil, core.now(), self.router
+  for _, source in ipairs(self.sources) do
+    node = node or not source.failing_since and (source.watch or not self.foreign) and source.node
+  end
+  if (self.connection or node) and self.node ~= (node and node.name) or self.replies and now > self.overdue then
+    self.node = node and node.name
+    self:close()
+  end
+  if not node or self.replies or not self.connection and now < self.overdue then
+    return false
+  end
+  self.connection = self.connection or router:endpoint(node, "wakeup"):connect(router:deadline())
+  if not (self.connection and self.connection:send(core.command(self:command()), router:deadline())) then
+    return self:close(PAUSE_AFTER_FAILURE)
+  end
+  self.overdue = now + BLOCK + router.config.timeout
+  self:expect({})
+  return true
+end
+
+--- Takes in what has arrived by a deadline. A partition that is named in it gets a step.
+---@param deadline number
+function Wakeup:read(deadline)
+  local connection, replies = assert(self.connection), assert(self.replies)
+  local bytes, problem = connection.socket:receive(deadline)
+  local count = bytes and connection.reader:feed(bytes, replies)
+  if count == 0 or problem == "timeout" then
+    return
+  elseif count == 1 and not replies.errors then
+    self:expect(nil)
+  else
+    self:close(PAUSE_AFTER_FAILURE)
+  end
+  local key = type(replies[1]) == "table" and replies[1][1]
+  for _, source in ipairs(replies[1] == false and {} or self.sources) do
+    if not source.failing_since and (not key or key == source.partition.keys.wake) then
+      source.due, source.ready = 0, (key or self.foreign) and math.huge or source.ready
+    end
+  end
+end
+
+return Wakeup

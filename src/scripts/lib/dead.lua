@@ -1,0 +1,32 @@
+-- The dead jobs, which stay until there are too many or they are too old.
+local clock = require("lib.clock")
+local partition = require("lib.partition")
+local keys = partition.keys
+
+local dead = {}
+
+local MAX_DEAD, DEAD_TTL = 10000, 14 * 86400 * 1000
+local PRUNE_STEP = 200
+
+---@param id string
+function dead.remove(id)
+  redis.call("ZREM", keys.dead, id)
+  redis.call("UNLINK", keys.dead_job .. id)
+end
+
+--- Removes some of the jobs that are past a limit.
+---@param added? number how many have just died; that many more may be removed
+---@return boolean more
+function dead.prune(added)
+  local settings, step = partition.settings, PRUNE_STEP + (added or 0)
+  local excess = math.max(
+    redis.call("ZCARD", keys.dead) - partition.share(settings.max_dead or MAX_DEAD),
+    redis.call("ZCOUNT", keys.dead, "-inf", clock.digits(clock.now - (settings.dead_ttl or DEAD_TTL) * 1000))
+  )
+  for _, id in ipairs(excess > 0 and redis.call("ZRANGE", keys.dead, "0", math.min(excess, step) - 1) or {}) do
+    dead.remove(id)
+  end
+  return excess > step
+end
+
+return dead

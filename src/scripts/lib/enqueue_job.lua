@@ -1,0 +1,157 @@
+-- The only code that creates a job. docs/guarantees.md has the table of what an enqueue does with an id.
+local STATUS = require("jobq.storage.protocol").STATUS
+local clock = require("lib.clock")
+local header = require("lib.header")
+local marker = require("lib.marker")
+local partition = require("lib.partition")
+local totals = require("lib.totals")
+local variadic = require("lib.variadic")
+local waiting = require("lib.waiting")
+local keys = partition.keys
+
+local enqueue_job = {}
+
+local COMPACT_VALUE = 64 -- Redis stores a hash compactly while no value is longer than this.
+
+--- What jobs of one kind share: their header, and then the fields of their arguments.
+---@alias jobq.script.Template {[integer]: string, words?: string[]}
+
+--- A job that is asked for. Once it is created, it is that job.
+---@class jobq.script.Request: jobq.script.Job
+---@field template jobq.script.Template
+---@field values string[] has the arguments' values, from position `first` on
+---@field first integer
+
+---@param id string
+---@param template jobq.script.Template
+---@param values string[]
+---@param first integer
+---@return jobq.script.Request
+function enqueue_job.request(id, template, values, first)
+  local parsed, key = header.parse(template[1]), keys.details .. id
+  return { id = id, key = key, header = parsed, failures = 0, template = template, values = values, first = first }
+end
+
+--- Returns the fields and values of a template's hash, with the arguments' values left to be filled in at its end.
+---@param template jobq.script.Template
+---@return string[]
+local function words_of(template)
+  -- The enqueue time goes in the header if it fits, because a field of its own costs as much as an argument.
+  local stamped = header.with_stamp(template[1], clock.stamp)
+  local words = #stamped <= COMPACT_VALUE and { "jobq:job", stamped }
+    or { "jobq:at", clock.stamp, "jobq:job", template[1] }
+  if partition.plain then
+    words[#words + 1], words[#words + 2] = "jobq:queue", partition.name
+  end
+  for i = 2, #template do
+    words[#words + 1], words[#words + 2] = template[i], ""
+  end
+  template.words = words
+  return words
+end
+
+--- Writes a job's hash, and counts the job. The caller then makes it wait.
+---@param job jobq.script.Request
+function enqueue_job.create(job)
+  local template, values, options = job.template, job.values, job.header
+  local words, count = template.words or words_of(template), #template - 1
+  local before, skipped = #words - 2 * count, job.first - 1
+  for i = 1, count do
+    words[before + 2 * i] = values[skipped + i]
+  end
+  variadic("HSET", job.key, words)
+  job.stamp = clock.stamp
+  if options.delay or options.at or options.debounce or options.expires then
+    local run_at = (options.delay or options.at or options.debounce) and require("lib.start_time")(options, clock.now)
+    require("lib.jobs").set(job, { run_at = run_at, expires = options.expires and clock.now + options.expires * 1000 })
+  end
+  totals.add("queued")
+end
+
+--- Decides on a request whose id may have a live copy.
+---@param request jobq.script.Request
+---@return string? status nil if it is a new job
+---@return any is_running
+local function meet_copies(request)
+  local running = require("lib.running")
+  local id, options = request.id, request.header
+  local job, is_running = require("lib.jobs").live(id), running.holder(id)
+  local followup = (job or is_running) and require("lib.followups").get(id) or nil
+  if job and job.broken or followup and followup.broken then
+    return STATUS.wrong_type
+  elseif is_running and running.is_cancelled(id) then
+    job = nil
+  end
+  if
+    job and (job.elsewhere or job.header.name ~= options.name) or followup and followup.header.name ~= options.name
+  then
+    return STATUS.conflict
+  end
+  local copy = followup or not is_running and job
+  if copy and (options.replace or options.debounce) then
+    require("lib.replace")(copy, request)
+    return STATUS.replaced
+  elseif copy or job and (options.until_finished or job.header.until_finished) then
+    return STATUS.duplicate
+  end
+  return nil, is_running
+end
+
+--- Tells whether any of the ids may have a live copy. One command spares most batches a look at each.
+---@param requests jobq.script.Request[]
+---@return boolean
+local function any_is_live(requests)
+  local details = {}
+  for i = 1, #requests do
+    details[i] = requests[i].key
+  end
+  return partition.has_adopted and true or redis.call("EXISTS", unpack(details)) > 0
+end
+
+---@return number jobs that may still be added under max_waiting
+local function find_room()
+  if not partition.settings.max_waiting then
+    return math.huge
+  end
+  local due, delayed = waiting.count()
+  return partition.share(partition.settings.max_waiting) - due - delayed
+end
+
+---@param requests jobq.script.Request[] at most a thousand
+---@return string[] statuses
+function enqueue_job.batch(requests)
+  local statuses, created, seen, any_live, room = {}, {}, {}, any_is_live(requests), find_room()
+  for i = 1, #requests do
+    local request = requests[i]
+    local id, options, status, is_running = request.id, request.header, nil, nil
+    if seen[id] then -- The copy that this request meets has to be in its place.
+      waiting.add(created, "back")
+      created = {}
+    end
+    if any_live or seen[id] then
+      status, is_running = meet_copies(request)
+    end
+    local ignores_marker = options.replace or options.debounce
+    if not status and not (ignores_marker or marker.take(id, clock.stamp, room > 0 and options.dedup or 0)) then
+      status = STATUS.duplicate
+    elseif not status and room <= 0 then
+      status = STATUS.full
+    elseif not status and is_running then
+      request.key = keys.followup .. id
+      redis.call("UNLINK", request.key)
+      enqueue_job.create(request)
+      require("lib.followups").add(request)
+    elseif not status then
+      enqueue_job.create(request)
+      created[#created + 1] = request
+    end
+    if status == STATUS.duplicate then
+      totals.add("duplicates")
+    end
+    statuses[i], seen[id], room = status or STATUS.queued, true, status and room or room - 1
+  end
+  waiting.add(created, "back")
+  return statuses
+end
+
+return enqueue_job

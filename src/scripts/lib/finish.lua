@@ -1,0 +1,245 @@
+-- The only code that ends a run or a job. Each function takes a batch: it decides job by job, and `commit` then writes
+-- what the jobs have in common with a few variadic commands.
+local clock = require("lib.clock")
+local followups = require("lib.followups")
+local jobs = require("lib.jobs")
+local partition = require("lib.partition")
+local protocol = require("jobq.storage.protocol")
+local running = require("lib.running")
+local totals = require("lib.totals")
+local keys, present, OUTCOME, RESULT = partition.keys, partition.present, protocol.OUTCOME, protocol.RESULT
+
+local finish = {}
+
+local MAX_KEPT = 10000 -- This many finished records of one state can be listed.
+local MAX_DELETED = 2000 -- One command takes this many keys.
+local MAX_UNLINKED = 16 -- Only a small batch can have large jobs, which are worth freeing in the background.
+
+-- What `commit` has to write.
+local deleted, kept, to_front, to_back, died = {}, {}, {}, {}, 0
+
+local function delete_keys()
+  if deleted[1] then
+    redis.call(#deleted > MAX_UNLINKED and "DEL" or "UNLINK", unpack(deleted))
+    deleted = {}
+  end
+end
+
+local function commit()
+  delete_keys()
+  for state, index in pairs(kept) do
+    local key = keys.kept .. state
+    pcall(require("lib.variadic"), "ZADD", key, index)
+    redis.pcall("ZREMRANGEBYRANK", key, "0", -MAX_KEPT - 1)
+    if redis.call("PTTL", key) < index.longest then
+      redis.call("PEXPIRE", key, index.longest)
+    end
+  end
+  if to_front[1] or to_back[1] then
+    require("lib.waiting").add(to_front, "front")
+    require("lib.waiting").add(to_back, "back")
+  end
+  if died > 0 then
+    require("lib.dead").prune(died)
+  end
+  kept, to_front, to_back, died = {}, {}, {}, 0
+end
+
+--- Counts jobs whose details are gone.
+---@param count number
+function finish.lost(count)
+  totals.add("lost", count)
+end
+
+---@param job jobq.script.Job
+---@param state string
+---@param result? string
+local function keep_record(job, state, result)
+  local keep, index = job.header.keep, kept[state] or { longest = 0 }
+  local fields = { state = state, ended = clock.unique(), result = result }
+  if state == "done" and job.failures > 0 then
+    fields.error, fields.traceback = false, false
+  end
+  jobs.set(job, fields)
+  jobs.move(job, keys.finished .. job.id)
+  redis.call("PEXPIRE", job.key, clock.digits(keep))
+  index[#index + 1], index[#index + 2] = clock.digits(job.ended + keep * 1000), job.id
+  kept[state], index.longest = index, math.max(index.longest, keep)
+end
+
+--- Ends a copy of a job, which is neither waiting nor running by now.
+---@param id string
+---@param state "done"|"dead"|"expired"|"cancelled"
+---@param job? jobq.script.Job not needed for one that is done and leaves no record
+---@param result? string
+local function end_job(id, state, job, result)
+  totals.add(state == "dead" and "died" or state)
+  if job and state ~= "done" then
+    require("lib.marker").release(job, state == "dead" and "endless" or "any")
+  end
+  if job and state == "dead" then
+    jobs.set(job, { state = state, ended = clock.unique() })
+    jobs.move(job, keys.dead_job .. id)
+    redis.call("UNLINK", keys.finished .. id)
+    redis.call("ZADD", keys.dead, clock.digits(job.ended), id)
+    died = died + 1
+  elseif job and job.header.keep > 0 then
+    keep_record(job, state, result)
+  else
+    deleted[#deleted + 1] = job and job.key or keys.details .. id
+    if deleted[MAX_DELETED] then
+      delete_keys()
+    end
+  end
+  if job and job.watched then -- Somebody is in q:wait for it.
+    redis.pcall("XADD", keys.endings, "MAXLEN", "~", "10000", "*", "id", id)
+    redis.call("PEXPIRE", keys.endings, "60000")
+  end
+end
+
+--- Makes an id's follow-up, if it has one, the live copy.
+---@param id string
+---@return jobq.script.Job?
+local function promote_followup(id)
+  local followup, lost = followups.take(id)
+  if followup then
+    delete_keys() -- One of them may be the key that it moves to.
+    jobs.make_live(followup)
+  elseif lost then
+    finish.lost(1)
+  end
+  return followup
+end
+
+--- Ends a run that has failed or asked for a later one. Only one copy may wait, so a follow-up takes over.
+---@param job jobq.script.Job
+---@param outcome string
+---@param note string
+---@return string result
+local function end_unsuccessful_run(job, outcome, note)
+  local fields = require("lib.retry")(job, outcome, note)
+  local followup = present.followups and jobs.own(followups.get(job.id))
+  if followup then
+    local equal = jobs.comparer(job)(followup)
+    require("lib.marker").release(job, "endless")
+    redis.call("UNLINK", job.key)
+    followup = assert(promote_followup(job.id))
+    jobs.set(followup, { watched = job.watched or nil })
+    if not equal then
+      totals.add("superseded")
+      to_back[#to_back + 1] = followup
+      return RESULT.superseded
+    end
+    totals.add("died", fields.run_at and 0 or 1) -- Both copies die, and only the follow-up leaves a record.
+    fields.run_at = fields.run_at and math.max(fields.run_at, followup.run_at or 0)
+    job, fields.solo = followup, fields.solo or job.solo or nil
+  end
+  fields.since = job.header.debounce and fields.run_at -- For the next run, debounce_max counts from here.
+  jobs.set(job, fields)
+  if not fields.run_at then
+    end_job(job.id, "dead", job)
+    return RESULT.dead
+  end
+  to_back[#to_back + 1] = job
+  totals.add("retried", outcome == OUTCOME.later and 0 or 1)
+  return outcome == OUTCOME.later and RESULT.postponed or RESULT.retried
+end
+
+---@param id string
+---@param outcome string
+---@param note? string
+---@return string result
+local function end_run(id, outcome, note)
+  local cancelled = present.cancelling and redis.call("SREM", keys.cancelling, id) == 1
+  local job = (outcome ~= OUTCOME.done or cancelled or partition.has_adopted) and jobs.own(jobs.live(id)) or nil
+  local result = RESULT.done
+  if cancelled then -- The cancel has ended the job already, and left its details for the worker to read.
+    redis.call("UNLINK", job and job.key or keys.absent)
+    result = RESULT.cancelled
+  elseif outcome == OUTCOME.done or outcome == OUTCOME.done_with_record then
+    end_job(id, "done", job, note)
+  elseif outcome == OUTCOME.missing or not job then
+    finish.lost(1)
+    if job then -- It has been enqueued again since, and that copy is waiting.
+      return RESULT.lost
+    end
+    result = RESULT.lost
+  elseif outcome == OUTCOME.unstarted or outcome == OUTCOME.interrupted or outcome == OUTCOME.suspect then
+    if outcome ~= OUTCOME.unstarted then
+      jobs.set(job, { solo = outcome == OUTCOME.suspect and "1" or nil, expires = false })
+    end
+    to_front[#to_front + 1] = job
+    return RESULT.handed_back
+  else
+    return end_unsuccessful_run(job, outcome, note or "0:")
+  end
+  if present.followups then
+    to_back[#to_back + 1] = promote_followup(id)
+  end
+  return result
+end
+
+--- Ends runs, each with its outcome. Jobs that are handed back keep their order.
+---@param ids string[]
+---@param outcomes string[]|string one for each id, or one for all
+---@param notes? table<integer, string> by position: a result, or what lib/retry.lua takes
+---@return string[] results
+function finish.runs(ids, outcomes, notes)
+  local results, common = {}, type(outcomes) == "string" and outcomes
+  running.remove(ids)
+  for i = 1, #ids do
+    results[i] = end_run(ids[i], common or outcomes[i], notes and notes[i])
+  end
+  commit()
+  return results
+end
+
+--- Ends live jobs that have been taken out of lib/waiting.lua, and will not run.
+---@param ids string[]
+---@param state "expired"|"cancelled"
+---@return number ended
+function finish.waiting(ids, state)
+  local ended = 0
+  for _, id in ipairs(ids) do
+    local job = not running.holder(id) and jobs.own(jobs.live(id))
+    if job then
+      end_job(id, state, job)
+      to_back[#to_back + 1], ended = promote_followup(id), ended + 1
+    end
+  end
+  commit()
+  return ended
+end
+
+--- Cancels the follow-ups of ids.
+---@param ids string[]
+---@return number ended
+function finish.followups(ids)
+  local ended = 0
+  for _, id in ipairs(ids) do
+    local job = followups.take(id)
+    if job then
+      end_job(id, "cancelled", job)
+      ended = ended + 1
+    end
+  end
+  commit()
+  return ended
+end
+
+--- Cancels a running job. Its id stays in `running` until its worker reports, so that no other run overlaps it.
+---@param job jobq.script.Job
+---@return number ended
+function finish.cancel_running(job)
+  if redis.call("SADD", keys.cancelling, job.id) == 0 then
+    return 0
+  end
+  -- The worker may be about to read the details, so a copy becomes the record. Ending it removes the copy's key.
+  redis.call("COPY", job.key, keys.absent, "REPLACE")
+  job.key, present.cancelling = keys.absent, true
+  end_job(job.id, "cancelled", job)
+  commit()
+  return 1
+end
+
+return finish

@@ -1,0 +1,33 @@
+-- A follow-up is a copy that was enqueued while its id was running. It becomes the live copy when that run has ended.
+local clock = require("lib.clock")
+local jobs = require("lib.jobs")
+local partition = require("lib.partition")
+local keys = partition.keys
+
+local followups = {}
+
+---@param job jobq.script.Job
+function followups.add(job)
+  redis.call("ZADD", keys.followups, clock.digits(job.run_at or clock.now), job.id)
+  partition.present.followups = true
+end
+
+---@param id string
+---@return jobq.script.Job?
+function followups.get(id)
+  return redis.call("ZSCORE", keys.followups, id) and jobs.read(id, keys.followup .. id) or nil
+end
+
+--- Takes an id's follow-up out of the index.
+---@param id string
+---@return jobq.script.Job? job
+---@return boolean lost whether there was one, and its details are gone
+function followups.take(id)
+  if not partition.present.followups or redis.call("ZREM", keys.followups, id) == 0 then
+    return nil, false
+  end
+  local job = jobs.own(jobs.read(id, keys.followup .. id))
+  return job, not job
+end
+
+return followups

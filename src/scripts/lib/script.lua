@@ -1,0 +1,24 @@
+-- How every script on a partition starts and ends.
+local partition = require("lib.partition")
+
+local script = {}
+
+--- Makes the hash `running` complete. That can write, so a script that a full Redis has to refuse calls it later.
+function script.index_old_claims()
+  if partition.unindexed then
+    require("lib.unindexed_claims")()
+  end
+end
+
+---@param options? {must_exist: boolean}
+function script.open(options)
+  partition.open(options)
+  script.index_old_claims()
+end
+
+function script.close()
+  require("lib.totals").write()
+  require("lib.wakeup").write()
+end
+
+return script
