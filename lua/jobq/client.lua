@@ -5,6 +5,7 @@ local Router = require("jobq.net.router")
 local Worker = require("jobq.worker")
 local check = require("jobq.util.check")
 local config = require("jobq.net.config")
+local every_queue = require("jobq.queue.every")
 local log = require("jobq.util.log")
 local reads = require("jobq.storage.reads")
 local registry = require("jobq.storage.registry")
@@ -78,19 +79,19 @@ end
 ---@return string? message
 ---@return string? code
 function methods.workers(self)
-  local names, message, code = methods.queues(self)
-  if not names then
+  local found, message, code = every_queue(self, reads.workers)
+  if not found then
     return nil, message, code
   end
-  local workers, by_id = {}, {}
-  for _, name in ipairs(names) do
-    local leases
-    leases, message, code = reads.workers(methods.queue(self, name)._partitions)
-    if not leases and code ~= "redis" then -- a queue that this client cannot read does not hide the others
-      return nil, message, code
+  for _, failure in ipairs(found.failures) do
+    if failure.code ~= "redis" then -- A queue that this client cannot read does not hide the others.
+      return nil, failure.message, failure.code
     end
-    for _, lease in ipairs(leases or {}) do
-      note_worker(workers, by_id, name, lease)
+  end
+  local workers, by_id = {}, {}
+  for _, of_queue in ipairs(found) do
+    for _, lease in ipairs(of_queue.value) do
+      note_worker(workers, by_id, of_queue.queue, lease)
     end
   end
   table.sort(workers, function(a, b)

@@ -141,11 +141,11 @@ describe("a queue", function()
     end)
     local lasting = {}
     for _, key in ipairs(lab:keys("*")) do
-      local name = key:gsub("^jobq:{q}:", ""):gsub("^dead:.*", "dead:ID")
+      local name = key:gsub("^jobq:{q}:", ""):gsub("^dead:.*", "dead:ID"):gsub("^history:.*", "history")
       lasting[name] = lab:redis("TTL", key) == -1 and (lasting[name] or 0) + 1 or nil
     end
     lasting.wake = nil -- one word, or none
-    assert.same({ ["jobq:queues"] = 1, meta = 1, timings = 1, dead = 1, ["dead:ID"] = 50 }, lasting)
+    assert.same({ ["jobq:queues"] = 1, meta = 1, timings = 1, history = 4, dead = 1, ["dead:ID"] = 50 }, lasting)
   end)
 
   it("purges in bounded steps, and can be run again after an interruption", function()

@@ -112,6 +112,16 @@ describe("the jobq command", function()
     assert.same({ "exit", 0 }, { top:wait() })
   end)
 
+  it("groups errors that differ only in their variable parts, and retries by a dead copy", function()
+    bury({ { "a1", "a", "refused order 17" }, { "a2", "a", "refused order 204" }, { "a3", "a", "refused user 5" } })
+    assert.matches("q +2 +a .* a2 +refused order <%*>", cli:ok({ "errors" }))
+    local group = cli:json({ "errors" })[1]
+    assert.same({ "refused order <*>", "refused order 204" }, { group.pattern, group.error })
+    assert(lab.q:forget("a2") and lab.q:enqueue("a", nil, { id = "a2", delay = 600 }))
+    assert.equal(1, cli:json({ "retry", "q", "--like", "a2" }).retried)
+    assert.same({ "a1" }, lab:drain())
+  end)
+
   it("groups dead jobs, and retries just one group", function()
     bury({
       { "a1", "a", "boom" },

@@ -99,7 +99,7 @@ static bool push_value(lua_State *L, const field *f, char tag) {
     break;
   case KIND_FLOAT:
     valid = parse_float(f->value, &number);
-    lua_pushnumber(L, number);
+    push_float(L, number);
     break;
   case KIND_BOOLEAN:
     lua_pushboolean(L, text_is(f->value, LITERAL("true")));

@@ -7,6 +7,9 @@
 
 #include "core.h"
 
+#define VERBATIM "jobq.verbatim"
+#define WHOLE_FLOAT "jobq.float"
+
 bool float_is_whole(double number, int64_t *integer) {
   if (!(number >= -0x1p63 && number < 0x1p63) || floor(number) != number) return false;
   *integer = (int64_t)number;
@@ -58,6 +61,15 @@ void push_int64(lua_State *L, int64_t value) {
   memcpy((void *)lua_topointer(L, -1), &value, sizeof value);
 }
 
+/* LuaJIT has one kind of number, so under core.verbatim a whole float becomes an object that prints as a float. */
+void push_float(lua_State *L, double value) {
+  lua_getfield(L, LUA_REGISTRYINDEX, VERBATIM);
+  bool boxed = lua_toboolean(L, -1) && floor(value) == value && fabs(value) <= (double)EXACT_LIMIT;
+  lua_pop(L, 1);
+  if (boxed) *(double *)new_object(L, WHOLE_FLOAT, sizeof value) = value;
+  else lua_pushnumber(L, value);
+}
+
 static void open_int64(lua_State *L) {
   if (luaL_dostring(L, INT64_SOURCE)) luaL_error(L, "jobq needs Lua 5.4 or LuaJIT, and this is plain Lua 5.1");
   lua_setfield(L, LUA_REGISTRYINDEX, INT64_HELPER);
@@ -75,6 +87,7 @@ static void read_number(lua_State *L, int index, scalar *s) {
 #define open_int64(L) ((void)0)
 
 void push_int64(lua_State *L, int64_t value) { lua_pushinteger(L, value); }
+void push_float(lua_State *L, double value) { lua_pushnumber(L, value); }
 
 #endif
 
@@ -137,7 +150,29 @@ bool parse_integer(text t, int64_t *value) {
   return true;
 }
 
+static int whole_float_text(lua_State *L) {
+  char digits[32];
+  (void)snprintf(digits, sizeof digits, "%.0f.0", *(double *)luaL_checkudata(L, 1, WHOLE_FLOAT));
+  lua_pushstring(L, digits);
+  return 1;
+}
+
+/* core.verbatim(decode, ...) -> what decode(...) returns first. It must not yield. */
+static int verbatim(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TFUNCTION);
+  lua_pushboolean(L, true);
+  lua_setfield(L, LUA_REGISTRYINDEX, VERBATIM);
+  int failed = lua_pcall(L, lua_gettop(L) - 1, 1, 0);
+  lua_pushboolean(L, false);
+  lua_setfield(L, LUA_REGISTRYINDEX, VERBATIM);
+  return failed ? lua_error(L) : 1;
+}
+
 void open_scalar(lua_State *L) {
+  static const luaL_Reg methods[] = {{"__tostring", whole_float_text}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"verbatim", verbatim}, {NULL, NULL}};
+  define_class(L, WHOLE_FLOAT, methods);
+  add_functions(L, functions);
   open_int64(L);
   lua_pushlightuserdata(L, NULL);
   lua_setfield(L, -2, "null");

@@ -24,6 +24,7 @@ typedef struct {
 
 scalar scalar_read(lua_State *L, int index);
 void push_int64(lua_State *L, int64_t value);
+void push_float(lua_State *L, double value);
 bool float_is_whole(double number, int64_t *integer);
 
 void buffer_add_float(buffer *b, double number);

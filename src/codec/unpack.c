@@ -37,7 +37,7 @@ static bool push_object(lua_State *L, const msgpack_object *o) {
   case MSGPACK_OBJECT_POSITIVE_INTEGER: push_int64(L, o->via.i64); return o->via.u64 <= INT64_MAX;
   case MSGPACK_OBJECT_NEGATIVE_INTEGER: push_int64(L, o->via.i64); return true;
   case MSGPACK_OBJECT_FLOAT32:
-  case MSGPACK_OBJECT_FLOAT64: lua_pushnumber(L, isnan(o->via.f64) ? (double)NAN : o->via.f64); return true;
+  case MSGPACK_OBJECT_FLOAT64: push_float(L, isnan(o->via.f64) ? (double)NAN : o->via.f64); return true;
   case MSGPACK_OBJECT_STR: lua_pushlstring(L, o->via.str.ptr, o->via.str.size); return true;
   case MSGPACK_OBJECT_BIN: lua_pushlstring(L, o->via.bin.ptr, o->via.bin.size); return true;
   case MSGPACK_OBJECT_ARRAY: return push_array(L, &o->via.array);

@@ -1,7 +1,9 @@
 -- The commands that act on jobs and queues: retry, cancel, purge, pause and resume.
 local connection = require("jobq.cli.connection")
+local copies = require("jobq.queue.copies")
 local core = require("jobq.core")
 local process = require("jobq.process")
+local errors = require("jobq.queue.errors")
 local exit = require("jobq.cli.exit")
 local json = require("jobq.util.json")
 local output = require("jobq.cli.output")
@@ -30,13 +32,28 @@ local function for_each_id(args, queue, method, past)
   return failed[1] and exit.FAILURE or exit.OK
 end
 
+---@param args table
+---@param queue any
+local function retry_like(args, queue)
+  local all = exit.unless(copies.of(queue, args.like))
+  local job = all[#all] or exit.unless(queue:get(args.like)) -- A dead copy is the last.
+  if job.state ~= "dead" then
+    exit.fail("the job '%s' is %s, not dead", job.id, job.state)
+  end
+  local tally = exit.unless(errors.change(queue, "retry", { cause = (errors.cause(job)) }))
+  output.result(args, { retried = tally.changed, failed = {} }, "retried %s", output.count(tally.changed, "job"))
+  if errors.skipped(tally) then
+    output.note("%s", errors.skipped(tally))
+  end
+end
+
 function control.retry.describe(command)
   command:argument("queue")
   command:argument("id", "These dead jobs."):args("*"):target("ids")
   command:flag("--all", "Every dead job.")
   command:option("--name", "The dead jobs with this name.")
   command:option("--error", "The dead jobs with exactly this message."):argname("<message>")
-  command:option("--like", "The dead jobs with the same name and message as this one."):argname("<id>")
+  command:option("--like", "The dead jobs in the same group of `jobq errors` as this one."):argname("<id>")
   output.describe(command)
 end
 
@@ -49,11 +66,7 @@ function control.retry.run(args, options)
   if args.ids[1] then
     return for_each_id(args, queue, "retry", "retried")
   elseif args.like then
-    local job = exit.unless(queue:get(args.like))
-    if job.state ~= "dead" then
-      exit.fail("the job '%s' is %s, not dead", job.id, job.state)
-    end
-    filter = { name = job.name or "", error = job.error or "" }
+    return retry_like(args, queue)
   end
   local count = exit.unless(queue:retry_dead(filter))
   output.result(args, { retried = count, failed = {} }, "retried %s", output.count(count, "job"))

@@ -1,6 +1,7 @@
 -- The commands that look at jobs: show, list and errors.
 local connection = require("jobq.cli.connection")
 local errors = require("jobq.queue.errors")
+local excerpts = require("jobq.util.excerpt").distinct
 local exit = require("jobq.cli.exit")
 local inspect = require("jobq.queue.inspect")
 local json = require("jobq.util.json")
@@ -121,10 +122,11 @@ function jobs.errors.run(args, options)
   local queues, all, rows = connection.queues(options, args.queues), {}, {}
   local by_name, status = connection.each(queues, errors.groups)
   for _, queue in ipairs(queues) do
-    for _, group in ipairs(by_name[queue.name] or {}) do
-      group.queue, all[#all + 1] = queue.name, group
-      rows[#all] =
-        { queue.name, group.count, group.name, output.time(group.last_at), group.id, output.clip(group.error, 120) }
+    local groups = by_name[queue.name] or {}
+    local labels = excerpts(groups, "pattern", 120)
+    for i, group in ipairs(groups) do
+      group.queue, group.jobs, group.cause, all[#all + 1] = queue.name, nil, nil, group
+      rows[#all] = { queue.name, group.count, group.name, output.time(group.last_at), group.id, labels[i] }
     end
   end
   output.listing(args, all, { "QUEUE", ">COUNT", "NAME", "LAST", "EXAMPLE", "ERROR" }, rows, "No dead jobs.", status)

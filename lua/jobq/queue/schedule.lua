@@ -4,11 +4,13 @@ local check = require("jobq.util.check")
 local core = require("jobq.core")
 local cron = require("jobq.util.cron")
 local encoded = require("jobq.queue.enqueue").encoded
+local every_queue = require("jobq.queue.every")
 local inspect = require("jobq.queue.inspect")
 local log = require("jobq.util.log")
 local reads = require("jobq.storage.reads")
 
-local methods = {}
+local schedule = { methods = {} }
+local methods = schedule.methods
 
 local MAX_KEY_BYTES = 256 -- the key is part of each job's id
 local MAX_JOB_BYTES = 64 * 1024 -- q:schedules returns them all at once
@@ -82,10 +84,19 @@ function methods.schedules(self)
   if not entries then
     return nil, message, code
   end
-  table.sort(entries, function(a, b)
-    return a.key < b.key
-  end)
   return entries
 end
 
-return { methods = methods }
+--- Enqueues one job of a schedule, and leaves its next tick as it is. Returns the job's id.
+---@param queue jobq.Queue
+---@param key string
+function schedule.run_now(queue, key)
+  return inspect.by_id(queue, key, "schedule", changes.run_schedule)
+end
+
+---@param client jobq.Client
+function schedule.of_every_queue(client)
+  return every_queue(client, reads.all_schedules)
+end
+
+return schedule

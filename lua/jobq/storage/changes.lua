@@ -2,6 +2,7 @@
 -- a message and a code.
 local core = require("jobq.core")
 local log = require("jobq.util.log")
+local status = require("jobq.storage.status")
 
 local changes = {}
 
@@ -87,6 +88,23 @@ function changes.unschedule(partitions, key)
     return partition:change("unschedule", { key })
   end)
   return reply and reply ~= "not_found", message, code
+end
+
+---@param partitions jobq.Partitions
+---@param key string
+---@return string|false|nil id of the new job
+---@return string? message
+---@return string? code
+function changes.run_schedule(partitions, key)
+  local reply, message, code = partitions:call(nil, function(partition)
+    return partition:change("run_schedule", { key })
+  end)
+  if type(reply) ~= "table" then
+    return reply and false, message, code
+  elseif not status.ACCEPTED[reply[2]] then
+    return nil, status.refusal(reply[2], reply[1], partitions.name)
+  end
+  return reply[1]
 end
 
 return changes

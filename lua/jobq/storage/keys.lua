@@ -43,6 +43,7 @@ local function bookkeeping(base)
     rate = base .. "rate",
     ticks = base .. "ticks",
     schedule = base .. "schedule:",
+    history = base .. "history:",
     timings = base .. "timings",
     adopted = base .. "adopted:",
     aside = base .. "aside",

@@ -1,6 +1,7 @@
 -- The scripts that read a queue, with their replies under names. On a failure each returns nil, a message and a code.
 local core = require("jobq.core")
 local record = require("jobq.storage.record")
+local survey = require("jobq.storage.survey")
 
 local reads = {}
 
@@ -14,6 +15,31 @@ function reads.job(partitions, id)
     return partition:request("get", { id })
   end)
   return reply and record.new(reply), message, code
+end
+
+--- Every copy of an id, in each queue that has one.
+---@param queues jobq.Partitions[]
+---@param id string
+function reads.copies(queues, id)
+  local function of(partitions)
+    return { partitions:of(id) }
+  end
+  return survey.run(queues, { script = "copies", words = { id }, of = of }, function(replies)
+    local copies = {}
+    for i, entry in ipairs(replies[1]) do
+      copies[i] = record.verbatim(entry[1])
+      copies[i].stopping = entry[2] == 1
+    end
+    return copies[1] and copies
+  end)
+end
+
+---@param partitions jobq.Partitions
+function reads.clock(partitions)
+  local reply, message, code = partitions:call(nil, function(partition)
+    return partition:request("clock")
+  end)
+  return reply and { now = reply[1] / 1e6, next_tick = reply[2] and reply[2] / 1e6 }, message, code
 end
 
 --- The figures of each partition.
@@ -33,25 +59,30 @@ function reads.stats(partitions)
 end
 
 --- Each live worker of each partition, with its job if that is slow.
----@param partitions jobq.Partitions
-function reads.workers(partitions)
-  local replies, message, code = partitions:each("workers")
+---@param replies table[]
+local function to_leases(replies)
   local leases = {}
-  for _, entries in ipairs(replies or {}) do
+  for _, entries in ipairs(replies) do
     for _, entry in ipairs(entries) do
       local job = entry[2] and { id = entry[2], name = entry[3], age = entry[4] / 1e6, stuck = entry[5] == 1 }
       leases[#leases + 1] = { worker = entry[1], job = job }
     end
   end
-  return replies and leases, message, code
+  return leases
 end
 
----@param partitions jobq.Partitions
-function reads.schedules(partitions)
-  local entries, message, code = partitions:call(nil, function(partition)
-    return partition:request("schedules")
-  end)
-  for i, entry in ipairs(entries or {}) do
+---@param queues jobq.Partitions[]
+function reads.workers(queues)
+  local function of(partitions)
+    return partitions.list
+  end
+  return survey.run(queues, { script = "workers", of = of }, to_leases)
+end
+
+---@param entries table[] from the script
+---@return table[] schedules by key
+local function to_schedules(entries)
+  for i, entry in ipairs(entries) do
     local fields, job = record.fields(entry[3]), core.decode(entry[3])
     local every = tonumber((fields["jobq:timing"] or ""):match("^every (%d+)$"))
     entries[i] = {
@@ -63,7 +94,29 @@ function reads.schedules(partitions)
       next_at = entry[2] / 1e6,
     }
   end
-  return entries, message, code
+  table.sort(entries, function(a, b)
+    return a.key < b.key
+  end)
+  return entries
+end
+
+---@param partitions jobq.Partitions
+function reads.schedules(partitions)
+  local entries, message, code = partitions:call(nil, function(partition)
+    return partition:request("schedules")
+  end)
+  return entries and to_schedules(entries), message, code
+end
+
+--- The schedules of each queue that has any, with their arguments verbatim.
+---@param queues jobq.Partitions[]
+function reads.all_schedules(queues)
+  local function of(partitions)
+    return { partitions:of() }
+  end
+  return survey.run(queues, { script = "schedules", of = of }, function(replies)
+    return replies[1][1] and core.verbatim(to_schedules, replies[1])
+  end)
 end
 
 --- Asks for a job's end to be announced. The state is "ended", "live", "unkept" or "not_found".
@@ -89,7 +142,8 @@ end
 ---@param state string
 ---@param cursor? string
 ---@param limit integer
-function reads.page(partitions, state, cursor, limit)
+---@param to_record? fun(reply: table): jobq.Record
+function reads.page(partitions, state, cursor, limit, to_record)
   cursor = cursor or "0:0:0"
   if not cursor:find("^%d%d?%d?:%d+:%d%d?%d?%d?%d?%d?%d?%d?%d?%d?$") or #cursor > 32 then
     return nil, "the cursor is not one that list returned", "invalid"
@@ -106,7 +160,7 @@ function reads.page(partitions, state, cursor, limit)
         return partition, nil, message, code
       end
       for _, entry in ipairs(list[i] and reply[1] or {}) do
-        records[#records + 1] = record.new(entry)
+        records[#records + 1] = (to_record or record.new)(entry)
       end
       if list[i] and reply[2] ~= "" then
         return partition, { jobs = records, cursor = (i - 1) .. ":" .. reply[2] }

@@ -62,4 +62,11 @@ function record.new(reply)
   }
 end
 
+--- A record for display only. LuaJIT cannot tell 1.0 from 1, so there such a float is a userdata that prints as one.
+---@param reply table
+---@return jobq.Record
+function record.verbatim(reply)
+  return core.verbatim(record.new, reply)
+end
+
 return record

@@ -84,7 +84,7 @@ local function write(value, margin)
     return dkjson.quotestring(json.replace_invalid(value, "\239\191\189"))
   elseif kind == "number" then
     return write_number(value)
-  elseif kind == "boolean" or kind == "cdata" then
+  elseif kind == "boolean" or kind == "cdata" or kind == "userdata" and (getmetatable(value) or {}).__tostring then
     return (tostring(value):gsub("U?LL$", ""))
   elseif kind == "nil" or value == core.null then
     return "null"

@@ -5,8 +5,6 @@ local clock = require("lib.clock")
 local dead = require("lib.dead")
 local fetch = require("lib.fetch")
 local finish = require("lib.finish")
-local jobs = require("lib.jobs")
-local marker = require("lib.marker")
 local partition = require("lib.partition")
 local variadic = require("lib.variadic")
 local waiting = require("lib.waiting")
@@ -49,11 +47,7 @@ end
 local function remove_dead(count)
   local ids = redis.call("ZRANGE", keys.dead, "0", count - 1)
   for _, id in ipairs(ids) do
-    local job = jobs.read(id, keys.dead_job .. id)
-    if job then
-      marker.release(job, "any")
-    end
-    dead.remove(id)
+    dead.delete(id)
   end
   return ids[1] and #ids
 end

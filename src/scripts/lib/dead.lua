@@ -14,6 +14,16 @@ function dead.remove(id)
   redis.call("UNLINK", keys.dead_job .. id)
 end
 
+--- Removes a job for an operator, who may want to enqueue it again at once.
+---@param id string
+function dead.delete(id)
+  local job = require("lib.jobs").read(id, keys.dead_job .. id)
+  if job then
+    require("lib.marker").release(job, "any")
+  end
+  dead.remove(id)
+end
+
 --- Removes some of the jobs that are past a limit.
 ---@param added? number how many have just died; that many more may be removed
 ---@return boolean more

@@ -6,7 +6,9 @@ local keys = require("lib.partition").keys
 local schedules = {}
 
 ---@param name string
-local function fire(name)
+---@return string? timing nil if the schedule is damaged or gone
+---@return fun(time: number): string, string enqueue adds its job for a time, and returns the id and the status
+local function read(name)
   local stored, template, values, timing = redis.pcall("HGETALL", keys.schedule .. name), { false }, {}, nil
   for i = 1, #stored, 2 do
     local field, value = stored[i], stored[i + 1]
@@ -16,15 +18,34 @@ local function fire(name)
     template[1] = field == "jobq:job" and value or template[1]
     timing = field == "jobq:timing" and value or timing
   end
-  local following = template[1] and timing and require("lib.cron").next_tick(timing, clock.now)
+  local function enqueue(time)
+    local id, enqueue_job = "schedule:" .. name .. ":" .. clock.digits(time / 1000), require("lib.enqueue_job")
+    return id, enqueue_job.batch({ enqueue_job.request(id, template, values, 1) })[1]
+  end
+  return template[1] and timing or nil, enqueue
+end
+
+---@param name string
+local function fire(name)
+  local timing, enqueue = read(name)
+  local following = timing and require("lib.cron").next_tick(timing, clock.now)
   if not following then
     redis.call("ZREM", keys.ticks, name)
     return
   end
-  local id = "schedule:" .. name .. ":" .. clock.digits(redis.call("ZSCORE", keys.ticks, name) / 1000)
+  local tick = redis.call("ZSCORE", keys.ticks, name) + 0
   redis.call("ZADD", keys.ticks, clock.digits(following), name)
-  local enqueue_job = require("lib.enqueue_job")
-  enqueue_job.batch({ enqueue_job.request(id, template, values, 1) })
+  enqueue(tick)
+end
+
+---@param name string
+---@return string? id
+---@return string? status
+function schedules.run_now(name)
+  local timing, enqueue = read(name)
+  if timing then
+    return enqueue(clock.now)
+  end
 end
 
 ---@param names string[]

@@ -65,6 +65,7 @@ return function(request)
   if partition.has_adopted then
     require("lib.foreign").recheck()
   end
+  require("lib.history").sample()
   partition.due = math.floor(partition.due)
   redis.call("HSET", keys.meta, "due", clock.digits(partition.due))
   return recovery.recovered > 0 and recovery.recovered or nil

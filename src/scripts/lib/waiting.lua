@@ -85,4 +85,17 @@ function waiting.count()
   return ready.count() + due, timed - due
 end
 
+---@return number microseconds for which the oldest job has been ready
+function waiting.oldest_age()
+  local oldest = clock.now
+  for _, id in ipairs(ready.oldest()) do
+    local job = require("lib.jobs").live(id)
+    oldest = math.min(oldest, job and (job.run_at or tonumber(job.stamp)) or oldest)
+  end
+  for _, key in ipairs({ keys.delayed, keys.followups }) do
+    oldest = math.min(oldest, tonumber(redis.call("ZRANGE", key, "0", "0", "WITHSCORES")[2]) or oldest)
+  end
+  return clock.now - oldest
+end
+
 return waiting

@@ -1,0 +1,33 @@
+-- ARGV: schema, id. Returns {record, 1 if it was cancelled and still runs} for each copy of the id, the newest first.
+local jobs = require("lib.jobs")
+local keys = require("lib.partition").keys
+
+local id, copies = ARGV[2], {}
+
+require("lib.script").open()
+local live = jobs.live(id)
+if not live and redis.call("EXISTS", keys.followup .. id, keys.finished .. id, keys.dead_job .. id) == 0 then
+  return copies -- A search asks every queue, and most have no copy.
+end
+
+local records, running = require("lib.records"), require("lib.running")
+local is_stopping = live and running.is_cancelled(id)
+
+---@param job jobq.script.Job?
+---@param state? string
+local function add(job, state)
+  if job and state and not job.elsewhere then
+    copies[#copies + 1] = { records.of(job, state), job == live and is_stopping and 1 or 0 }
+  end
+end
+
+require("lib.dead").prune()
+local followup, finished = require("lib.followups").get(id), jobs.read(id, keys.finished .. id)
+add(followup, followup and records.waiting_state(followup))
+add(live, live and (running.holder(id) and "running" or records.waiting_state(live)))
+-- A cancel writes the kept record at once, although that copy is still running.
+if finished and not (live and is_stopping and finished.stamp == live.stamp) then
+  add(finished, finished.state)
+end
+add(jobs.read(id, keys.dead_job .. id), "dead")
+return copies
