@@ -7,7 +7,8 @@ local csrf = require("jobq.web.csrf")
 local http = require("jobq.web.http")
 local layout = require("jobq.web.layout")
 local metrics = require("jobq.metrics")
-local pages = require("jobq.web.pages")
+local permission = require("jobq.web.permission")
+local routes = require("jobq.web.routes")
 
 local web = {}
 
@@ -23,6 +24,7 @@ local OPTIONS = { client = CLIENT, authorize = check.callback, writable = check.
 ---@field client any a jobq.Client
 ---@field query table<string, string>
 ---@field token? string for forms; there is none where nothing may be changed
+---@field workers? table[] client:workers(), once the page has needed it
 
 ---@param client any
 local function serve_metrics(client)
@@ -31,26 +33,32 @@ local function serve_metrics(client)
 end
 
 ---@param visit jobq.Visit
----@param writable? boolean
-local function serve_change(visit, writable)
+---@param options {writable?: boolean}
+local function serve_change(visit, options)
   local form = http.form()
-  if not writable then
-    http.refuse(403, "This dashboard is read-only.")
+  if not options.writable then
+    http.refuse(403, permission.READ_ONLY)
   elseif not csrf.accepts(form.token) then
     http.refuse(403, "That form did not come from this dashboard. Reload the page, and try again.")
   end
-  return http.redirect(actions.apply(visit, form.action))
+  return http.redirect(actions.apply(visit, form))
 end
 
 ---@param visit jobq.Visit
----@param writable? boolean
-local function serve_page(visit, writable)
-  visit.token = writable and csrf.issue() or nil
-  local page = pages.render(visit)
+---@param options {writable?: boolean}
+local function serve_page(visit, options)
+  local answer = options.writable and permission.ask()
+  local restriction = not answer and permission.READ_ONLY or answer == "refused" and permission.REFUSED or nil
+  visit.token = not restriction and csrf.issue() or nil
+  local page = routes.render(visit)
   if page.redirect then
     return http.redirect(page.redirect)
+  elseif page.json then
+    return http.send(200, "application/json", page.json)
   end
-  return http.send(page.status or 200, "text/html", layout(page, actions.notice(visit.query)))
+  page.notice, page.restriction = actions.notice(visit), restriction
+  page.if_refused = answer == "unknown" and permission.REFUSED or nil
+  return http.send(page.status or 200, "text/html", layout(page))
 end
 
 --- Answers the current request. Call it from content_by_lua.
@@ -61,6 +69,8 @@ function web.serve(options)
   check.value(given.authorize, check.callback, "option 'authorize'")
   if not ngx or ngx.get_phase() ~= "content" then
     check.misuse("web.serve must be called from nginx's content_by_lua")
+  elseif ngx.req.get_uri_args().access == "write" then
+    return permission.answer(given.authorize)
   end
   local method = ngx.req.get_method()
   local access = method == "POST" and "write" or ngx.var.uri:find("/metrics$") and "metrics" or "read"
@@ -76,9 +86,9 @@ function web.serve(options)
   if access == "read" and visit.query.asset then
     return http.send_asset(visit.query.asset)
   end
-  local refusal = http.attempt(access == "write" and serve_change or serve_page, visit, given.writable)
+  local refusal = http.attempt(access == "write" and serve_change or serve_page, visit, given)
   if refusal then
-    return http.send(refusal.status, "text/html", layout(pages.refusal(refusal, access == "read")))
+    return http.send(refusal.status, "text/html", layout(routes.refusal(visit, refusal)))
   end
 end
 

@@ -36,15 +36,26 @@ function Browser:post(path, body)
   return value
 end
 
---- Starts `jobq web --writable` on the lab's server, and opens the address that it prints.
-function Browser.start(lab)
-  local web = lab:spawn({ "lua5.4", "bin/jobq", "--url", lab.server.url, "web", "--writable" })
-  lab:defer(function()
-    web:signal("TERM")
-    web:wait()
+--- Starts `jobq web --writable` on the lab's server, and returns the address that it prints.
+function Browser:serve(...)
+  local web = self.lab:spawn({ "lua5.4", "bin/jobq", "--url", self.lab.server.url, "web", "--writable", ... })
+  self.web = web
+  self.lab:defer(function()
+    if not web:ended() then
+      web:signal("TERM")
+      web:wait()
+    end
   end)
+  return Lab.eventually(function()
+    return web:output():match("^(http://%S+)\n"), web:output()
+  end)
+end
+
+--- Opens the dashboard's first page.
+function Browser.start(lab)
   local driver, args = lab:spawn({ "chromedriver", "--port=0" }), { "--user-data-dir=" .. lab:path() }
-  local self = setmetatable({ web = web }, Browser)
+  local self = setmetatable({ lab = lab }, Browser)
+  local address = self:serve()
   self.base = "http://127.0.0.1:"
     .. Lab.eventually(function()
       return driver:output():match("successfully on port (%d+)"), driver:output()
@@ -55,14 +66,12 @@ function Browser.start(lab)
   local wanted = {
     ["goog:chromeOptions"] = { args = args },
     ["goog:loggingPrefs"] = { browser = "SEVERE" },
+    acceptInsecureCerts = true,
     unhandledPromptBehavior = "ignore",
   }
   self.base = self.base .. "/session/" .. self:post("/session", { capabilities = { alwaysMatch = wanted } }).sessionId
   lab:defer(function()
     self:ask("DELETE", "")
-  end)
-  local address = Lab.eventually(function()
-    return web:output():match("^(http://%S+)\n"), web:output()
   end)
   self.home = address:match("^[^?]*")
   self:post("/url", { url = address })
@@ -88,7 +97,11 @@ function Browser:act(selector, action, body)
   end)
 end
 
+--- A page ignores its buttons for a moment after an action, as the second half of a double click.
 function Browser:click(selector)
+  Lab.eventually(function()
+    return self:script("return performance.now() >= settledAt")
+  end)
   self:act(selector, "click")
 end
 
@@ -96,11 +109,34 @@ function Browser:submit(selector, text)
   self:act(selector, "value", { text = text .. "\238\128\135" }) -- the Enter key
 end
 
+--- Moves the mouse to the middle of an element, or with no selector to the corner. Then it makes two clicks, `gap`
+--- milliseconds apart, if that is given.
+function Browser:point(selector, gap)
+  local find = "const r = document.querySelector(arguments[0]).getBoundingClientRect();"
+    .. "return [r.x + r.width / 2, r.y + r.height / 2].map(Math.round)"
+  local at = selector and assert(self:script(find, selector)) or { 1, 1 }
+  self:devtools("Input.dispatchMouseEvent", { type = "mouseMoved", x = at[1], y = at[2] })
+  if gap then
+    local down, up = { type = "pointerDown", button = 0 }, { type = "pointerUp", button = 0 }
+    local steps =
+      { { type = "pointerMove", x = at[1], y = at[2] }, down, up, { type = "pause", duration = gap }, down, up }
+    self:post("/actions", { actions = { { type = "pointer", id = "mouse", actions = steps } } })
+  end
+end
+
+function Browser:devtools(command, parameters)
+  return self:post("/goog/cdp/execute", { cmd = command, params = parameters })
+end
+
+--- The texts of all the elements that match, with commas between them.
+function Browser:text(selector)
+  return self:script("return [...document.querySelectorAll(arguments[0])].map(e => e.textContent).join()", selector)
+end
+
 --- Waits until an element's text holds `text`.
 function Browser:await(selector, text)
   Lab.eventually(function()
-    local shown =
-      self:script("return [...document.querySelectorAll(arguments[0])].map(e => e.textContent).join()", selector)
+    local shown = self:text(selector)
     return shown and shown:find(text, 1, true), shown
   end)
 end
@@ -108,8 +144,8 @@ end
 function Browser:emulate(width, height, scheme)
   local metrics = { width = width, height = height, deviceScaleFactor = 1.5, mobile = false }
   local media = { features = { { name = "prefers-color-scheme", value = scheme or "light" } } }
-  self:post("/goog/cdp/execute", { cmd = "Emulation.setDeviceMetricsOverride", params = metrics })
-  self:post("/goog/cdp/execute", { cmd = "Emulation.setEmulatedMedia", params = media })
+  self:devtools("Emulation.setDeviceMetricsOverride", metrics)
+  self:devtools("Emulation.setEmulatedMedia", media)
 end
 
 --- Script errors, refusals by the page's policy, and failed loads.

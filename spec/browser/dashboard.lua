@@ -1,10 +1,33 @@
 -- The dashboard as an operator uses it. Run by spec/browser/run.
 local Browser = require("spec.browser.browser")
 local Lab = require("spec.support.lab")
+local Nginx = require("spec.support.nginx")
+local certificates = require("spec.support.certificates")
 
 local ID = [[a&b=c #<i id="planted">'%41]]
 local NAME = [[<img id="planted" src="x" onerror="document.title='ran'">]]
 local ERROR = [[</pre><script id="planted">document.title="ran"</script>]]
+
+local SMALL_TARGETS = [[
+  return [...document.querySelectorAll("a, button, input[type=search]")]
+    .filter((e) => Math.min(e.offsetWidth, e.offsetHeight) < 44).map((e) => e.outerHTML).join()
+]]
+local LEAST_CONTRAST = [=[
+  const canvas = document.createElement("canvas").getContext("2d", { willReadFrequently: true });
+  function luminance(color) {
+    canvas.fillStyle = color;
+    canvas.fillRect(0, 0, 1, 1);
+    const [r, g, b] = [...canvas.getImageData(0, 0, 1, 1).data]
+      .map((byte) => byte / 255).map((c) => (c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4));
+    return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+  }
+  return Math.min(...["waiting", "running", "delayed", "done", "dead", "idle"].map((tone) => {
+    const badge = document.body.appendChild(document.createElement("span"));
+    badge.className = "badge " + tone;
+    const ratio = luminance(getComputedStyle(badge).color) / luminance(getComputedStyle(badge).backgroundColor);
+    return Math.max(ratio, 1 / ratio);
+  }));
+]=]
 
 describe("in a browser", function()
   local lab = Lab.each(before_each, after_each)
@@ -27,7 +50,8 @@ describe("in a browser", function()
     shows("#list", NAME)
     shows("#list", ERROR .. "\\xff")
     browser:click(".tabs a[href$=errors]")
-    shows("#list", "Retry these")
+    browser:click("#list a")
+    shows("#list", ERROR)
     browser:submit("input[type=search]", ID)
     shows("h1", ID .. "dead")
     shows("#job", "stack traceback")
@@ -45,40 +69,48 @@ describe("in a browser", function()
     assert.equal("", browser:errors())
   end)
 
-  it("figures and charts move, a pause asks first, and an outage shows", function()
-    assert(lab.q:enqueue("job"))
-    local browser = Browser.start(lab)
-    browser:await("#list", "no worker")
-    for n = 1, 6 do
-      assert(lab.q:enqueue("job", { n = n }))
-    end
-    browser:await(".tile.waiting b", "7")
-    browser:await("[data-chart=depth] .key", "waiting 7")
-    assert.matches(
-      "^M[%d. ]+L[%d. L]+$",
-      browser:script("return document.querySelector('[data-chart=depth] .line').getAttribute('d')")
-    )
-
-    browser:open("?queue=q")
-    browser:click("button[value=pause]")
-    browser:post("/alert/dismiss")
-    assert.is_false(lab.q:stats().paused)
-    browser:click("button[value=pause]")
-    browser:post("/alert/accept")
-    browser:await("h1 .badge", "paused")
-    assert.is_true(lab.q:stats().paused)
-    assert.equal("", browser:errors())
-
-    lab:redis("SAVE")
-    lab.server:kill()
-    browser:await("#stale:not([hidden])", "cannot connect")
-    lab.server:restart()
+  it("over HTTPS and HTTP/2, an operator can press a button and a viewer sees none", function()
+    bury()
+    local certs, port = certificates(lab), assert(require("jobq.process").free_port())
+    local server = [[server {
+      listen 127.0.0.1:%d ssl http2; ssl_certificate %s; ssl_certificate_key %s;
+      location / { content_by_lua_block {
+        local function authorize(access)
+          return access == "read" or ngx.var.uri == "/operator/" or ngx.redirect("/login")
+        end
+        require("jobq.web").serve({ client = require("app").client, authorize = authorize, writable = true })
+      } }
+    }]]
+    Nginx.start(lab, { http = server:format(port, certs.server.cert_file, certs.server.key_file) })
+    local browser, query = Browser.start(lab), "?queue=q&id=" .. require("socket.url").escape(ID)
+    browser.home = "https://127.0.0.1:" .. port
+    browser:open("/viewer/" .. query)
     Lab.eventually(function()
-      return browser:script("return document.getElementById('stale').hidden")
+      return browser:script("return !document.querySelector('button')?.offsetWidth && restriction.offsetWidth > 0")
     end)
+    browser:open("/operator/" .. query)
+    browser:click("button[value=retry]")
+    browser:await("h1 .badge", "waiting")
   end)
 
-  it("no page is wider than a phone", function()
+  it("spaces show, a long name squeezes no column, and badges can be read", function()
+    assert(lab.q:enqueue("  two  spaces", { text = "a  b" }, { id = "short" }))
+    local browser = Browser.start(lab)
+    browser:emulate(1200, 800)
+    browser:open("?queue=q")
+    local widths = "return [...document.querySelectorAll('th')].map((e) => e.offsetWidth).join()"
+    local before = browser:script(widths)
+    assert.matches('  two  spaces.*"a  b"', browser:script("return document.querySelector('tbody').innerText"))
+    assert(lab.q:enqueue(("W"):rep(500), nil, { id = ("W"):rep(500) }))
+    browser:await("#list", "WWW")
+    assert.equal(before, browser:script(widths))
+    for _, scheme in ipairs({ "light", "dark" }) do
+      browser:emulate(1200, 800, scheme)
+      assert.is_true(browser:script(LEAST_CONTRAST) >= 4.5, scheme)
+    end
+  end)
+
+  it("no page is wider than a phone, or has a target under 44 px", function()
     bury()
     assert(lab.q:schedule(("key"):rep(40), { cron = "0 3 * * *", name = NAME }))
     local browser = Browser.start(lab)
@@ -87,6 +119,7 @@ describe("in a browser", function()
     for query in ("view=queues view=schedules queue=q&state=dead queue=q&view=errors id=" .. id):gmatch("%S+") do
       browser:open("?" .. query)
       assert.equal(360, browser:script("return document.documentElement.scrollWidth"), query)
+      assert.equal("", browser:script(SMALL_TARGETS), query)
     end
     assert.equal("", browser:errors())
   end)

@@ -1,23 +1,23 @@
--- Pictures of the dashboard over a made-up workload: spec/browser/run screenshots DIR.
+-- Pictures of the dashboard over a made-up workload: spec/browser/run screenshots DIR [SECONDS].
 -- docs/dashboard.png is its queues.png.
 local Browser = require("spec.browser.browser")
 local Lab = require("spec.support.lab")
 local core = require("jobq.core")
 
-local SECONDS = 60
+local SECONDS = tonumber(arg[2]) or 600
 local WORKER = [[
   local worker = jobq.new({ url = URL }):worker({ queues = { %q } })
   worker:handle("*", function(args, job)
     core.sleep(%g)
     if job.name == "deliver" and args.order %% 23 == 0 then
-      error(args.order %% 3 == 0 and "the endpoint answered 502" or "no answer within 10 s", 0)
+      error(args.order %% 3 == 0 and "the gateway refused order " .. args.order or "no answer within 10 s", 0)
     end
   end)
   worker:run()
 ]]
 
 local function produce(client, tick)
-  local wave = 1 + math.sin(tick / 32) * 0.7 + math.sin(tick / 9) * 0.25
+  local wave = 1 + math.sin(tick / 150) * 0.7 + math.sin(tick / 47) * 0.25
   for n = 1, math.floor(wave * 8.5) do
     assert(client:queue("thumbnails"):enqueue("resize", { image = tick * 100 + n, width = 640 }))
   end
@@ -30,6 +30,7 @@ end
 local function shoot(lab)
   lab:use(lab:start_server())
   local workers = { { "thumbnails", 0.04 }, { "thumbnails", 0.04 }, { "webhooks", 0.05 }, { "reports", 0.3 } }
+  workers[#workers + 1] = { "exports", 1 }
   for _, worker in ipairs(workers) do
     lab:lua(WORKER:format(worker[1], worker[2]))
   end
@@ -37,12 +38,13 @@ local function shoot(lab)
   assert(exports:pause() and exports:enqueue("archive", { year = 2024 }))
   assert(exports:schedule("nightly", { cron = "0 3 * * *", name = "archive" }))
   assert(lab.client:queue("webhooks"):configure({ rate = { 50, 1 } }))
-  local browser = Browser.start(lab)
-  browser:emulate(1200, 672)
   for tick = 1, SECONDS * 5 do
     produce(lab.client, tick)
     core.sleep(0.2)
   end
+  local browser = Browser.start(lab)
+  browser:emulate(1200, 720)
+  browser:open("?span=recent")
   browser:screenshot(arg[1] .. "/queues.png")
   local dead = assert(lab.client:queue("webhooks"):list("dead"))[1]
   local pages = {
@@ -52,6 +54,8 @@ local function shoot(lab)
     errors = "?queue=webhooks&view=errors",
     job = "?id=" .. dead.id,
     workers = "?view=workers",
+    schedules = "?view=schedules",
+    running = "?queue=reports&state=running",
   }
   for name, query in pairs(pages) do
     browser:open(query)

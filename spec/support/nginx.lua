@@ -90,10 +90,10 @@ function Nginx.results(connection)
 end
 
 --- Options: `client` (for jobq.new, over the lab's server), `workers`, as Lua source `init`, and as configuration
---- `http` and `server`.
+--- `http` and `server`. `environment` has variables for nginx, as a shell sets them.
 function Nginx.start(lab, options)
   options = options or {}
-  local self = setmetatable({ dir = lab:path(), handlers = 0 }, Nginx)
+  local self = setmetatable({ dir = lab:path(), handlers = 0, environment = options.environment or "" }, Nginx)
   local uid = lab:shell("mkdir " .. self.dir .. " && id -u")
   local client = { url = lab.server and lab.server.url, timeout = 20 }
   for name, value in pairs(options.client or {}) do
@@ -123,7 +123,7 @@ end
 
 function Nginx:launch()
   local log = Lab.write(self.dir .. "/error.log", "")
-  local command = 'PATH=$PATH:/usr/sbin exec nginx -p "$0/" -c nginx.conf -e error.log'
+  local command = self.environment .. ' PATH=$PATH:/usr/sbin exec nginx -p "$0/" -c nginx.conf -e error.log'
   self.pid = assert(process.spawn({ "/bin/sh", "-c", command, self.dir }, log, "TERM"))
   Lab.eventually(function()
     self.pid = not process.reap(self.pid) and self.pid or nil

@@ -1,75 +1,150 @@
--- What the buttons do. Each action returns the page to show next, and perhaps a count for its notice.
+-- What the buttons do. An action's outcome is kept in Redis under its form's `once` token. So a form that is sent
+-- again gets the first answer, and the next page reads its notice from there: a link cannot put words on a page.
+local copies = require("jobq.queue.copies")
 local errors = require("jobq.queue.errors")
 local http = require("jobq.web.http")
-local queue_page = require("jobq.web.queue")
+local parts = require("jobq.web.parts")
+local queue_page = require("jobq.web.pages.queue")
+local receipt = require("jobq.queue.receipt")
+local schedule = require("jobq.queue.schedule")
 local text = require("jobq.web.text")
 
 local must = http.must
 
 local actions = {}
 
----@type table<string, {notice: string, apply: fun(queue: any, query: table): table}>
+local TOKEN = "^" .. ("%x"):rep(16) .. "%x*$"
+
+--- The copy of a job that a button was shown for, if it is still in one of these states.
+---@param queue any
+---@param target {id?: string, copy?: string}
+---@param states table<string, boolean>
+---@return jobq.Copy?
+local function find_copy(queue, target, states)
+  for _, job in ipairs((must(copies.of(queue, target.id or "")))) do
+    if states[job.state] and parts.copy_key(job) == target.copy then
+      return job
+    end
+  end
+end
+
+---@param queue any
+---@param id string
+local function job_named(queue, id)
+  return { "The job ", parts.job_link(queue.name, { id = id }) }
+end
+
+--- An action on the dead jobs that a page showed.
+---@param change "retry"|"delete"
+---@param past string
+---@return jobq.Action
+local function for_dead_jobs(change, past)
+  return {
+    apply = function(queue, target)
+      local shown = { cause = target.cause }
+      for _, field in ipairs({ "count", "first", "last" }) do
+        shown[field] = http.whole(target[field]) or http.refuse(400, "The form does not say which jobs it showed.")
+      end
+      return (must(errors.change(queue, change, shown)))
+    end,
+    notice = function(_, tally)
+      return ("%s %s. %s"):format(past, text.counted(tally.changed, "job"), errors.skipped(tally) or "")
+    end,
+  }
+end
+
+---@class jobq.Action
+---@field apply fun(queue: any, target: table<string, string>): table returns the outcome
+---@field notice fun(queue: any, outcome: table): any returns nothing once it is no longer true
+
+---@type table<string, jobq.Action>
 local ACTIONS = {
   pause = {
-    notice = "Paused. Jobs that are running will finish.",
     apply = function(queue)
       return must(queue:pause()) and {}
     end,
+    notice = function(queue)
+      return must(queue:stats()).paused and ("Paused %s. Jobs that are running will finish."):format(queue.name)
+    end,
   },
   resume = {
-    notice = "Resumed.",
     apply = function(queue)
       return must(queue:resume()) and {}
     end,
+    notice = function(queue)
+      return not must(queue:stats()).paused and ("Resumed %s."):format(queue.name)
+    end,
   },
   retry = {
-    notice = "The job was put back in the queue.",
-    apply = function(queue, query)
-      return must(queue:retry(query.id or "")) and { id = query.id }
+    apply = function(queue, target)
+      local job = find_copy(queue, target, { dead = true }) or http.refuse(409, "That job is no longer dead.")
+      return must(queue:retry(job.id)) and { id = job.id, copy = target.copy }
+    end,
+    notice = function(queue, outcome)
+      local waits = find_copy(queue, outcome, { waiting = true })
+      return waits and { job_named(queue, outcome.id), " was put back in the queue." }
     end,
   },
   cancel = {
-    notice = "The job was cancelled.",
-    apply = function(queue, query)
-      return must(queue:cancel(query.id or "")) and {}
+    apply = function(queue, target)
+      local job = find_copy(queue, target, copies.LIVE) or http.refuse(409, "That job has ended already.")
+      return must(queue:cancel(job.id)) and { id = job.id }
     end,
-  },
-  retry_all = {
-    notice = "Jobs put back in the queue: %s.",
-    apply = function(queue)
-      return { count = must(queue:retry_dead()) }
-    end,
-  },
-  retry_group = {
-    notice = "Jobs put back in the queue: %s.",
-    apply = function(queue, query)
-      for _, group in ipairs((must(errors.groups(queue)))) do
-        if queue_page.group_key(group) == query.group then
-          return { view = "errors", count = must(queue:retry_dead({ name = group.name, error = group.error })) }
+    notice = function(queue, outcome)
+      local enqueued_again = false
+      for _, job in ipairs((must(copies.of(queue, outcome.id)))) do
+        if job.stopping then
+          return { job_named(queue, job.id), " was asked to stop, and is still running." }
         end
+        enqueued_again = enqueued_again or copies.LIVE[job.state]
       end
-      return { view = "errors", count = 0 }
+      return not enqueued_again and { "The job ", parts.name(outcome.id), " was cancelled." }
+    end,
+  },
+  retry_dead = for_dead_jobs("retry", "Retried"),
+  delete_dead = for_dead_jobs("delete", "Deleted"),
+  run_schedule = {
+    apply = function(queue, target)
+      return { key = target.key, id = must(schedule.run_now(queue, target.key or "")) }
+    end,
+    notice = function(queue, outcome)
+      local job = parts.job_link(queue.name, { id = outcome.id, state = "waiting" })
+      return { "The schedule ", parts.name(outcome.key), " enqueued the job ", job, "." }
     end,
   },
 }
 
 ---@param visit jobq.Visit
----@param name? string
----@return string link
-function actions.apply(visit, name)
-  local action = ACTIONS[name] or http.refuse(400, "There is no such action.")
-  local queue = queue_page.named(visit)
-  local following = action.apply(queue, visit.query)
-  following.queue, following.did = queue.name, name
-  return http.link(following)
+---@param form table<string, string>
+---@return string link to the page to show next
+function actions.apply(visit, form)
+  local action = ACTIONS[form.action]
+  if not action or not (form.once or ""):sub(1, 64):find(TOKEN) then
+    http.refuse(400, "There is no such action.")
+  end
+  local queue, token = queue_page.named(visit), form.once:sub(1, 64)
+  local result = must(receipt.once(queue, token, function()
+    local result = { action = form.action }
+    result.refusal = http.attempt(function()
+      result.outcome = action.apply(queue, visit.query)
+    end)
+    return result
+  end))
+  if result.refusal then
+    http.refuse(result.refusal.status, result.refusal.message)
+  end
+  return http.link(http.amend(http.decode(visit.query.back), { did = token .. "." .. queue.name }))
 end
 
---- A link picks one of the fixed notices, and cannot put words of its own on the page.
----@param query table<string, string>
----@return string?
-function actions.notice(query)
-  local action = ACTIONS[query.did]
-  return action and action.notice:format(text.count(tonumber((query.count or ""):match("^%d+$")) or 0))
+--- What the action that led to this page did, for as long as that is true and its outcome is kept.
+---@param visit jobq.Visit
+---@return any
+function actions.notice(visit)
+  local token, name = (visit.query.did or ""):match("^(%x+)%.([%w_.:-]+)$")
+  local queue = token and queue_page.find(visit, name)
+  local result = queue and must(receipt.read(queue, token))
+  local action = result and result.outcome and ACTIONS[result.action]
+  return action and action.notice(queue, result.outcome)
 end
 
 return actions

@@ -6,7 +6,7 @@ local http = {}
 
 local POLICY = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
   .. "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-local STATUS_OF_CODE = { invalid = 400, too_big = 400, not_found = 404, conflict = 409 }
+local STATUS_OF_CODE = { invalid = 400, too_big = 400, not_found = 404, conflict = 409, queue_full = 409 }
 local ASSET_KINDS = { ["page.css"] = "text/css", ["page.js"] = "text/javascript", ["icon.svg"] = "image/svg+xml" }
 local FOLDER = debug.getinfo(1, "S").source:match("^@(.*/)")
 
@@ -32,9 +32,36 @@ function http.query()
   return strings((ngx.req.get_uri_args()))
 end
 
+---@param encoded? string a query string, with or without its question mark
+---@return table<string, string>
+function http.decode(encoded)
+  return strings((ngx.decode_args(((encoded or ""):gsub("^%?", "")))))
+end
+
 function http.form()
   ngx.req.read_body()
-  return strings((ngx.decode_args(ngx.req.get_body_data() or "")))
+  return http.decode(ngx.req.get_body_data())
+end
+
+--- A copy of a query with some fields changed. `false` removes one. A notice is for one page, so it is never copied.
+---@param query table
+---@param changes? table
+---@return table
+function http.amend(query, changes)
+  local amended = {}
+  for name, value in pairs(query) do
+    amended[name] = name ~= "did" and value or nil
+  end
+  for name, value in pairs(changes or {}) do
+    amended[name] = value or nil
+  end
+  return amended
+end
+
+---@param field? string
+---@return integer?
+function http.whole(field)
+  return field and #field <= 16 and field:find("^%d+$") and tonumber(field) or nil
 end
 
 --- A link to a page of the dashboard.
@@ -43,7 +70,8 @@ end
 function http.link(query)
   local fields = {}
   for name, value in pairs(query) do
-    fields[#fields + 1] = name .. "=" .. ngx.escape_uri(tostring(value))
+    local written = type(value) == "number" and ("%.0f"):format(value) or value
+    fields[#fields + 1] = ngx.escape_uri(name) .. "=" .. ngx.escape_uri(written)
   end
   table.sort(fields)
   return "?" .. table.concat(fields, "&")
@@ -86,7 +114,7 @@ end
 ---@param name string
 ---@param value string
 function http.set_cookie(name, value)
-  local secure = ngx.var.scheme == "https" and "; Secure" or ""
+  local secure = (ngx.var.scheme == "https" or ngx.var.http_x_forwarded_proto == "https") and "; Secure" or ""
   local cookie = ("%s=%s; Path=/; HttpOnly; SameSite=Lax%s"):format(name, value, secure)
   require("ngx.resp").add_header("Set-Cookie", cookie)
 end

@@ -15,15 +15,23 @@ local DOCUMENT = [[
 <link rel="stylesheet" href="%s">
 <script defer src="%s"></script>
 </head>
-<body data-refresh="%s">
+<body data-page="%s">
 <header>
   <a class="brand" href="?"><img src="%s" alt="" width="24" height="24">jobq</a>
   <nav>%s</nav>
   <form role="search"><input type="search" name="id" placeholder="Find a job by id" aria-label="Job id" required></form>
 </header>
-<main><p id="stale" class="notice dead" role="alert" hidden></p>%s%s</main>
-</body>
+<main>%s</main>
+%s</body>
 </html>
+]]
+local FOOTER = [[
+<footer><span id="restriction" data-if-refused="%s">%s</span><span id="updated"></span></footer>
+<aside>
+  <p id="stale" class="notice dead" role="alert"></p>
+  <p id="paused" class="notice delayed" role="status"></p>
+  <p id="notice" class="notice done" role="status">%s</p>
+</aside>
 ]]
 local SECTIONS = { { "Queues" }, { "Workers", "workers" }, { "Schedules", "schedules" } }
 
@@ -32,19 +40,23 @@ local SECTIONS = { { "Queues" }, { "Workers", "workers" }, { "Schedules", "sched
 ---@field body? any
 ---@field section? string
 ---@field status? integer
----@field refresh? "parts"|"whole" what page.js renews, if anything
----@field redirect? string
+---@field static? boolean page.js does not renew it
+---@field notice? any what the last action did
+---@field restriction? string why it has no buttons
+---@field if_refused? string the restriction, if page.js finds that the viewer may not write
+---@field redirect? string a link to go to instead
+---@field json? string a document to send instead
 
 ---@param page jobq.Page
----@param notice? string
 ---@return string
-return function(page, notice)
+return function(page)
   local nav, icon = {}, http.asset_link("icon.svg")
   for i, section in ipairs(SECTIONS) do
     local current = section[1] == (page.section or "Queues") and "page" or "false"
     nav[i] = h('<a href="%s" aria-current="%s">%s</a>', http.link({ view = section[2] }), current, section[1])
   end
   local style, script = http.asset_link("page.css"), http.asset_link("page.js")
-  local said = notice and h('<p class="notice done" role="status">%s</p>', notice)
-  return html.render(h(DOCUMENT, page.title, icon, style, script, page.refresh, icon, nav, said, page.body))
+  local footer = h(FOOTER, page.if_refused, page.restriction, page.notice)
+  local kind = page.static and "static" or "live"
+  return html.render(h(DOCUMENT, page.title, icon, style, script, kind, icon, nav, page.body, footer))
 end

@@ -1,140 +1,163 @@
-// Keeps a page fresh, and draws its charts from the figures that it has seen. Everything else works without this.
+// Keeps a page fresh, or says that it is not, and guards its buttons. Everything else works without this.
 "use strict";
 
-const REFRESH_MS = 2000;
-const SHORTEST_SPAN = 30, LONGEST_SPAN = 300; // seconds across a chart
-const LONGEST_GAP = 15; // between samples that a line joins
-const WIDTH = 600, HEIGHT = 120;
+const REFRESH_MS = 2000, SLOWEST_REFRESH_MS = 20000;
+const LATE_MS = 4000, GIVE_UP_MS = 30000;
+const SETTLE_MS = 600; // a press this soon after a control appeared was meant for what was there before
 
-const rate = (field) => (now, before) => before && Math.max(now[field] - before[field], 0) / (now.at - before.at);
-const level = (field) => (now) => now[field];
-const CHARTS = {
-  throughput: [
-    { label: "enqueued", tone: "waiting", measure: rate("queued") },
-    { label: "done", tone: "done", measure: rate("done") },
-    { label: "retried or died", tone: "dead", measure: rate("failed") },
-  ],
-  depth: ["waiting", "delayed", "running"].map((state) => ({ label: state, tone: state, measure: level(state) })),
-};
-const brief = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
+const source = location.href; // with the notice's token, which the address bar loses below
+let pointer; // where the mouse is, or the finger that is down
+let settledAt = 0, submitted = false, updatedAt = new Date();
+let paused; // what the last renewal left as it was
 
-function element(tag, attributes, ...children) {
-  const space = tag === "svg" || tag === "path" ? "2000/svg" : "1999/xhtml";
-  const node = document.createElementNS("http://www.w3.org/" + space, tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
+function say(id, text) {
+  const element = document.getElementById(id);
+  if (element.textContent !== text) element.textContent = text;
 }
 
-// The history is kept for the tab, so that it survives a look at another page.
-function record(tiles) {
-  const { scope, live, ...figures } = tiles.dataset;
-  const sample = Object.fromEntries(Object.entries(figures).map(([name, value]) => [name, Number(value)]));
-  const key = `jobq ${location.pathname} ${scope}`;
-  const samples = JSON.parse(sessionStorage.getItem(key) ?? "[]")
-    .filter(({ at }) => at > sample.at - LONGEST_SPAN && at < sample.at - 0.5);
-  samples.push(sample);
-  sessionStorage.setItem(key, JSON.stringify(samples));
-  return samples;
+// Renewing in place.
+
+const keyOf = (node) => `${node.nodeName} ${node.id || node.dataset?.key || ""}`;
+const isSelected = (node) => !getSelection().isCollapsed && getSelection().containsNode(node, true);
+const pointedAt = () => pointer && document.elementFromPoint(pointer.x, pointer.y);
+const isInUse = (node) => node.contains(pointedAt() ?? null) || node.querySelector(":focus-visible") || isSelected(node);
+
+function renewAttributes(old, newer) {
+  for (const name of old.getAttributeNames()) if (!newer.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of newer.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
 }
 
-// Runs of [time, value], broken where the page was not looking.
-function runsOf(samples, measure) {
-  const runs = [];
-  samples.forEach((sample, i) => {
-    const before = i > 0 && sample.at - samples[i - 1].at <= LONGEST_GAP ? samples[i - 1] : undefined;
-    const value = measure(sample, before);
-    if (!before) runs.push([]);
-    if (value !== undefined) runs.at(-1).push([sample.at, value]);
-  });
-  return runs.filter((run) => run.length);
+// Each newer child with the old one that it stands for, if any.
+function pairUp(old, newer) {
+  const byKey = new Map();
+  for (const child of old.childNodes) byKey.set(keyOf(child), [...(byKey.get(keyOf(child)) ?? []), child]);
+  const pairs = [...newer.childNodes].map((child) => [byKey.get(keyOf(child))?.shift(), child]);
+  return { pairs, gone: [...byKey.values()].flat() };
 }
 
-function roundUp(value) {
-  const unit = 10 ** Math.floor(Math.log10(value));
-  return unit * [1, 1.6, 2, 3, 4, 6, 8, 10].find((step) => step * unit >= value);
-}
-
-function draw(figure, samples) {
-  const end = samples.at(-1).at, span = Math.max(end - samples[0].at, SHORTEST_SPAN);
-  const series = CHARTS[figure.dataset.chart].map((line) => ({ ...line, runs: runsOf(samples, line.measure) }));
-  const top = roundUp(Math.max(2, ...series.flatMap(({ runs }) => runs.flat().map(([, value]) => value))));
-  const x = (at) => (WIDTH * (1 - (end - at) / span)).toFixed(1);
-  const paths = series.flatMap(({ tone, runs }) => runs.flatMap((run) => {
-    const line = "M" + run.map(([at, value]) => `${x(at)} ${(HEIGHT * (1 - value / top)).toFixed(1)}`).join("L");
-    return [
-      element("path", { class: `area ${tone}`, d: `${line}V${HEIGHT}H${x(run[0][0])}Z` }),
-      element("path", { class: `line ${tone}`, d: line }),
-    ];
-  }));
-  const legend = series.map(({ label, tone, runs }) =>
-    element("span", { class: `key ${tone}` }, `${label} ${runs.length ? brief(runs.at(-1).at(-1)[1]) : "–"}`));
-  const grid = element("path", { class: "grid", d: [0, HEIGHT / 2, HEIGHT].map((y) => `M0 ${y}H${WIDTH}`).join("") });
-  const labels = (name, texts) => element("div", { class: name }, ...texts.map((text) => element("span", {}, text)));
-  figure.replaceChildren(
-    element("figcaption", {}, figure.querySelector("b"), ...legend),
-    labels("values", [top, top / 2, 0].map(brief)),
-    element("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": true }, grid, ...paths),
-    labels("times", [span < 120 ? `${Math.round(span)} s ago` : `${Math.round(span / 60)} min ago`, "now"]),
-  );
-}
-
-function drawCharts() {
-  const tiles = document.getElementById("tiles");
-  if (!tiles) return;
-  const samples = record(tiles);
-  for (const figure of document.querySelectorAll("[data-chart]")) draw(figure, samples);
-}
-
-let pressing = false;
-
-// Nothing is taken from under a click, a selection or the keyboard's focus.
-function isInUse(part) {
-  const selection = getSelection();
-  return pressing || part.querySelector(":focus-visible") || (!selection.isCollapsed && selection.containsNode(part, true));
-}
-
-function renew(page) {
-  for (const part of document.querySelectorAll("[data-live]")) {
-    const newer = page.getElementById(part.id);
-    if (newer && !newer.isEqualNode(part) && !isInUse(part)) part.replaceWith(newer);
+// Rows in use keep their places. Their cells are still renewed, and a row that has left the list is greyed.
+function renewHeldRows(old, newer) {
+  const { pairs, gone } = pairUp(old, newer ?? document.createElement("tbody"));
+  for (const row of gone) {
+    row.className = "gone";
+    for (const button of row.querySelectorAll("button")) button.disabled = true;
   }
-  drawCharts();
+  for (const [row, newerRow] of pairs) if (row) renew(row, newerRow);
+  if (gone.length || pairs.some(([row], i) => row !== old.childNodes[i])) {
+    paused ??= "Paused: rows are not added or moved while the pointer, the focus or a selection is in the list.";
+  }
+}
+
+function renewChildren(old, newer) {
+  const { pairs, gone } = pairUp(old, newer);
+  if (gone.some(isSelected)) return pauseForSelection();
+  for (const child of gone) child.remove();
+  pairs.forEach(([child, newerChild], i) => {
+    if (child) renew(child, newerChild);
+    if (!child || child !== old.childNodes[i]) old.insertBefore(child ?? newerChild, old.childNodes[i] ?? null);
+  });
+}
+
+function pauseForSelection() {
+  paused = "Paused: the selected text is out of date. Clear the selection to renew it.";
+}
+
+function renew(old, newer) {
+  if (old.isEqualNode(newer)) return;
+  if (!old.firstElementChild && old.textContent !== newer.textContent && isSelected(old)) return pauseForSelection();
+  if (old.nodeType === Node.TEXT_NODE) return void (old.data = newer.data);
+  renewAttributes(old, newer);
+  const rows = old.id === "list" && old.querySelector("tbody");
+  if (rows && isInUse(rows)) renewHeldRows(rows, newer.querySelector("tbody"));
+  else renewChildren(old, newer);
+}
+
+// What a press at the pointer, or on the focused button, would do.
+function intent() {
+  const buttons = [pointedAt(), document.activeElement].map((element) => element?.closest("button"));
+  return buttons.map((button) => button && `${button.value} ${button.closest("tr")?.dataset.key}`).join();
+}
+
+function show(page) {
+  const before = intent();
+  paused = undefined;
+  for (const part of ["main", "#notice", "#restriction"]) renew(document.querySelector(part), page.querySelector(part));
+  if (intent() !== before) settledAt = performance.now() + SETTLE_MS;
+  document.title = page.title;
+  updatedAt = new Date();
+  say("paused", paused ?? "");
+}
+
+// Asking for the page again.
+
+function report(problem) {
+  const time = `${updatedAt.toISOString().slice(11, 19)} UTC`;
+  say("updated", `Updated at ${time}`);
+  say("stale", problem ? `Out of date since ${time}: ${problem}` : "");
+  document.body.classList.toggle("stale", Boolean(problem));
 }
 
 // Returns what keeps the page from being fresh, if anything.
 async function refresh() {
-  const response = await fetch(location.href, { signal: AbortSignal.timeout(30000) });
-  const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  if (page.body.dataset.refresh !== "parts") {
-    return page.getElementById("problem")?.textContent ?? `the server answered ${response.status}`;
+  const response = await fetch(source, { signal: AbortSignal.timeout(GIVE_UP_MS) });
+  const text = await response.text();
+  const page = new DOMParser().parseFromString(text, "text/html");
+  if (submitted) return;
+  if (!page.body.dataset.page) {
+    const isPlain = response.headers.get("Content-Type")?.startsWith("text/plain");
+    return isPlain ? text.slice(0, 200) : `the server answered ${response.status} with another page. Reload to see it.`;
   }
-  if (document.body.dataset.refresh === "whole") location.reload();
-  else renew(page);
+  const problem = page.getElementById("problem")?.textContent;
+  if (problem && response.status >= 500 && !document.getElementById("problem")) return problem;
+  if (response.redirected) location.replace(response.url);
+  else show(page);
 }
 
+// A page that is slow to make is asked for less often.
 async function keepFresh() {
-  if (!document.hidden) {
-    const problem = await refresh().catch(() => "the server does not answer");
-    const stale = document.getElementById("stale");
-    stale.hidden = !problem || document.body.dataset.refresh === "whole";
-    stale.textContent = problem ? `This page is out of date: ${problem}` : "";
+  if (document.hidden) {
+    await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
   }
-  setTimeout(keepFresh, REFRESH_MS);
+  const started = performance.now();
+  const late = setTimeout(() => report("the server has not answered yet"), LATE_MS);
+  const problem = await refresh().catch(() => "the server does not answer");
+  clearTimeout(late);
+  report(problem);
+  const pause = problem ? 0 : Math.min(5 * (performance.now() - started), SLOWEST_REFRESH_MS);
+  setTimeout(keepFresh, Math.max(pause, REFRESH_MS));
 }
 
-addEventListener("pointerdown", () => (pressing = true));
-for (const type of ["pointerup", "pointercancel", "contextmenu"]) addEventListener(type, () => (pressing = false));
+// Guarding the buttons.
+
+for (const type of ["pointermove", "pointerdown"]) {
+  addEventListener(type, (event) => (pointer = { x: event.clientX, y: event.clientY }));
+}
+document.documentElement.addEventListener("pointerleave", () => (pointer = undefined));
+
 addEventListener("submit", (event) => {
-  const question = event.target.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
+  const { method, dataset } = event.target;
+  if (method !== "post") return;
+  const isMeant = !submitted && performance.now() >= settledAt && (!dataset.confirm || confirm(dataset.confirm));
+  if (!isMeant) return event.preventDefault();
+  submitted = true;
+  setTimeout(() => (submitted = false), LATE_MS); // the browser may have been told to stop; Redis refuses a repeat
 });
+addEventListener("pageshow", (event) => event.persisted && location.reload());
 
-// A notice is for once, and not for a reload or a copied link.
-const address = new URL(location.href);
-if (address.searchParams.has("did")) {
-  history.replaceState(null, "", address.search.replace(/\b(count|did)=\w+&/g, ""));
+// The server could not find out whether this viewer may write: see permission.lua.
+if (document.getElementById("restriction").dataset.ifRefused) {
+  fetch("?access=write", { redirect: "manual" }).then(({ status }) => {
+    document.body.classList.toggle("refused", status !== 204 && status < 500);
+  });
 }
 
-drawCharts();
-if (document.body.dataset.refresh) setTimeout(keepFresh, REFRESH_MS / 2);
+// A notice is not for a reload or a copied link. The second half of a double click may land on this page.
+if (new URLSearchParams(location.search).has("did")) {
+  history.replaceState(null, "", location.search.replace(/\bdid=[^&]*&?/, ""));
+  settledAt = performance.now() + SETTLE_MS;
+}
+
+if (document.body.dataset.page === "live") {
+  report();
+  setTimeout(keepFresh, REFRESH_MS / 2);
+}

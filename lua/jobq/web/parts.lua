@@ -1,14 +1,17 @@
--- The pieces that pages are made of. page.js replaces each element that has `data-live` with its newer self.
+-- The pieces that pages are made of. page.js matches an element with its newer self by `id` or `data-key`.
+local core = require("jobq.core")
+local excerpt = require("jobq.util.excerpt")
 local h = require("jobq.web.html").format
-local link = require("jobq.web.http").link
+local http = require("jobq.web.http")
 local text = require("jobq.web.text")
+local values = require("jobq.web.values")
 
 local parts = {}
 
 ---@param query table
 ---@param label any
 function parts.link(query, label)
-  return h('<a href="%s">%s</a>', link(query), label)
+  return h('<a href="%s">%s</a>', http.link(query), label)
 end
 
 ---@param queue string
@@ -16,10 +19,31 @@ function parts.queue_link(queue)
   return parts.link({ queue = queue }, queue)
 end
 
+--- Tells the copies of an id apart, and stays the same while one of them changes state.
+---@param job {enqueued_at?: number}
+---@return string?
+function parts.copy_key(job)
+  return job.enqueued_at and ("%.0f"):format(job.enqueued_at * 1e6)
+end
+
+--- The address of one copy of a job, with the state in which it was seen.
 ---@param queue string
----@param id string
-function parts.job_link(queue, id)
-  return h('<a class="id" href="%s">%s</a>', link({ queue = queue, id = id }), text.clip(id, 64))
+---@param job {id: string, state?: string, enqueued_at?: number}
+---@return table query
+function parts.job_query(queue, job)
+  return { queue = queue, id = job.id, state = job.state, copy = parts.copy_key(job) }
+end
+
+---@param queue string
+---@param job {id: string, state?: string, enqueued_at?: number}
+function parts.job_link(queue, job)
+  return h('<a class="id" href="%s">%s</a>', http.link(parts.job_query(queue, job)), text.clip(job.id, 64))
+end
+
+--- A user's text, with its spaces kept.
+---@param name? string
+function parts.name(name)
+  return name and h('<span class="name">%s</span>', text.clip(name, 80))
 end
 
 ---@param label string
@@ -28,128 +52,133 @@ function parts.badge(label, tone)
   return h('<span class="badge %s">%s</span>', tone or label, label)
 end
 
+---@param job jobq.Copy
+function parts.state(job)
+  return job.stopping and parts.badge("stopping", "delayed") or parts.badge(job.state)
+end
+
+---@param content any
+function parts.note(content)
+  return h('<span class="note">%s</span>', content)
+end
+
 ---@param at? number
-function parts.time(at)
+---@param now number by Redis's clock, as `at` is
+function parts.time(at, now)
   if not at then
     return nil
   end
-  local ahead = at - ngx.now()
+  local ahead = at - now
   local words = math.abs(ahead) < 1 and "now"
     or (ahead > 0 and "in %s" or "%s ago"):format(text.duration(math.abs(ahead)))
-  return h('<time title="%s">%s</time>', os.date("!%Y-%m-%d %H:%M:%S UTC", math.floor(at)), words)
+  return h("<time>%s <small>%s</small></time>", words, os.date("!%Y-%m-%d %H:%M:%S UTC", math.floor(at)))
 end
 
 ---@param value any
 function parts.snippet(value)
-  return h("<code>%s</code>", text.clip(text.value(value, 200), 90))
+  return h("<code>%s</code>", values.line(value))
 end
 
----@param message? string
-function parts.error(message)
-  return message and h('<code class="error">%s</code>', text.clip(message, 200))
+--- Each item's message, cut short so that different ones still look different.
+---@param items table[]
+---@param field string
+---@return any[]
+function parts.errors(items, field)
+  local labels = {}
+  for i, label in ipairs(excerpt.distinct(items, field, 200)) do
+    labels[i] = h('<code class="error">%s</code>', label ~= "" and label or "(no message)")
+  end
+  return labels
 end
 
---- A button that changes something; nothing where the dashboard is read-only.
+---@param content any
+function parts.empty(content)
+  return h('<p class="card empty">%s</p>', content)
+end
+
+local FORM = '<form method="post" action="%s" data-confirm="%s"><input type="hidden" name="token" value="%s">'
+  .. '<input type="hidden" name="once" value="%s"><button name="action" value="%s">%s</button></form>'
+
+---@class jobq.Button
+---@field action string see actions.lua
+---@field label string
+---@field target table the action's query, with `queue`
+---@field question? string asked first
+---@field back? table the query of the page to show next; by default, this one
+
+--- A button that changes something; nothing for a viewer who may not.
 ---@param visit jobq.Visit
----@param action string
----@param target table
----@param label string
----@param question? string asked first
-function parts.button(visit, action, target, label, question)
-  local form = '<form method="post" action="%s" data-confirm="%s"><input type="hidden" name="token" value="%s">'
-    .. '<button name="action" value="%s">%s</button></form>'
-  return visit.token and h(form, link(target), question, visit.token, action, label) or false
+---@param button jobq.Button
+function parts.button(visit, button)
+  if not visit.token then
+    return false
+  end
+  local to = http.link(http.amend(button.target, { back = http.link(http.amend(button.back or visit.query)) }))
+  return h(FORM, to, button.question, visit.token, core.token(), button.action, button.label)
 end
 
 ---@param title any
 ---@param controls? any
 function parts.heading(title, controls)
-  return h(
-    '<div class="heading" id="heading" data-live><h1>%s</h1><div class="controls">%s</div></div>',
-    title,
-    controls
-  )
+  return h('<div class="heading" id="heading"><h1>%s</h1><div class="controls">%s</div></div>', title, controls)
 end
 
----@param columns string[] a heading that starts with # is that of numbers
----@param rows any[][] cells may be nil
----@param if_empty string
+---@param id string
+---@param tabs {query: table, label: any, current: boolean}[]
+function parts.tabs(id, tabs)
+  local links = {}
+  for i, tab in ipairs(tabs) do
+    links[i] =
+      h('<a href="%s" aria-current="%s">%s</a>', http.link(tab.query), tab.current and "page" or "false", tab.label)
+  end
+  return h('<nav class="tabs" id="%s">%s</nav>', id, links)
+end
+
+--- A column's width comes from its kind and never from its content, so that no value squeezes or moves another.
+---@alias jobq.Column {[1]: string, [2]?: "number"|"time"|"short"|"wide"|"trend"|"buttons"}
+
+---@param columns jobq.Column[]
+---@param rows {key: string, [integer]: any}[] cells may be nil
+---@param if_empty any
 function parts.table(columns, rows, if_empty)
   if not rows[1] then
-    return h('<p class="card empty">%s</p>', if_empty)
+    return parts.empty(if_empty)
   end
   local head, body = {}, {}
   for i, column in ipairs(columns) do
-    local class, label = column:find("^#") and "number", column:gsub("^#", "")
-    head[i] = h('<th class="%s">%s</th>', class, label)
-    for r, row in ipairs(rows) do
-      body[r] = body[r] or {}
-      body[r][i] = h('<td class="%s" data-label="%s">%s</td>', class, label, row[i])
+    head[i] = h('<th class="%s">%s</th>', column[2], column[1])
+  end
+  for r, row in ipairs(rows) do
+    local cells = {}
+    for i, column in ipairs(columns) do
+      cells[i] = h('<td class="%s" data-label="%s">%s</td>', column[2], column[1], row[i])
     end
+    body[r] = h('<tr data-key="%s">%s</tr>', row.key, cells)
   end
-  for r, cells in ipairs(body) do
-    body[r] = h("<tr>%s</tr>", cells)
-  end
-  return h('<div class="card"><table><thead><tr>%s</tr></thead><tbody>%s</tbody></table></div>', head, body)
+  return h('<div class="card list"><table><thead><tr>%s</tr></thead><tbody>%s</tbody></table></div>', head, body)
 end
 
 ---@param facts any[][] labels and values; one with no value is left out
 function parts.facts(facts)
   local items = {}
   for i, fact in ipairs(facts) do
-    items[i] = fact[2] and h("<div><dt>%s</dt><dd>%s</dd></div>", fact[1], fact[2]) or false
+    items[i] = fact[2] and h('<div data-key="%s"><dt>%s</dt><dd>%s</dd></div>', fact[1], fact[1], fact[2]) or false
   end
   return h('<dl class="card facts">%s</dl>', items)
 end
 
 ---@param id string
 ---@param content any
-function parts.live(id, content)
-  return h('<section id="%s" data-live>%s</section>', id, content)
+function parts.section(id, content)
+  return h('<section id="%s">%s</section>', id, content)
 end
 
-local TILES = [[
-<div class="tiles" id="tiles" data-live data-scope="%s" data-at="%s" data-waiting="%s" data-delayed="%s"
-  data-running="%s" data-queued="%s" data-done="%s" data-failed="%s">%s</div>
-<div class="charts">
-  <figure class="card" data-chart="throughput"><figcaption><b>Jobs per second</b></figcaption></figure>
-  <figure class="card" data-chart="depth"><figcaption><b>Depth</b></figcaption></figure>
-</div>]]
-
---- Headline figures, and the charts that page.js draws from them.
----@param scope string whose history they belong to
----@param stats table
-function parts.figures(scope, stats)
-  local tiles, totals = {}, stats.totals
-  local function tile(tone, label, value)
-    tiles[#tiles + 1] = h('<div class="card tile %s"><span>%s</span><b>%s</b></div>', tone, label, value)
-  end
-  tile("waiting", "Waiting", text.count(stats.waiting))
-  tile("", "Oldest", stats.waiting > 0 and text.duration(stats.oldest_age) or "–")
-  tile("running", "Running", text.count(stats.running))
-  tile("delayed", "Delayed", text.count(stats.delayed))
-  tile("done", "Done", text.count(totals.done))
-  tile("dead", "Dead", text.count(stats.dead))
-  local failed = totals.retried + totals.died
-  return h(
-    TILES,
-    scope,
-    ngx.now(),
-    stats.waiting,
-    stats.delayed,
-    stats.running,
-    totals.queued,
-    totals.done,
-    failed,
-    tiles
-  )
-end
-
---- What somebody on call should notice about a queue.
----@param stats table
-function parts.health(stats)
-  return stats.paused and parts.badge("paused", "delayed")
-    or stats.workers == 0 and stats.waiting > 0 and parts.badge("no worker", "dead")
+--- Names the queues that a page could not read, so that it is not taken for complete.
+---@param failures {queue: string, message: string}[]
+function parts.unread(failures)
+  local first = failures[1]
+  local template = '<p class="warning" id="unread">%s could not be read. %s: %s</p>'
+  return first and h(template, text.counted(#failures, "queue"), first.queue, first.message) or false
 end
 
 return parts

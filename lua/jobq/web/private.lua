@@ -33,7 +33,7 @@ function private.serve()
     query.token = nil
     return http.redirect(http.link(query))
   elseif not http.is_secret(bearer or ngx.var["cookie_" .. cookie], settings.token) then
-    return http.send(403, "text/plain", "Open the address that jobq web printed, with its token.\n")
+    return http.send(403, "text/plain", "jobq web has a new token at each start. Open the address that it printed.\n")
   end
   return web.serve({
     client = client,

@@ -1,7 +1,7 @@
--- Numbers, times and values in words, at a bounded length.
-local json = require("jobq.util.json")
+-- Numbers, times and messages in words, at a bounded length.
+local excerpt = require("jobq.util.excerpt")
 
-local text = {}
+local text = { clip = excerpt.clip }
 
 local UNITS = { { 86400, "d" }, { 3600, "h" }, { 60, "min" }, { 1, "s" } }
 
@@ -11,6 +11,34 @@ function text.count(count)
   return (("%.0f"):format(count):reverse():gsub("%d%d%d", "%0,"):reverse():gsub("^(%-?),", "%1"))
 end
 
+---@param count number
+---@param noun string
+---@return string
+function text.counted(count, noun)
+  return ("%s %s%s"):format(text.count(count), noun, count == 1 and "" or "s")
+end
+
+--- Rounds down, so that only what is complete reads "100 %".
+---@param share number from 0 to 1
+---@return string
+function text.percent(share)
+  return ("%g %%"):format(math.min(math.floor(share * 1000 + 1e-9), share < 1 and 999 or 1000) / 10)
+end
+
+--- A setting's time, to the millisecond.
+---@param seconds number
+---@return string
+function text.exact_duration(seconds)
+  local words, left = {}, math.floor(seconds * 1000 + 0.5)
+  for _, unit in ipairs(UNITS) do
+    local amount = unit[1] == 1 and left / 1000 or math.floor(left / (unit[1] * 1000))
+    words[#words + 1] = amount > 0 and ("%.14g %s"):format(amount, unit[2]) or nil
+    left = left % (unit[1] * 1000)
+  end
+  return words[1] and table.concat(words, " ") or "0 s"
+end
+
+--- A measured time, rounded down.
 ---@param seconds number
 ---@return string
 function text.duration(seconds)
@@ -22,51 +50,6 @@ function text.duration(seconds)
     end
   end
   return ("%d ms"):format(math.max(seconds, 0) * 1000)
-end
-
---- Cuts between characters.
----@param bytes string
----@param most integer
----@return string
-function text.clip(bytes, most)
-  if #bytes <= most then
-    return bytes
-  end
-  return bytes:sub(1, most + 1):gsub("[\192-\255]?[\128-\191]?[\128-\191]?[\128-\191]$", ""):sub(1, most) .. "…"
-end
-
----@param value any
----@param budget {bytes: integer}
----@return any
-local function abridge(value, budget)
-  local room = budget.bytes
-  budget.bytes = room - 8
-  if type(value) == "string" then
-    value = text.clip(value, math.max(math.floor(room / 2), 40))
-    budget.bytes = budget.bytes - #value
-  end
-  if type(value) ~= "table" then
-    return value
-  end
-  local copy, is_array = {}, json.is_array(value)
-  for key, item in (is_array and ipairs or pairs)(value) do
-    if budget.bytes <= 0 then
-      copy[is_array and key or "…"] = "…"
-      break
-    end
-    copy[is_array and key or abridge(key, budget)] = abridge(item, budget)
-  end
-  return copy
-end
-
---- A value as JSON, of about `most` bytes at most: a job can hold 16 MiB.
----@param value any
----@param most integer
----@param pretty? boolean
----@return string
-function text.value(value, most, pretty)
-  local encoded = json.encode(abridge(value, { bytes = most }), pretty)
-  return encoded == "[]" and "{}" or encoded
 end
 
 return text

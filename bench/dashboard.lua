@@ -1,0 +1,92 @@
+-- How long the dashboard's pages take on large queues, and what history costs Redis:
+-- bench/run dashboard [JOBS [QUEUES]], by default a million and 1,000.
+local Dashboard = require("spec.support.dashboard")
+local Lab = require("spec.support.lab")
+local core = require("jobq.core")
+local measure = require("bench.measure")
+local figure = measure.figure
+
+local JOBS, QUEUES = tonumber(arg[1]) or 1000000, tonumber(arg[2]) or 1000
+local DEAD, ROUNDS, SAMPLE_INTERVAL = math.min(JOBS, 10000), 15, 10
+local PAGES = {
+  { "overview", "" },
+  { "workers", "?view=workers" },
+  { "schedules", "?view=schedules" },
+  { "search", "?id=first" },
+  { "waiting jobs", "?queue=q" },
+  { "dead jobs", "?queue=q&state=dead" },
+  { "errors", "?queue=q&view=errors" },
+  { "job", "?queue=q&id=first" },
+}
+
+local lab = Lab.new()
+
+local function fill(count, options)
+  for first = 1, count, 1000 do
+    assert(lab.q:enqueue_many(Lab.numbered(math.min(1000, count - first + 1), options)))
+  end
+end
+
+local function bury(count)
+  fill(count, { attempts = 1, dedup = false, priority = 1 })
+  lab:drain(function(args)
+    return nil, "payment gateway refused order " .. args.n
+  end, { max_jobs = count })
+end
+
+local function time_pages(site)
+  local medians = {}
+  for i, page in ipairs(PAGES) do
+    local times = {}
+    for round = 1, ROUNDS do
+      local started = core.now()
+      site:request(page[2])
+      times[round] = (core.now() - started) * 1000
+    end
+    medians[i] = measure.median(times)
+  end
+  return medians
+end
+
+--- Microseconds of Redis's CPU for a step whose upkeep is due.
+local function upkeep_cost(sampled_ago)
+  local worker, cpu = lab.client:worker({ queues = { "sampled" } }), measure.cpu(lab)
+  for _ = 1, 1000 do
+    local sampled = ("%d 0 0 0"):format(math.floor(lab:now()) - sampled_ago)
+    lab:redis("HSET", "jobq:{sampled}:meta", "due", 0, "sampled", sampled)
+    worker:run({ burst = true })
+  end
+  return (measure.cpu(lab) - cpu) * 1000
+end
+
+local function run()
+  lab:use(lab:start_server())
+  local site = Dashboard.start(lab)
+  assert(lab.q:enqueue("job", nil, { id = "first" }))
+  bury(25)
+  local small = time_pages(site)
+  bury(DEAD - 25)
+  fill(JOBS, { dedup = false })
+  for i = 2, QUEUES do
+    assert(lab.client:queue("queue" .. i):enqueue("job"))
+  end
+  local large = time_pages(site)
+  measure.heading({ "page", "small, ms", ("%s jobs and %s queues, ms"):format(figure(JOBS), figure(QUEUES)), "ratio" })
+  for i, page in ipairs(PAGES) do
+    measure.row({ page[1], figure(small[i]), figure(large[i]), ("%.1f"):format(large[i] / small[i]) })
+  end
+
+  assert(lab.client:queue("sampled"):configure({ max_dead = 1 }))
+  local sample = upkeep_cost(SAMPLE_INTERVAL) - upkeep_cost(0)
+  lab.q = lab.client:queue("worked")
+  local cpu = measure.cpu(lab)
+  fill(DEAD, { dedup = false })
+  lab.client:worker({ queues = { "worked" } }):handle("job", function() end):run({ burst = true })
+  local job = (measure.cpu(lab) - cpu) / DEAD * 1e6
+  measure.heading({ "Redis's CPU for a sample of history, µs", "for a job, µs", "share at 1,000 jobs/s" })
+  measure.row({ figure(sample), figure(job), ("%.2f %%"):format(100 * sample / (job * 1000 * SAMPLE_INTERVAL)) })
+end
+
+local ok, problem = xpcall(run, debug.traceback)
+lab:close()
+assert(ok, problem)

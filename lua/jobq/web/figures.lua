@@ -1,0 +1,172 @@
+-- A queue's headline figures, and the charts of its history.
+local h = require("jobq.web.html").format
+local history = require("jobq.queue.history")
+local http = require("jobq.web.http")
+local parts = require("jobq.web.parts")
+local text = require("jobq.web.text")
+
+local figures = {}
+
+local WIDTH, HEIGHT = 600, 100
+local LEAST_TREND_TOP = 10 -- jobs; a queue that wavers between 0 and 1 must look flat
+local SPAN_LABELS = { recent = "10 min", hour = "1 hour", day = "1 day", week = "1 week" }
+local ROUND_NUMBERS = { 1, 1.6, 2, 3, 4, 6, 8, 10 }
+local ROUND_TIMES = { 2, 10, 30, 60, 120, 600, 1800, 3600, 7200, 21600, 43200, 86400 }
+
+---@param value number
+---@return number
+local function round_number(value)
+  local unit = 10 ^ math.floor(math.log(value, 10))
+  for _, step in ipairs(ROUND_NUMBERS) do
+    if step * unit >= value then
+      return step * unit
+    end
+  end
+  return value
+end
+
+---@param seconds number
+---@return number
+local function round_time(seconds)
+  for _, round in ipairs(ROUND_TIMES) do
+    if round >= seconds then
+      return round
+    end
+  end
+  return math.ceil(seconds / 172800) * 172800
+end
+
+---@param value number
+---@return string
+local function brief(value)
+  return value >= 1e6 and ("%gM"):format(value / 1e6)
+    or value >= 1e3 and ("%gk"):format(value / 1e3)
+    or ("%g"):format(value)
+end
+
+--- A line draws one field of the history's points. Its legend gives the span's `total` of that name, or else the peak.
+local WAITING = { tone = "waiting", field = "waiting" }
+local CHARTS = {
+  {
+    id = "throughput",
+    title = "Jobs per second",
+    { tone = "waiting", field = "queued_rate", total = "queued" },
+    { tone = "done", field = "done_rate", total = "done" },
+    { tone = "dead", field = "failed_rate", total = "failed" },
+  },
+  { id = "depth", title = "Waiting jobs", WAITING },
+  {
+    id = "wait",
+    title = "Longest wait",
+    round = round_time,
+    words = text.duration,
+    { tone = "delayed", field = "oldest_age" },
+  },
+}
+
+---@param past jobq.History
+---@param field string
+---@return number peak
+---@return number sum
+local function measure(past, field)
+  local peak, sum = 0, 0
+  for _, point in ipairs(past.points) do
+    peak, sum = math.max(peak, point[field] or 0), sum + (point[field] or 0)
+  end
+  return peak, sum
+end
+
+--- The line breaks where nothing was sampled. A lone point shows as a dot.
+---@param past jobq.History
+---@param line table
+---@param top number
+local function path(past, line, top)
+  local steps, joined = {}, false
+  for i, point in ipairs(past.points) do
+    local value = point[line.field]
+    if value then
+      local x, y = WIDTH * (i - 1) / (#past.points - 1), HEIGHT * (1 - value / top)
+      steps[#steps + 1] = (joined and "L%d %d" or "M%d %dh0"):format(x + 0.5, y + 0.5)
+    end
+    joined = value ~= nil
+  end
+  return h('<path class="line %s" d="%s"/>', line.tone, table.concat(steps))
+end
+
+---@param content any
+local function svg(content)
+  return h('<svg viewBox="0 0 %s %s" preserveAspectRatio="none" aria-hidden="true">%s</svg>', WIDTH, HEIGHT, content)
+end
+
+local GRID = h('<path class="grid" d="M0 0H%sM0 %sH%sM0 %sH%s"/>', WIDTH, HEIGHT / 2, WIDTH, HEIGHT, WIDTH)
+local CHART = '<figure class="card" id="%s"><figcaption><b>%s</b>%s</figcaption>'
+  .. '<div class="values"><span>%s</span><span>%s</span><span>0</span></div>%s'
+  .. '<div class="times"><span>%s ago</span><span>now</span></div></figure>'
+
+---@param chart table
+---@param past jobq.History
+local function draw(chart, past)
+  local top, legend, paths = 2, {}, { GRID }
+  for i, line in ipairs(chart) do
+    local peak = measure(past, line.field)
+    local label = line.total and { text.count(select(2, measure(past, line.total))), " ", line.total }
+      or { "peak ", (chart.words or text.count)(peak) }
+    top, legend[i] = math.max(top, peak), h('<span class="key %s">%s</span>', line.tone, label)
+  end
+  top = (chart.round or round_number)(top)
+  for i, line in ipairs(chart) do
+    paths[i + 1] = path(past, line, top)
+  end
+  local words = chart.words or brief
+  return h(CHART, chart.id, chart.title, legend, words(top), words(top / 2), svg(paths), SPAN_LABELS[past.span])
+end
+
+--- The span of history that a query asks for.
+---@param query table<string, string>
+---@return string
+function figures.span(query)
+  return SPAN_LABELS[query.span or "hour"] and (query.span or "hour") or http.refuse(404, "There is no such span.")
+end
+
+---@param query table<string, string>
+---@param past jobq.History
+function figures.charts(query, past)
+  local spans, charts = {}, {}
+  for i, span in ipairs(history.SPANS) do
+    local to = http.amend(query, { span = span.name })
+    spans[i] = { query = to, label = SPAN_LABELS[span.name], current = span.name == past.span }
+  end
+  for i, chart in ipairs(CHARTS) do
+    charts[i] = draw(chart, past)
+  end
+  return { parts.tabs("spans", spans), h('<div class="charts" id="charts">%s</div>', charts) }
+end
+
+--- A small chart of the waiting jobs.
+---@param past jobq.History
+function figures.trend(past)
+  return svg(path(past, WAITING, math.max(measure(past, WAITING.field), LEAST_TREND_TOP)))
+end
+
+---@param stats table
+---@return string
+function figures.oldest(stats)
+  return stats.waiting > 0 and text.duration(stats.oldest_age) or "–"
+end
+
+---@param stats table
+function figures.tiles(stats)
+  local function tile(tone, label, value)
+    return h('<div class="card tile %s"><span>%s</span><b>%s</b></div>', tone, label, value)
+  end
+  return h('<div class="tiles" id="tiles">%s</div>', {
+    tile("waiting", "Waiting", text.count(stats.waiting)),
+    tile("", "Oldest", figures.oldest(stats)),
+    tile("running", "Running", text.count(stats.running)),
+    tile("delayed", "Delayed", text.count(stats.delayed)),
+    tile("done", "Done", text.count(stats.totals.done)),
+    tile("dead", "Dead", text.count(stats.dead)),
+  })
+end
+
+return figures

@@ -1,0 +1,153 @@
+-- One copy of a job.
+local clock = require("jobq.queue.clock")
+local copies = require("jobq.queue.copies")
+local h = require("jobq.web.html").format
+local http = require("jobq.web.http")
+local json = require("jobq.util.json")
+local parts = require("jobq.web.parts")
+local text = require("jobq.web.text")
+local values = require("jobq.web.values")
+
+local MAX_SHOWN_BYTES = 32 * 1024
+local VALUES = { args = "Arguments", progress = "Progress", result = "Result" }
+local NO_RECORD = " One that has ended leaves a record only if it is dead or has the option keep."
+local GONE = "This job has run, unless it was cancelled, expired or deleted."
+local STOPPING = "This job was asked to stop, and is still running. It stops when its handler returns, "
+  .. "and its outcome will be discarded."
+
+--- The copy that a link was made for. A link that names no copy opens the newest, in its state if it names one.
+---@param all jobq.Copy[]
+---@param query table<string, string>
+---@return jobq.Copy?
+local function choose(all, query)
+  local chosen
+  for _, job in ipairs(all) do
+    if not query.copy or parts.copy_key(job) == query.copy then
+      chosen = job.state == query.state and job or chosen or job
+    end
+  end
+  return chosen
+end
+
+---@param title string
+---@param content any
+local function block(title, content)
+  return h('<section data-key="%s"><h2>%s</h2>%s</section>', title, title, content)
+end
+
+---@param title string
+---@param content? string
+---@param class? string
+local function text_block(title, content, class)
+  return content and block(title, h('<pre class="card %s">%s</pre>', class, text.clip(content, MAX_SHOWN_BYTES)))
+    or false
+end
+
+---@param queue string
+---@param job jobq.Copy
+---@param field string
+local function value_block(queue, job, field)
+  if type(job[field]) == "nil" then
+    return false
+  end
+  local shown, cut = values.block(job[field], MAX_SHOWN_BYTES)
+  local whole = parts.link(http.amend(parts.job_query(queue, job), { whole = field }), "Open the whole value as JSON")
+  return block(VALUES[field], { h('<pre class="card">%s</pre>', shown), cut and parts.note({ "Cut short. ", whole }) })
+end
+
+---@param queue string
+---@param job jobq.Copy
+local function progress_block(queue, job)
+  local share = type(job.progress) ~= "string" and tonumber(tostring(job.progress))
+  if share and share >= 0 and share <= 1 then
+    return block(
+      "Progress",
+      h('<p class="card bar"><progress value="%s"></progress>%s</p>', share, text.percent(share))
+    )
+  end
+  return value_block(queue, job, "progress")
+end
+
+---@param queue string
+---@param job jobq.Copy
+---@param now number
+local function details(queue, job, now)
+  return {
+    parts.facts({
+      { "Name", job.name and h('<span class="name">%s</span>', job.name) },
+      { "Queue", parts.link({ queue = queue, state = job.state }, queue) },
+      { "Attempts", job.attempt },
+      { "Enqueued", parts.time(job.enqueued_at, now) },
+      { "Due", job.state == "delayed" and parts.time(job.run_at, now) },
+      { "Ended", parts.time(job.ended_at, now) },
+      { "Worker", job.worker },
+    }),
+    progress_block(queue, job),
+    text_block(job.state == "dead" and "Error" or "Last error", job.error, "error"),
+    value_block(queue, job, "args"),
+    value_block(queue, job, "result"),
+    text_block("Traceback", job.traceback),
+  }
+end
+
+---@param queue string
+---@param others jobq.Copy[]
+local function other_copies(queue, others)
+  local links = {}
+  for i, job in ipairs(others) do
+    links[i] = { i > 1 and ", ", parts.link(parts.job_query(queue, job), job.state) }
+  end
+  return links[1] and h('<span id="copies">Other copies of this id: %s</span>', links) or false
+end
+
+---@param visit jobq.Visit
+---@param job jobq.Copy
+---@param others jobq.Copy[]
+local function button(visit, job, others)
+  local queue, has_live_copy = visit.query.queue, false
+  local target = parts.job_query(queue, job)
+  for _, other in ipairs(others) do
+    has_live_copy = has_live_copy or copies.LIVE[other.state]
+  end
+  if job.state == "dead" and has_live_copy then
+    return visit.token and parts.note("It can be retried once its live copy has ended.")
+  elseif job.state == "dead" then
+    return parts.button(visit, { action = "retry", label = "Retry", target = target, back = target })
+  elseif copies.LIVE[job.state] and not job.stopping then
+    local question = has_live_copy and "Cancel this job, and the other live copy of its id?" or "Cancel this job?"
+    local back = { queue = queue, state = job.state }
+    return parts.button(
+      visit,
+      { action = "cancel", label = "Cancel job", target = target, question = question, back = back }
+    )
+  end
+end
+
+---@param visit jobq.Visit
+---@param queue any
+---@return jobq.Page
+return function(visit, queue)
+  local query, others = visit.query, {}
+  local all = http.must(copies.of(queue, query.id))
+  local job = choose(all, query)
+  if job and VALUES[query.whole] then
+    return { json = json.encode(job[query.whole], true) }
+  end
+  for _, copy in ipairs(all) do
+    others[#others + 1] = copy ~= job and copy or nil
+  end
+  local tab = query.state or job and job.state
+  local back = parts.link({ queue = queue.name, state = tab }, { "← ", queue.name, tab and { ": ", tab, " jobs" } })
+  local content = job and details(queue.name, job, http.must(clock.read(queue)).now)
+    or parts.empty({ (query.copy or query.state) and GONE or "No job has this id.", NO_RECORD })
+  local body = {
+    parts.heading(
+      { h('<span class="id">%s</span>', query.id), job and parts.state(job) },
+      job and button(visit, job, others)
+    ),
+    h('<p class="summary" id="summary">%s%s</p>', back, other_copies(queue.name, others)),
+    job and job.stopping and h('<p class="warning" id="stopping">%s</p>', STOPPING) or false,
+    parts.section("job", content),
+  }
+  return { title = text.clip(query.id, 40), body = body, status = job and 200 or 404 }
+end

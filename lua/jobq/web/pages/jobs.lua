@@ -1,0 +1,111 @@
+-- A queue's jobs in one state.
+local copies = require("jobq.queue.copies")
+local figures = require("jobq.web.figures")
+local health = require("jobq.web.health")
+local history = require("jobq.queue.history")
+local http = require("jobq.web.http")
+local pager = require("jobq.web.pager")
+local parts = require("jobq.web.parts")
+local queue_page = require("jobq.web.pages.queue")
+local text = require("jobq.web.text")
+
+local must = http.must
+
+local NOT_KEPT = "No %s jobs. Only a job with the option keep leaves a record."
+
+--- What a cell may need besides its job.
+---@alias jobq.Listing {visit: jobq.Visit, queue: string, now: number, errors: any[]}
+
+---@param title string
+---@param field string
+local function time_column(title, field)
+  local function cell(job, listing)
+    return parts.time(job[field], listing.now)
+  end
+  return { title, "time", cell = cell }
+end
+
+--- A worker tells only of its oldest jobs, and not of those that it has fetched ahead.
+---@param job jobq.Record
+---@param listing jobq.Listing
+local function running_time(job, listing)
+  for _, worker in ipairs(health.workers(listing.visit)) do
+    for _, running in ipairs(worker.id == job.worker and health.jobs(worker) or {}) do
+      if running.id == job.id and running.queue == listing.queue then
+        return text.duration(running.age)
+      end
+    end
+  end
+  return "–"
+end
+
+local ARGUMENTS = {
+  "Arguments",
+  "wide",
+  cell = function(job)
+    return parts.snippet(job.args)
+  end,
+}
+local ERROR = {
+  "Error",
+  "wide",
+  cell = function(_, listing, row)
+    return listing.errors[row]
+  end,
+}
+local WORKER = {
+  "Worker",
+  cell = function(job)
+    return parts.name(job.worker and (job.worker:gsub("(:%d+):%x+$", "%1")))
+  end,
+}
+local ENDED = { ARGUMENTS, time_column("Ended", "ended_at"), if_empty = NOT_KEPT }
+
+--- Each state's columns, after the id and the name.
+local LISTS = {
+  waiting = { ARGUMENTS, time_column("Ready", "run_at") },
+  delayed = { ARGUMENTS, time_column("Due", "run_at") },
+  running = { ARGUMENTS, WORKER, { "Running for", "short", cell = running_time } },
+  dead = { ERROR, time_column("Died", "ended_at") },
+  done = ENDED,
+  expired = ENDED,
+  cancelled = ENDED,
+}
+
+---@param list table
+---@param jobs jobq.Record[]
+---@param listing jobq.Listing
+---@param if_empty string
+local function job_table(list, jobs, listing, if_empty)
+  local rows = {}
+  for i, job in ipairs(jobs) do
+    local key = (parts.copy_key(job) or "") .. " " .. job.id
+    rows[i] = { key = key, parts.job_link(listing.queue, job), parts.name(job.name) }
+    for n, column in ipairs(list) do
+      rows[i][n + 2] = column.cell(job, listing, i)
+    end
+  end
+  return parts.table({ { "Job" }, { "Name" }, unpack(list) }, rows, if_empty)
+end
+
+---@param visit jobq.Visit
+---@param queue any
+---@return jobq.Page
+return function(visit, queue)
+  local query = visit.query
+  local state = query.state or "waiting"
+  local list = LISTS[state] or http.refuse(404, "There is no such state.")
+  local page = must(copies.page(queue, state, query.cursor, pager.SIZE))
+  local jobs, cursor = page.jobs, page.cursor
+  local if_empty = (query.cursor or cursor) and "No jobs on this page."
+    or (list.if_empty or "No %s jobs."):format(state)
+  return queue_page.framed(visit, queue, state, function(stats, now)
+    local past = state == "waiting" and must(history.read(queue, figures.span(query)))
+    local listing = { visit = visit, queue = queue.name, now = now, errors = parts.errors(jobs, "error") }
+    return {
+      past and { figures.tiles(stats), figures.charts(query, past) },
+      parts.section("list", job_table(list, jobs, listing, if_empty)),
+      pager.follow(query, { shown = #jobs, total = stats[state], cursor = cursor }),
+    }
+  end)
+end

@@ -1,0 +1,91 @@
+-- What the pages of one queue share: finding it, and the heading and tabs.
+local clock = require("jobq.queue.clock")
+local h = require("jobq.web.html").format
+local health = require("jobq.web.health")
+local http = require("jobq.web.http")
+local inspect = require("jobq.queue.inspect")
+local parts = require("jobq.web.parts")
+local settings = require("jobq.queue.settings")
+local text = require("jobq.web.text")
+
+local must = http.must
+
+local page = {}
+
+---@param visit jobq.Visit
+---@param name? string
+---@return any? queue
+function page.find(visit, name)
+  for _, known in ipairs((must(visit.client:queues()))) do
+    if known == name then
+      return visit.client:queue(name)
+    end
+  end
+end
+
+--- The queue that a request names. It has to exist, or pausing a mistyped name would create it.
+---@param visit jobq.Visit
+---@return any queue
+function page.named(visit)
+  return page.find(visit, visit.query.queue) or http.refuse(404, "There is no queue of that name.")
+end
+
+---@param queue any
+local function limits(queue)
+  local set, words = must(settings.read(queue)), {}
+  words[1] = set.rate and ("rate %s per %s"):format(text.count(set.rate.n), text.exact_duration(set.rate.per)) or nil
+  for _, name in ipairs({ "concurrency", "max_waiting", "max_dead" }) do
+    words[#words + 1] = set[name] and name .. " " .. text.count(set[name]) or nil
+  end
+  words[#words + 1] = set.dead_ttl and "dead_ttl " .. text.exact_duration(set.dead_ttl) or nil
+  words[#words + 1] = set.partitions > 1 and set.partitions .. " partitions" or nil
+  return parts.note(table.concat(words, " · "))
+end
+
+---@param name string
+---@param stats table
+---@param current string
+local function tabs(name, stats, current)
+  local items = {}
+  local function tab(query, label, count)
+    local figure = count and h(" <small>%s</small>", text.count(count))
+    items[#items + 1] = { query = query, label = { label, figure }, current = label == current }
+  end
+  for _, state in ipairs(inspect.STATES) do
+    tab({ queue = name, state = state }, state, stats[state])
+    if state == "dead" then
+      tab({ queue = name, view = "errors" }, "errors")
+    end
+  end
+  return parts.tabs("tabs", items)
+end
+
+---@param visit jobq.Visit
+---@param name string
+---@param stats table
+local function switch(visit, name, stats)
+  local question = ("Stop workers from fetching jobs of %s?"):format(name)
+  local button = stats.paused and { action = "resume", label = "Resume" }
+    or { action = "pause", label = "Pause", question = question }
+  button.target = { queue = name }
+  return parts.button(visit, button)
+end
+
+---@param visit jobq.Visit
+---@param queue any
+---@param tab string
+---@param content fun(stats: table, now: number): any
+---@return jobq.Page
+function page.framed(visit, queue, tab, content)
+  local stats, time = must(queue:stats()), must(clock.read(queue))
+  local badges, sentences = health.warnings(visit, queue.name, stats, time)
+  local body = {
+    parts.heading({ queue.name, badges }, switch(visit, queue.name, stats)),
+    h('<p class="summary" id="summary"><span class="warning">%s</span>%s</p>', sentences, limits(queue)),
+    tabs(queue.name, stats, tab),
+    content(stats, time.now),
+  }
+  return { title = queue.name, body = body }
+end
+
+return page

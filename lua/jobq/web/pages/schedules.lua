@@ -1,0 +1,53 @@
+-- The schedules of every queue.
+local clock = require("jobq.queue.clock")
+local h = require("jobq.web.html").format
+local health = require("jobq.web.health")
+local must = require("jobq.web.http").must
+local pager = require("jobq.web.pager")
+local parts = require("jobq.web.parts")
+local schedule = require("jobq.queue.schedule")
+local text = require("jobq.web.text")
+
+---@param visit jobq.Visit
+---@param queue string
+---@param entry table from q:schedules
+---@param now number
+---@return table
+local function schedule_row(visit, queue, entry, now)
+  return {
+    key = queue .. " " .. entry.key,
+    { parts.name(entry.key), health.is_overdue(entry.next_at, now) and parts.badge("overdue", "dead") },
+    parts.queue_link(queue),
+    entry.every and "every " .. text.exact_duration(entry.every) or h("<span><code>%s</code> UTC</span>", entry.cron),
+    parts.name(entry.name),
+    parts.snippet(entry.args),
+    parts.time(entry.next_at, now),
+    parts.button(visit, {
+      action = "run_schedule",
+      label = "Run now",
+      target = { queue = queue, key = entry.key },
+      question = ("Enqueue one job of the schedule %s now?"):format(text.clip(entry.key, 80)),
+    }),
+  }
+end
+
+---@param visit jobq.Visit
+---@return jobq.Page
+return function(visit)
+  local found, all, rows = must(schedule.of_every_queue(visit.client)), {}, {}
+  for _, of_queue in ipairs(found) do
+    for _, entry in ipairs(of_queue.value) do
+      all[#all + 1] = { queue = of_queue.queue, entry = entry }
+    end
+  end
+  local shown, pages = pager.slice(visit.query, all, 50)
+  local now = shown[1] and must(clock.read(visit.client:queue(shown[1].queue))).now
+  for i, item in ipairs(shown) do
+    rows[i] = schedule_row(visit, item.queue, item.entry, now)
+  end
+  local columns = { { "Schedule" }, { "Queue" }, { "When" }, { "Name" }, { "Arguments" }, { "Next", "time" } }
+  columns[#columns + 1] = visit.token and { "", "short" } or nil
+  local list = parts.section("list", parts.table(columns, rows, "Nothing is scheduled."))
+  local body = { parts.heading("Schedules"), list, pages, parts.unread(found.failures) }
+  return { title = "Schedules", section = "Schedules", body = body }
+end

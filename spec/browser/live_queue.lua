@@ -1,0 +1,147 @@
+-- The dashboard on a queue that is being worked, and through outages. Run by spec/browser/run.
+local Browser = require("spec.browser.browser")
+local Lab = require("spec.support.lab")
+local servers = require("spec.support.servers")
+
+local HANDLER = [[
+  if args.why then error(args.why, 0) elseif args.gate then await(args.gate) else core.sleep(0.02) end
+]]
+local PRODUCER = [[
+  local q = jobq.new({ url = URL }):queue("q")
+  while true do q:enqueue("tick", nil, { dedup = false }) core.sleep(0.05) end
+]]
+
+describe("in a browser, on a live queue", function()
+  local lab = Lab.each(before_each, after_each, true)
+  local browser, worker, producer
+
+  before_each(function()
+    lab:use(servers.server(lab))
+    worker, producer = lab:worker(HANDLER), lab:lua(PRODUCER)
+    Lab.eventually(function()
+      return lab.q:stats().totals.done > 0
+    end)
+    browser = Browser.start(lab)
+    browser:emulate(1200, 900)
+  end)
+
+  local function kill(name, message, count)
+    local dead = lab.q:stats().dead
+    for i = 1, count do
+      assert(lab.q:enqueue(name, { why = message:format(dead + i) }, { id = name .. dead + i, attempts = 1 }))
+    end
+    lab:await_stat("dead", dead + count)
+  end
+
+  local function await_empty(selector)
+    Lab.eventually(function()
+      return browser:text(selector) == "", browser:text(selector)
+    end)
+  end
+
+  it("rows stay under the pointer while their counts go on, and a retry takes what it asked about", function()
+    kill("mail", "no mailbox %d", 3)
+    kill("charge", "refused order %d", 1)
+    browser:open("?queue=q&view=errors")
+    local button = "tbody tr:nth-child(2) button[value=retry_dead]"
+    browser:point(button)
+    kill("charge", "refused order %d", 4)
+    browser:await("td.number", "3,5")
+    browser:await("#paused", "Paused")
+    browser:click(button)
+    assert.matches("^Retry 5 dead jobs named charge", browser:ask("GET", "/alert/text"))
+    kill("charge", "refused order %d", 19)
+    browser:post("/alert/accept")
+    browser:await("#notice", "Retried 5 jobs. Skipped 19 that died after")
+    assert.equal(5, lab.q:stats().totals.retried)
+    browser:point()
+    browser:await("td.number", "24,3")
+    await_empty("#paused")
+    assert.equal("", browser:errors())
+  end)
+
+  it("a double click acts once, with or without latency, and a notice moves nothing", function()
+    kill("job", "broken %d", 4)
+    assert(lab.q:pause())
+    local top = "return document.getElementById('job').offsetTop"
+    browser:devtools("Network.enable", { maxPostDataSize = 1 })
+    for i, case in ipairs({ { 60, 0 }, { 300, 0 }, { 60, 150 }, { 300, 150 } }) do
+      local conditions = { offline = false, latency = case[2], downloadThroughput = -1, uploadThroughput = -1 }
+      browser:devtools("Network.emulateNetworkConditions", conditions)
+      browser:open("?queue=q&id=job" .. i)
+      local before = browser:script(top)
+      browser:point("button[value=retry]", case[1])
+      browser:await("#notice", ("The job job%d was put back"):format(i))
+      assert.same({ i, "waiting" }, { lab.q:stats().totals.retried, lab.q:get("job" .. i).state })
+      assert.equal(before, browser:script(top))
+    end
+    assert(lab.q:resume())
+    browser:await("h1 .badge", "dead")
+    await_empty("#notice")
+  end)
+
+  it("a pause asks first, and the figures and the history go on", function()
+    browser:open("?queue=q&span=recent")
+    browser:click("button[value=pause]")
+    browser:post("/alert/dismiss")
+    assert.is_false(lab.q:stats().paused)
+    browser:click("button[value=pause]")
+    browser:post("/alert/accept")
+    browser:await("h1 .badge", "paused")
+    browser:await("#spans [aria-current=page]", "10 min")
+    Lab.eventually(function()
+      return browser:text("#depth .key"):find("peak %d%d") and browser:text("#throughput .key"):find("[1-9][%d,]* done")
+    end, 60)
+    assert.matches("L", browser:script("return document.querySelector('#depth .line').getAttribute('d')"))
+    assert.equal("", browser:errors())
+  end)
+
+  it("the focus and a selection freeze nothing around them, and stale selected text is called paused", function()
+    assert(lab.q:pause() and lab.q:enqueue("job", { gate = "go" }, { id = "slow", keep = 600 }))
+    browser:open("?queue=q&id=slow")
+    browser:script([[
+      getSelection().selectAllChildren(document.querySelector("h1 .id"));
+      document.querySelector("button").focus({ focusVisible: true });
+    ]])
+    assert(lab.q:resume())
+    browser:await("h1 .badge", "running")
+    local kept = "return [getSelection().toString(), document.activeElement.value]"
+    assert.same({ "slow", "cancel" }, browser:script(kept))
+    browser:script("getSelection().selectAllChildren(document.querySelector('h1'))")
+    lab:release("go")
+    browser:await("#paused", "the selected text is out of date")
+    browser:script("getSelection().removeAllRanges()")
+    browser:await("h1 .badge", "done")
+    await_empty("#paused")
+  end)
+
+  it("an outage shows on a scrolled phone, and pages recover from it", function()
+    kill("job", "broken %d", 30)
+    browser:emulate(360, 640)
+    browser:open("?queue=q&view=errors")
+    browser:script("scrollTo(0, 1e6)")
+    lab:redis("SAVE")
+    lab.server:kill()
+    browser:await("#stale", "cannot connect")
+    local on_screen =
+      "const r = stale.getBoundingClientRect(); return scrollY > 0 && r.top > 0 && r.bottom < innerHeight"
+    assert.is_true(browser:script(on_screen))
+    lab.server:restart()
+    await_empty("#stale")
+
+    worker:kill()
+    producer:kill()
+    lab:redis("FLUSHALL")
+    browser:await("#problem", "no queue of that name")
+    assert(lab.q:enqueue("job"))
+    browser:await("h1", "no worker")
+  end)
+
+  it("a page says what to do after jobq web has restarted", function()
+    browser.web:signal("TERM")
+    browser.web:wait()
+    browser:await("#stale", "does not answer")
+    browser:serve("--port", browser.home:match(":(%d+)"))
+    browser:await("#stale", "Open the address that it printed")
+  end)
+end)
