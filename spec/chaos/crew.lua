@@ -37,31 +37,55 @@ function Crew.new(lab, dir, options, random)
   self.ledgers, self.workers, self.producers = { dir .. "/faults.ledger" }, {}, {}
   self.note = ledger.writer(self.ledgers[1])
   for i = 1, WORKERS do
-    self.workers[i] = self:hire("worker", { lease = LEASE })
+    self.workers[i] = self:start_worker()
   end
   return self
 end
 
----@param role "worker"|"producer"
+--- `launch` gets the new member's name, the path of its ledger, and its runtime.
+---@param prefix string of its name
+---@param launch fun(name: string, ledger_path: string, runtime: string): table
+---@return chaos.Member
+function Crew:add_member(prefix, launch)
+  local name = prefix .. #self.ledgers
+  local ledger_path = Lab.write(("%s/%s.ledger"):format(self.dir, name), "")
+  table.insert(self.ledgers, ledger_path)
+  local process = launch(name, ledger_path, RUNTIMES[#self.ledgers % 2 + 1])
+  self.lab:defer(function()
+    Lab.write(("%s/%s.log"):format(self.dir, name), process:output())
+  end)
+  return { name = name, process = process }
+end
+
+---@return chaos.Member
+function Crew:start_worker()
+  return self:add_member("w", function(name, ledger_path, runtime)
+    return self.lab:worker([[error("an unknown job")]], {
+      client = self.options,
+      lease = LEASE,
+      interpreter = { runtime },
+      setup = ([[require("spec.chaos.worker")(worker, %q, %q)]]):format(name, ledger_path),
+    })
+  end)
+end
+
 ---@param plan table
 ---@return chaos.Member
-function Crew:hire(role, plan)
-  plan.name, plan.options = role:sub(1, 1) .. #self.ledgers, self.options
-  plan.ledger = Lab.write(("%s/%s.ledger"):format(self.dir, plan.name), "")
-  table.insert(self.ledgers, plan.ledger)
-  local path = Lab.write(self.lab:path(".lua"), "return " .. to_source(plan))
-  local process = self.lab:spawn({ RUNTIMES[#self.ledgers % 2 + 1], "spec/chaos/" .. role .. ".lua", path })
-  self.lab:defer(function()
-    Lab.write(("%s/%s.log"):format(self.dir, plan.name), process:output())
+function Crew:start_producer(plan)
+  local producer = self:add_member("p", function(name, ledger_path, runtime)
+    plan.name, plan.ledger, plan.options = name, ledger_path, self.options
+    local path = Lab.write(self.lab:path(".lua"), "return " .. to_source(plan))
+    return self.lab:spawn({ runtime, "spec/chaos/producer.lua", path })
   end)
-  return { name = plan.name, process = process, enough = plan.enough }
+  producer.enough = plan.enough
+  return producer
 end
 
 ---@param jobs integer to have accepted, at least
 ---@param rate number a second
 function Crew:produce(jobs, rate)
   for i = 1, PRODUCERS do
-    self.producers[i] = self:hire("producer", {
+    self.producers[i] = self:start_producer({
       jobs = math.ceil(jobs / PRODUCERS),
       rate = rate / PRODUCERS,
       seed = self.random:pick(1000000),
@@ -121,7 +145,7 @@ function Crew:kill()
   local worker, since = self.workers[position], core.now()
   worker.process:kill()
   self.note("fault", "kill", worker.name, since)
-  self.workers[position] = self:hire("worker", { lease = LEASE })
+  self.workers[position] = self:start_worker()
 end
 
 --- At most two workers are stopped at a time.
@@ -145,9 +169,26 @@ local function await_exit(member)
   assert(how == "exit" and status == 0, member.name .. " ended badly: " .. member.process:output():sub(-2000))
 end
 
+--- A count of workers would include a killed one until its lease ends, and SIGTERM kills one that is still starting.
+---@param client table
+---@return boolean
+function Crew:all_workers_listed(client)
+  local listed = {}
+  for _, worker in ipairs(assert(client:workers())) do
+    listed[worker.pid] = true
+  end
+  for _, worker in ipairs(self.workers) do
+    if not listed[worker.process.pid] then
+      return false
+    end
+  end
+  return true
+end
+
 --- Stops the producers, lets the workers empty the queue, stops them, and notes the totals.
----@param queue table
-function Crew:finish(queue)
+---@param client table
+function Crew:finish(client)
+  local queue = client:queue("q")
   self:tend()
   Lab.write(self.lab.dir .. "/stop", "")
   for _, producer in ipairs(self.producers) do
@@ -160,7 +201,7 @@ function Crew:finish(queue)
     core.sleep(0.1)
     self:tend()
     local stats = assert(queue:stats())
-  until stats.waiting + stats.delayed + stats.running == 0 and stats.workers == WORKERS or core.now() > deadline
+  until stats.waiting + stats.delayed + stats.running == 0 and self:all_workers_listed(client) or core.now() > deadline
   self:tend(true)
   for _, worker in ipairs(self.workers) do
     worker.process:signal("TERM")

@@ -61,8 +61,8 @@ end
 local function play(lab, stage, size, dir)
   local random = Random.new(size.seed)
   local scene = stage.build(lab, random)
-  local queue = lab:connect(merged(scene.options, { timeout = 20 })):queue("q")
-  assert(queue:configure({ partitions = scene.partitions or 1 }))
+  local client = lab:connect(merged(scene.options, { timeout = 20 }))
+  assert(client:queue("q"):configure({ partitions = scene.partitions or 1 }))
   local crew, deal = Crew.new(lab, dir, scene.options, random), dealer(stage.deck, random)
   local expected = size.faults * stage.pace
   local deadline, dealt = core.now() + 60 + 10 * expected, 0
@@ -80,7 +80,7 @@ local function play(lab, stage, size, dir)
     end
     dealt = dealt + 1
   end
-  crew:finish(queue)
+  crew:finish(client)
   return crew.ledgers
 end
 
@@ -143,8 +143,8 @@ if not chosen[1] then
 end
 
 io.stdout:setvbuf("line")
-print("seed " .. given.seed)
 local dir, sums, passed = assert(process.temp_dir()), {}, true
+print(("seed %d; ledgers and logs: %s"):format(given.seed, dir)) -- first, in case the run is cut short
 for _, stage in ipairs(chosen) do
   local share = given.stage and 1 or stage.share
   local size = { seed = given.seed, jobs = math.ceil(given.jobs * share) }
@@ -155,7 +155,7 @@ print_counts("all", sums)
 if passed and not given.keep then
   process.wait(process.spawn({ "rm", "-rf", dir }))
 else
-  print("ledgers and logs: " .. dir)
+  print("kept " .. dir)
 end
 print(passed and "passed" or "FAILED")
 os.exit(passed and 0 or 1)

@@ -15,7 +15,16 @@ local silenced = {} -- luacheck: ignore 241 (only keeps their sockets from being
 io.stdout:setvbuf("line")
 print("port " .. select(2, listener:getsockname()))
 
+--- A trap that has not cut anything waits for another request: a client can time out before its reply comes.
+local function release_trap(link)
+  if link.trap then
+    table.insert(traps, 1, link.trap)
+    link.trap = nil
+  end
+end
+
 local function close(link)
+  release_trap(link)
   links[link.client], links[link.server] = nil, nil
   link.client:close()
   link.server:close()
@@ -61,10 +70,10 @@ local function relay(from, link)
     end
   end
   if from == link.server and link.trap and bytes:find("^%-NOSCRIPT") then
-    table.insert(traps, 1, link.trap) -- nothing ran, so the next try is the one to cut
-    link.trap = nil
+    release_trap(link) -- Nothing ran, so the next try is the one to cut.
   elseif from == link.server and link.trap then
     to:send(link.trap.verb == "halve" and bytes:sub(1, math.floor(#bytes / 2)) or "")
+    link.trap = nil
     print("cut")
     return close(link)
   end

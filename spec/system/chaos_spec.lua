@@ -71,14 +71,13 @@ describe("the chaos checker", function()
   it("passes a real run, and fails its ledger with one job taken out", function()
     local output, status = lab:shell("lua5.4 spec/chaos/main.lua --stage single --jobs 1000 --faults 8 --keep", 200)
     local dir = assert(output:match("ledgers and logs: (%S+)"), output)
+    assert(status == 0, output) -- The output has the seed, and the folder, which stays until all has passed.
     local paths = {}
     for path in lab:shell("ls " .. dir .. "/single/*.ledger"):gmatch("%S+") do
       paths[#paths + 1] = path
     end
     local events, doctored, victim = ledger.read(paths), {}, nil
-    lab:shell("rm -r " .. dir)
-    assert.equal(0, status, output)
-    assert.is_true(tonumber(output:match("all .- finished (%d+)")) >= 1000)
+    assert.is_true(tonumber(output:match("all .- finished (%d+)")) >= 1000, output)
 
     for _, event in ipairs(events) do
       victim = victim or event.what == "accepted" and event.subject
@@ -86,7 +85,8 @@ describe("the chaos checker", function()
     for _, event in ipairs(events) do
       doctored[#doctored + 1] = (event.subject ~= victim or event.what == "accepted") and event or nil
     end
-    assert.same({}, checker.check(events).violations)
-    assert.equal(1, checker.check(doctored).counts.lost)
+    assert.same({}, checker.check(events).violations, output)
+    assert.equal(1, checker.check(doctored).counts.lost, output)
+    lab:shell("rm -r " .. dir)
   end)
 end)
