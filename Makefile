@@ -18,7 +18,7 @@ CORE_LIBS = -Wl,-z,nodelete $(shell pkg-config --libs $(PACKAGES)) -pthread -lm
 
 SOURCES = $(wildcard src/*.c src/*/*.c)
 OBJECTS = $(SOURCES:src/%.c=$(BUILD)/%.o)
-PROCESS_OBJECTS = $(filter $(BUILD)/process/%,$(OBJECTS)) $(BUILD)/os/process.o
+PROCESS_OBJECTS = $(filter $(BUILD)/process/%,$(OBJECTS)) $(BUILD)/os/process.o $(BUILD)/os/inbox.o
 MODULES = $(BUILD)/jobq/core.so $(BUILD)/jobq/process.so
 SCRIPTS = $(sort $(wildcard src/scripts/*.lua src/scripts/admin/*.lua src/scripts/read/*.lua))
 

@@ -8,4 +8,5 @@ return {
   fatal = outcome.fatal,
   later = outcome.later,
   null = core.null,
+  version = "0.2.0",
 }

@@ -13,6 +13,8 @@ local cli = {}
 --- The name, a summary, and the module, which is the command or holds it under its name.
 local COMMANDS = {
   { "work", "Run and supervise worker processes.", "work" },
+  { "reload", "Reload a running jobq work, and wait for the outcome.", "reload" },
+  { "health", "Check the health file of a jobq work.", "health" },
   { "enqueue", "Add a job, or many from standard input.", "enqueue" },
   { "stats", "Show each queue's depths, oldest job and totals.", "overview" },
   { "top", "Watch queues and workers, live.", "top" },
@@ -50,6 +52,10 @@ local function build_parser(words)
   local parser = argparse("jobq", "Run, feed and inspect jobq's queues.")
   parser:usage("Usage: jobq <command> [<arguments>] [<options>]"):command_target("command"):help_max_width(100)
   parser:epilog("'jobq <command> --help' describes a command. Exit status: 0 success, 1 failure, 2 misuse.")
+  parser:flag("--version", "Print the version and exit."):action(function()
+    output.line("jobq %s", require("jobq").version)
+    os.exit(exit.OK)
+  end)
   connection.describe(parser)
   for _, entry in ipairs(COMMANDS) do
     local command = parser:command(entry[1], entry[2]):summary(entry[2]):target("is_" .. entry[1])

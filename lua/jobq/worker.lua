@@ -19,6 +19,7 @@ local serial_driver = require("jobq.worker.drivers.serial")
 ---@field _stopped? boolean
 ---@field _loop? jobq.Loop
 ---@field _supervisor? integer the process that gets SIGUSR1 while a handler is stuck
+---@field _on_lease? fun(plan: jobq.LeasePlan) tells the supervisor what to evict if this process dies
 local Worker = {}
 Worker.__index = Worker
 

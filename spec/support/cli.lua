@@ -29,12 +29,17 @@ function Cli.installer(teardown)
   end
 end
 
---- Starts the command, with $JOBQ_URL set to the lab's server. `words.input` is its standard input.
+--- Starts the command, with $JOBQ_URL set to the lab's server. `words.input` is its standard input, and
+--- `words.under` the words of a program that is to run it.
 --- `process:output()` is its standard error, and `process.out` the path of its standard output.
 function Cli:start(words)
   local lab = self.lab
   local input, out = words.input and Lab.write(lab:path(), words.input) or "/dev/null", lab:path()
-  local argv = { "/bin/sh", "-c", RUN, "sh", lab.dir, input, out, "JOBQ_URL=" .. lab.server.url, self.path }
+  local argv = { "/bin/sh", "-c", RUN, "sh", lab.dir, input, out, "JOBQ_URL=" .. lab.server.url }
+  for _, word in ipairs(words.under or {}) do
+    argv[#argv + 1] = word
+  end
+  argv[#argv + 1] = self.path
   local process = lab:spawn(table.move(words, 1, #words, #argv + 1, argv))
   process.out = out
   return process

@@ -7,14 +7,16 @@ local grant = require("spec.support.grant")
 local servers = require("spec.support.servers")
 
 local APP = [[
-local worker = require("jobq").new():worker({ queues = { "q" } })
+local worker = require("jobq").new():worker({ queues = { "q" }, lease = 600 })
+worker:handle("crash", function(_, job) return job.attempt > 1 or os.exit(3) end)
 return worker:handle("double", function(args) return args.n * 2 end)
 ]]
 
 describe("the connection flags", function()
   local lab, installed = Lab.each(before_each, after_each), Cli.installer(teardown)
 
-  --- Runs a job through `work` and `enqueue`. Returns the servers that `doctor` examined.
+  --- Runs jobs through `work` and `enqueue`; one needs the supervisor to recover it.
+  --- Returns the servers that `doctor` examined.
   local function tour(flags)
     local cli, examined = installed(lab), {}
     local function with_flags(words)
@@ -22,6 +24,7 @@ describe("the connection flags", function()
     end
     cli:start(with_flags({ "work", Lab.write(lab:path(".lua"), APP), "--processes", "1" }))
     assert.equal("42\n", cli:ok(with_flags({ "enqueue", "q", "double", '{"n": 21}', "--wait" })))
+    assert.equal("true\n", cli:ok(with_flags({ "enqueue", "q", "crash", "{}", "--wait" })))
     for _, finding in ipairs(cli:json(with_flags({ "doctor" }))) do
       examined[#examined + 1] = finding.check == "eviction" and finding.subject or nil
     end

@@ -1,62 +1,20 @@
 local Cli = require("spec.support.cli")
 local Lab = require("spec.support.lab")
 local json = require("jobq.util.json")
+local process = require("jobq.process")
+local work = require("spec.support.work")
 
-local APP = [[
-local jobq, core = require("jobq"), require("jobq.core")
-local function note(...)
-  local ledger = assert(io.open("ledger", "a"))
-  ledger:write(table.concat({ ... }, " ") .. "\n")
-  ledger:close()
-end
-local worker = jobq.new():worker({ queues = { "q" }, lease = 5, grace = GRACE })
-worker:handle("note", function(_, job) note("ran", job.id, "VERSION", jit and "luajit" or "lua5.4") end)
-worker:handle("gated", function()
-  note("began", core.pid())
-  while not os.rename("go", "go") do core.sleep(0.005) end
-end)
-worker:handle("spin", function() while true do end end)
-worker:handle("swallow", function() while true do pcall(function() while true do end end) end end)
-worker:handle("block", function() os.execute("echo helper $$ >>ledger; exec sleep 600") end)
-worker:handle("exit", function() os.exit(3) end)
-worker:handle("fail", function() error("two\nlines\27[2J", 0) end)
-note("loaded", core.pid())
-return worker
-]]
-
-local function alive(pid)
-  return Lab.read("/proc/" .. pid .. "/stat"):find("%) [^Z]") ~= nil
-end
-
-local function await_end(pids)
-  for _, pid in ipairs(pids) do
-    Lab.eventually(function()
-      return not alive(pid), pid .. " is alive"
-    end)
-  end
-end
-
-local function await_log(process, pattern, count)
-  Lab.eventually(function()
-    return select(2, process:output():gsub(pattern, "")) >= (count or 1), process:output()
-  end)
-end
+local alive, await_end, await_log = work.alive, work.await_end, work.await_log
 
 describe("jobq work", function()
   local lab, installed = Lab.each(before_each, after_each), Cli.installer(teardown)
 
-  local function write_app(version, grace)
-    Lab.write(lab.dir .. "/app.lua", (APP:gsub("%u+", { VERSION = version or "v1", GRACE = grace or 60 })))
-  end
-
   local function start(processes, runtime, ...)
-    local supervisor = installed(lab, runtime):start({ "work", "app.lua", "--processes", tostring(processes), ... })
-    await_log(supervisor, "is ready", processes)
-    return supervisor
+    return work.start(installed(lab, runtime), processes, ...)
   end
 
   before_each(function()
-    write_app()
+    work.write_app(lab)
   end)
 
   for _, runtime in ipairs({ "lua5.4", "luajit" }) do
@@ -74,23 +32,25 @@ describe("jobq work", function()
     end)
   end
 
-  it("drains on TERM, and exits 0", function()
-    local supervisor = start(2)
-    assert(lab.q:enqueue("gated"))
-    lab:await_notes("began")
-    supervisor:signal("TERM")
-    await_log(supervisor, "has stopped")
-    assert.falsy(supervisor:ended())
-    lab:release("go")
-    assert.same({ "exit", 0 }, { supervisor:wait() })
-    assert.same({ 1, 1 }, { lab.q:stats().totals.done, #lab:notes("began") })
-    for _, pid in ipairs(lab:notes("loaded")) do
-      assert.is_false(alive(pid))
-    end
-  end)
+  for _, signal in ipairs({ "TERM", "QUIT" }) do
+    it("drains on " .. signal .. ", and exits 0", function()
+      local supervisor = start(2)
+      assert(lab.q:enqueue("gated"))
+      lab:await_notes("began")
+      supervisor:signal(signal)
+      await_log(supervisor, "has stopped")
+      assert.falsy(supervisor:ended())
+      lab:release("go")
+      assert.same({ "exit", 0 }, { supervisor:wait() })
+      assert.same({ 1, 1 }, { lab.q:stats().totals.done, #lab:notes("began") })
+      for _, pid in ipairs(lab:notes("loaded")) do
+        assert.is_false(alive(pid))
+      end
+    end)
+  end
 
   it("hands back a job that is blocked past the grace period", function()
-    write_app("v1", 0.1)
+    work.write_app(lab, { grace = 0.1 })
     local supervisor = start(1)
     assert(lab.q:enqueue("block", {}, { id = "k" }))
     local helpers = lab:await_notes("helper")
@@ -108,33 +68,77 @@ describe("jobq work", function()
     await_log(supervisor, "stopping")
     supervisor:signal("INT")
     assert.same({ "exit", 1 }, { supervisor:wait() })
+    assert.same({ 1, 0 }, { lab.q:stats().waiting, lab.q:stats().workers })
   end)
 
-  it("replaces workers one by one on HUP, and keeps them if the new app is broken", function()
-    local supervisor = start(2)
-    local old = lab:notes("loaded")
-    Lab.write(lab.dir .. "/app.lua", "error('half deployed')")
-    supervisor:signal("HUP")
-    await_log(supervisor, "half deployed.*reload failed")
-    assert.is_true(alive(old[1]) and alive(old[2]))
-    write_app("v2")
-    supervisor:signal("HUP")
-    await_log(supervisor, "reloaded")
-    assert.matches("reload failed.*is ready.*has stopped.*is ready.*has stopped.*reloaded", supervisor:output())
-    assert.is_false(alive(old[1]) or alive(old[2]))
-    assert(lab.q:enqueue("note", {}, { id = "k" }))
-    assert.same({ "k v2 lua5.4" }, lab:await_notes("ran"))
-    assert.equal(4, #lab:notes("loaded"))
-  end)
-
-  it("replaces a worker that crashes, backing off while it keeps crashing", function()
+  it("backs off while workers crash with no job", function()
     local supervisor = start(1)
     Lab.write(lab.dir .. "/app.lua", "os.exit(4)")
-    assert(lab.q:enqueue("exit", {}, { attempts = 1 }))
-    await_log(supervisor, "status 3; replacing it in 0.1 s.*status 4; replacing it in 0.2 s.*in 0.4 s")
-    write_app()
+    assert(process.kill(tonumber(lab:notes("loaded")[1]), "KILL"))
+    await_log(supervisor, "signal 9; replacing it in 0.1 s.*status 4; replacing it in 0.2 s.*in 0.4 s")
+    work.write_app(lab)
     assert(lab.q:enqueue("note", {}, { id = "k" }))
     assert.same({ "k v1 lua5.4" }, lab:await_notes("ran"))
+  end)
+
+  it("does not back off for jobs that end their worker, so those behind them run", function()
+    work.write_app(lab, { lease = 1 })
+    for _, name in ipairs({ "exit", "note" }) do
+      for n = 1, 20 do
+        assert(lab.q:enqueue(name, { n = n }))
+      end
+    end
+    local supervisor = start(2)
+    lab:await_stat("dead", 20)
+    lab:await_stat("done", 20)
+    for pause in supervisor:output():gmatch("replacing it in ([%d.]+) s") do
+      assert.is_true(tonumber(pause) < 5, supervisor:output())
+    end
+  end)
+
+  for _, runtime in ipairs({ "lua5.4", "luajit" }) do
+    it("unlists a dead worker and recovers its job at once on " .. runtime .. ", though the app is broken", function()
+      work.write_app(lab, { lease = 600 })
+      assert(lab.q:configure({ partitions = 3 }))
+      assert(lab.q:enqueue("gated", {}, { id = "k" }))
+      local supervisor = start(1, runtime)
+      local pid = tonumber(lab:await_notes("began")[1])
+      Lab.write(lab.dir .. "/app.lua", "error('half deployed')")
+      assert(process.kill(pid, "KILL"))
+      await_log(supervisor, "recovered 1 job of worker")
+      local job = lab.q:get("k")
+      assert.same({ {}, "waiting", 1 }, { lab.client:workers(), job.state, job.attempt })
+      assert.matches("the worker died", job.error)
+    end)
+  end
+
+  it("unlists a worker that it killed for being stuck", function()
+    work.write_app(lab, { lease = 600 })
+    start(1)
+    assert(lab.q:enqueue("block", {}, { timeout = 0.2, attempts = 1 }))
+    local replacement = tonumber(lab:await_notes("loaded", 2)[2])
+    Lab.eventually(function()
+      local workers = lab.client:workers()
+      return #workers == 1 and workers[1].pid == replacement
+    end)
+    assert.equal(1, lab.q:stats().dead)
+  end)
+
+  it("replaces a worker and stops while Redis is silent", function()
+    local supervisor = start(1, "lua5.4", "--redis-timeout", "1h")
+    lab:await_stat("workers", 1)
+    assert(process.kill(lab.server.pid, "STOP"))
+    assert(process.kill(tonumber(lab:notes("loaded")[1]), "KILL"))
+    lab:await_notes("loaded", 2)
+    supervisor:signal("TERM")
+    assert.same({ "exit", 0 }, { supervisor:wait() })
+    assert.matches("killed evictor %d+: Redis did not answer in time", supervisor:output())
+  end)
+
+  it("gives up on an app that hangs while it loads", function()
+    Lab.write(lab.dir .. "/app.lua", "os.execute('sleep 600')")
+    local err = installed(lab):refused(1, { "work", "app.lua", "--load-timeout", "200ms" })
+    assert.matches("did not load within 0.2 s.*giving up", err)
   end)
 
   it("leaves no worker behind after kill -9", function()

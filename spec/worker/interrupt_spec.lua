@@ -50,7 +50,7 @@ end)
 describe("a stop signal", function()
   local lab = Lab.each(before_each, after_each)
 
-  for _, signal in ipairs({ "TERM", "INT" }) do
+  for _, signal in ipairs({ "TERM", "INT", "QUIT" }) do
     it(signal .. " lets a job longer than its lease finish once, and hands back the rest", function()
       assert(lab.q:enqueue_many({ { "slow" }, { "job", { n = 1 } }, { "job", { n = 2 } } }))
       local body =

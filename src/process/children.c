@@ -7,7 +7,7 @@
 #include "os/process.h"
 #include "process/signal_names.h"
 
-extern const luaL_Reg SIGNAL_FUNCTIONS[], ENVIRONMENT_FUNCTIONS[];
+extern const luaL_Reg SIGNAL_FUNCTIONS[], ENVIRONMENT_FUNCTIONS[], INBOX_FUNCTIONS[];
 
 enum { CANNOT_RUN = 127 };
 
@@ -91,22 +91,25 @@ static int wait_for(lua_State *L) { return wait_with(L, 0); }
 /* process.reap(pid) -> the same, or false while it runs */
 static int reap(lua_State *L) { return wait_with(L, WNOHANG); }
 
-/* process.reap_any() -> pid, "exit", status | pid, "signal", number | nothing if no child has ended */
-static int reap_any(lua_State *L) {
+/* process.next_child_change() -> pid, then as process.wait, or "stopped" or "continued" | nothing if there is none */
+static int next_child_change(lua_State *L) {
   int status = 0;
-  pid_t found = waitpid(-1, &status, WNOHANG);
+  pid_t found = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED);
   if (found <= 0) return 0;
   lua_pushinteger(L, found);
-  return 1 + push_exit(L, status);
+  if (WIFEXITED(status) || WIFSIGNALED(status)) return 1 + push_exit(L, status);
+  lua_pushstring(L, WIFSTOPPED(status) ? "stopped" : "continued");
+  return 2;
 }
 
 static const luaL_Reg CHILD_FUNCTIONS[] = {
-    {"spawn", spawn}, {"wait", wait_for}, {"reap", reap}, {"reap_any", reap_any}, {NULL, NULL}};
+    {"spawn", spawn}, {"wait", wait_for}, {"reap", reap}, {"next_child_change", next_child_change}, {NULL, NULL}};
 
 __attribute__((visibility("default"))) int luaopen_jobq_process(lua_State *L) {
   lua_newtable(L);
   add_functions(L, CHILD_FUNCTIONS);
   add_functions(L, SIGNAL_FUNCTIONS);
+  add_functions(L, INBOX_FUNCTIONS);
   add_functions(L, ENVIRONMENT_FUNCTIONS);
   return 1;
 }

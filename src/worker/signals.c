@@ -8,8 +8,8 @@
 
 #define TRAP "jobq.trap"
 
-enum { SIGNAL_COUNT = 3 };
-static const int SIGNALS[SIGNAL_COUNT] = {SIGTERM, SIGINT, SIGURG};
+enum { SIGNAL_COUNT = 4 };
+static const int SIGNALS[SIGNAL_COUNT] = {SIGTERM, SIGINT, SIGQUIT, SIGURG};
 
 /* Handlers belong to the process, so the first trap installs them and the last restores the old ones. */
 static pthread_mutex_t traps_lock = PTHREAD_MUTEX_INITIALIZER;

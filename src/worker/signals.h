@@ -1,4 +1,4 @@
-/* The signals of a running worker: SIGTERM and SIGINT ask it to stop, and SIGURG interrupts its handler. */
+/* The signals of a running worker: SIGTERM, SIGINT and SIGQUIT ask it to stop, and SIGURG interrupts its handler. */
 #ifndef JOBQ_SIGNALS_H
 #define JOBQ_SIGNALS_H
 

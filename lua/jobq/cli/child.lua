@@ -1,6 +1,5 @@
 -- One worker process of jobq work: loads the app, tells the supervisor that it is ready, and runs.
 local Worker = require("jobq.worker").class
-local process = require("jobq.process")
 local exit = require("jobq.cli.exit")
 local jobq = require("jobq")
 local outcome = require("jobq.worker.outcome")
@@ -8,7 +7,7 @@ local supervised = require("jobq.worker.supervised")
 
 local child = {}
 
-local MAX_GRACE = 2 ^ 30
+local MAX_PROBLEM = 8192 -- bytes; a message has to fit in a datagram
 
 --- Makes the command's options the defaults of jobq.new. A client that names a server of its own gets only the log.
 ---@param options table
@@ -58,24 +57,41 @@ local function load_app(path)
   return worker
 end
 
----@param path string
----@param options table for jobq.new
+---@param worker any
 ---@param supervisor integer
+---@param tell fun(message: table)
+---@return string? problem
+local function run_worker(worker, supervisor, tell)
+  tell({ kind = "loaded" })
+  local refusal = supervised.refusal(worker)
+  if refusal then
+    return refusal
+  end
+  supervised.attach(worker, supervisor, function(lease)
+    tell({ kind = "leasing", lease = lease })
+  end)
+  tell({ kind = "ready", time_to_stop = supervised.time_to_stop(worker) })
+  local ok, ran, message = pcall(worker.run, worker)
+  if not ok then
+    return outcome.describe(ran)
+  end
+  tell({ kind = "finished" })
+  return message
+end
+
+---@param path string
+---@param plan {options: table, supervisor: integer} the options are for jobq.new
+---@param tell fun(message: table) sends to the supervisor
 ---@param log fun(level: string, message: string)
 ---@return integer status
-function child.run(path, options, supervisor, log)
-  io.stdout:setvbuf("line") -- what a handler prints must survive a kill
-  supply_defaults(options, log)
+function child.run(path, plan, tell, log)
+  io.stdout:setvbuf("line") -- What a handler prints must survive a kill.
+  supply_defaults(plan.options, log)
   local worker, problem = load_app(path)
-  problem = problem or supervised.refusal(worker)
-  if not problem then
-    supervised.attach(worker, supervisor)
-    process.notify(supervisor, math.ceil(math.min(supervised.time_to_stop(worker), MAX_GRACE)))
-    local ok, ran, message = pcall(worker.run, worker)
-    problem = not ok and outcome.describe(ran) or message
-  end
+  problem = problem or run_worker(worker, plan.supervisor, tell)
   if problem then
     log("error", problem)
+    tell({ kind = "failed", problem = problem:sub(1, MAX_PROBLEM) })
   end
   return problem and exit.FAILURE or exit.OK
 end

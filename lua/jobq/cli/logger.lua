@@ -10,7 +10,7 @@ local RANKS = { debug = 1, info = 2, warn = 3, error = 4 }
 --- Each line is one write, so that the lines of several processes do not mix.
 ---@param format "text"|"json"
 ---@param least string the lowest level to write
----@param role "supervisor"|"worker"
+---@param role "supervisor"|"worker"|"evictor"
 ---@return fun(level: string, message: string)
 function logger.new(format, least, role)
   return function(level, message)

@@ -1,244 +1,214 @@
--- Keeps a number of worker processes alive. It never loads the app or talks to Redis, so neither can stall it.
--- Its only input is signals: NOTIFY from a worker that is ready, USR1 from one that is stuck, CHLD, and the
--- operator's TERM, INT and HUP.
+-- The main loop of jobq work. It never loads the app or talks to Redis, so neither can stall it. It hears of its
+-- children and of the operator through signals and messages, and passes those on to the pool.
+local Children = require("jobq.cli.supervisor.children")
+local Inbox = require("jobq.cli.supervisor.inbox")
+local Pool = require("jobq.cli.supervisor.pool")
 local core = require("jobq.core")
-local process = require("jobq.process")
 local exit = require("jobq.cli.exit")
+local files = require("jobq.cli.supervisor.files")
+local process = require("jobq.process")
 
-local FIRST_BACKOFF, LONGEST_BACKOFF = 0.1, 30
-local STEADY_AFTER = 30 -- seconds of life, after which a crash starts the backoff afresh
-local SIGTERM = 15
-local EXIT_MARGIN = 5 -- beyond the time that a worker says it needs to stop
+local STOP_SIGNALS = { TERM = true, INT = true, QUIT = true }
 
----@class jobq.Child
----@field pid integer
----@field slot jobq.Slot
----@field generation integer
----@field started number
----@field time_to_stop? number seconds, known once it is ready
----@field kill_at? number set once it has been told to stop
----@field killed? boolean
+---@alias jobq.SupervisorLog fun(level: string, format: string, ...: any)
 
----@class jobq.Slot
----@field child? jobq.Child
----@field due number when to fill it, while it is empty
----@field backoff number
+---@class jobq.SupervisorOptions
+---@field argv string[] starts a child
+---@field processes integer
+---@field load_timeout number
+---@field pid_file? string
+---@field health_file? string
 
 ---@class jobq.Supervisor
----@field argv string[]
----@field sink fun(level: string, message: string)
----@field slots jobq.Slot[]
----@field children table<integer, jobq.Child>
----@field generation integer counts the reloads
----@field app_loads? boolean a worker has been ready, so the app loads
----@field reloading? boolean
----@field successor? jobq.Child the one that takes over a slot once it is ready
----@field leaving? jobq.Child the one that it took over from
----@field status? integer to exit with, once stopping
+---@field options jobq.SupervisorOptions
+---@field log jobq.SupervisorLog
+---@field children jobq.Children
+---@field pool jobq.WorkerPool
+---@field inbox jobq.Inbox for the children
+---@field requests? jobq.Inbox for jobq reload
+---@field waiting string[] the inboxes of those who wait for the reload
+---@field health_problem? string
+---@field interrupted? boolean
 local Supervisor = {}
 Supervisor.__index = Supervisor
 
----@param argv string[] starts a worker
----@param count integer
+---@param options jobq.SupervisorOptions
 ---@param sink fun(level: string, message: string)
 ---@return jobq.Supervisor
-function Supervisor.new(argv, count, sink)
-  local slots = {}
-  for i = 1, count do
-    slots[i] = { due = 0, backoff = FIRST_BACKOFF }
+function Supervisor.new(options, sink)
+  local self = setmetatable({ options = options, waiting = {}, inbox = exit.unless(Inbox.open()) }, Supervisor)
+  function self.log(level, format, ...)
+    sink(level, format:format(...))
   end
-  return setmetatable({ argv = argv, sink = sink, slots = slots, children = {}, generation = 0 }, Supervisor)
-end
-
----@param level string
----@param format string
----@param ... any
-function Supervisor:log(level, format, ...)
-  self.sink(level, format:format(...))
-end
-
---- A session of its own keeps a terminal's Ctrl-C from the programs that a handler runs, and lets them be killed
---- with their worker.
----@param slot jobq.Slot
----@return jobq.Child?
-function Supervisor:spawn(slot)
-  local pid, problem = process.spawn(self.argv, nil, "KILL", "new_session")
-  if not pid then
-    return self:log("error", "cannot start a worker: %s", problem)
-  end
-  self.children[pid] = { pid = pid, slot = slot, generation = self.generation, started = core.now() }
-  return self.children[pid]
-end
-
----@param child jobq.Child
-local function terminate(child)
-  child.kill_at = child.kill_at or core.now() + (child.time_to_stop or 0) + EXIT_MARGIN
-  process.kill(child.pid, "TERM")
-end
-
----@param child jobq.Child
----@param why string
-function Supervisor:kill(child, why)
-  if not child.killed then
-    child.killed = true
-    process.kill(child.pid, "KILL")
-    self:log("warn", "killed worker %d: %s", child.pid, why)
-  end
-end
-
----@param status integer
-function Supervisor:stop(status)
-  self.status = status
-  for _, child in pairs(self.children) do
-    terminate(child)
-  end
-end
-
----@param child jobq.Child
----@param time_to_stop number
-function Supervisor:ready(child, time_to_stop)
-  self.app_loads, child.time_to_stop, child.kill_at = true, time_to_stop, child.kill_at and child.kill_at + time_to_stop
-  self:log("info", "worker %d is ready", child.pid)
-  if child == self.successor and not self.status then
-    self.successor, self.leaving, child.slot.child = nil, child.slot.child, child
-    if self.leaving then
-      terminate(self.leaving)
+  self.children = Children.new(options.argv, self.log)
+  self.pool = Pool.new(self.children, options, function(problem)
+    for _, name in ipairs(self.waiting) do
+      self:answer(name, problem)
     end
-  end
+    self.waiting = {}
+  end)
+  return self
 end
 
----@param slot jobq.Slot
----@return number seconds
-local function back_off(slot)
-  local pause = slot.backoff
-  slot.due, slot.backoff = core.now() + pause, math.min(pause * 2, LONGEST_BACKOFF)
-  return pause
+---@param name string the inbox of a jobq reload
+---@param problem? string
+function Supervisor:answer(name, problem)
+  self.inbox:try_send(name, { kind = "reload_ended", problem = problem })
 end
 
 ---@param child jobq.Child
----@param how string
----@param number integer
-function Supervisor:ended(child, how, number)
-  local slot, pid, clean = child.slot, child.pid, how == "exit" and number == 0
-  local fate = (how == "exit" and "exited with status %d" or "was ended by signal %d"):format(number)
-  self.children[pid] = nil
-  process.kill_group(pid)
-  if self.status or child == self.leaving then
-    self.leaving = nil
-    clean = clean or how == "signal" and number == SIGTERM -- it had not begun to work
-    self:log(clean and "info" or "warn", "worker %d %s", pid, clean and "has stopped" or fate)
-  elseif child == self.successor then
-    self.successor, self.reloading = nil, self.reloading and child.generation < self.generation
-    self:log("error", "the reload failed, and the running workers stay: worker %d %s before it was ready", pid, fate)
-  elseif not self.app_loads then
-    self:log("error", "giving up: the first worker %s before it was ready", fate)
-    self:stop(exit.FAILURE)
-  else
-    if child.killed or clean and child.time_to_stop or core.now() - child.started > STEADY_AFTER then
-      slot.backoff = FIRST_BACKOFF
-    end
-    slot.child = nil
-    self:log(clean and "info" or "warn", "worker %d %s; replacing it in %g s", pid, fate, back_off(slot))
+---@param message table
+function Supervisor:on_message(child, message)
+  if message.kind == "loaded" and not child.terminated then
+    child.deadline = nil -- What follows may wait for Redis, which is no fault of the app.
+  elseif message.kind == "ready" and not child.killed then
+    self.pool:on_ready(child, message.time_to_stop)
+  elseif message.kind == "leasing" then
+    child.lease = message.lease
+  elseif message.kind == "finished" then
+    child.lease = nil
+  elseif message.kind == "failed" then
+    child.problem = message.problem
+  elseif message.kind == "recovered" and child.slot then
+    -- The worker died with a job in hand, so the app runs, and waiting would only hold up the other jobs.
+    Pool.reset_backoff(child.slot)
   end
 end
 
---- A new worker is ready before the old one is told to stop, so an app that no longer loads takes none away.
-function Supervisor:advance_reload()
-  if not (self.reloading and self.app_loads) or self.leaving or self.successor then
-    return
+function Supervisor:take_messages()
+  local by_pid = self.children.by_pid
+  local function is_child(pid)
+    return by_pid[pid]
   end
-  for _, slot in ipairs(self.slots) do
-    if slot.child and slot.child.generation < self.generation then
-      self.successor = self:spawn(slot)
-      self.reloading = self.successor ~= nil
-      return
-    end
+  for message, sender in self.inbox:messages(is_child) do
+    self:on_message(by_pid[sender], message)
   end
-  self.reloading = false
-  self:log("info", "reloaded")
 end
 
---- Until the app has loaded once only one worker starts, so that a broken app says so once.
----@return number due when there is next something to do
-function Supervisor:fill()
-  local due = math.huge
-  for i, slot in ipairs(self.slots) do
-    if not slot.child and (i == 1 or self.app_loads) and not (self.successor and self.successor.slot == slot) then
-      if core.now() >= slot.due then
-        slot.child = self:spawn(slot)
-        slot.due = core.now() + (slot.child and 0 or back_off(slot))
+function Supervisor:take_requests()
+  local function is_allowed(_, is_own_user_or_root)
+    return is_own_user_or_root
+  end
+  for request in self.requests:messages(is_allowed) do
+    if request.kind == "reload" and self.pool.stopping then
+      self:answer(request.reply_to, "the supervisor is stopping")
+    elseif request.kind == "reload" then
+      self.pool:reload()
+      table.insert(self.waiting, request.reply_to)
+      if not self.pool.reloading then
+        self:answer(table.remove(self.waiting), "no process could be started")
       end
-      due = slot.child and due or math.min(due, slot.due)
     end
   end
-  return due
-end
-
----@return number due
-function Supervisor:run_due()
-  local due = math.huge
-  if not self.status then
-    self:advance_reload()
-    due = self:fill()
-  end
-  for _, child in pairs(self.children) do
-    if child.kill_at and core.now() >= child.kill_at then
-      self:kill(child, "it did not stop within its grace period")
-    elseif child.kill_at then
-      due = math.min(due, child.kill_at)
-    end
-  end
-  return due
 end
 
 ---@param signal string
 ---@param sender integer
----@param number integer
-function Supervisor:on_signal(signal, sender, number)
-  local child = self.children[sender]
-  if signal == "NOTIFY" and child then
-    self:ready(child, number)
-  elseif signal == "USR1" and child then
-    self:kill(child, "its handler is stuck, and cannot be interrupted")
-  elseif signal == "INT" and self.status then
-    self.status = exit.FAILURE
-    for _, each in pairs(self.children) do
-      self:kill(each, "interrupted while draining")
+function Supervisor:on_signal(signal, sender)
+  local children, stopping = self.children, self.pool.stopping
+  if signal == "USR1" and children.by_pid[sender] then
+    children:kill(children.by_pid[sender], "its handler is stuck, and cannot be interrupted")
+  elseif signal == "INT" and stopping then
+    self.interrupted = true
+    for _, child in pairs(children.by_pid) do
+      children:kill(child, "interrupted while draining")
     end
-  elseif (signal == "TERM" or signal == "INT") and not self.status then
-    self:log("info", "stopping: the workers finish their current jobs")
-    self:stop(exit.OK)
-  elseif signal == "HUP" and not self.status then
-    self.generation, self.reloading = self.generation + 1, true
-    self:log("info", "reloading: the workers are replaced one by one")
+  elseif STOP_SIGNALS[signal] and not stopping then
+    self.log("info", "stopping: the workers finish their current jobs")
+    self.pool:stop()
+  elseif signal == "HUP" and not stopping then
+    self.pool:reload()
   end
 end
 
---- Waits for a signal, then takes all that are pending.
+--- Waits for something to happen, then takes all that has.
 ---@param seconds number
-function Supervisor:take_signals(seconds)
-  local signal, sender, number = process.await_signal(seconds)
+function Supervisor:take_events(seconds)
+  local signal, sender = process.await_signal(seconds)
   while signal do
-    self:on_signal(signal, sender, number)
-    signal, sender, number = process.await_signal(0)
+    self:on_signal(signal, sender)
+    signal, sender = process.await_signal(0)
+  end
+  self:take_messages()
+  if self.requests then
+    self:take_requests()
+  end
+  for pid, change, number in process.next_child_change do
+    self:take_messages() -- A child's last messages are handled before its end.
+    local child = self.children.by_pid[pid] -- As process 1 of a container, this also reaps orphans.
+    if child and (change == "stopped" or change == "continued") then
+      child.frozen = change == "stopped"
+    elseif child then
+      self.children:remove(child)
+      if child.role == "worker" then
+        self.pool:on_end(child, change, number)
+      end
+    end
+  end
+end
+
+---@return number due
+function Supervisor:report_health()
+  if not self.options.health_file then
+    return math.huge
+  end
+  local problem = files.write_health(self.options.health_file, self.pool:health())
+  if problem and problem ~= self.health_problem then
+    self.log("error", "%s", problem)
+  end
+  self.health_problem = problem
+  return core.now() + files.HEALTH_INTERVAL
+end
+
+function Supervisor:open_inboxes()
+  local problem
+  self.requests, problem = Inbox.open(Inbox.name_of_supervisor(core.pid()))
+  if not self.requests then
+    self.log("warn", "jobq reload will not reach this supervisor, though SIGHUP will: %s", problem)
+  end
+  for _, inbox in ipairs({ self.inbox, self.requests }) do
+    exit.unless(inbox.socket:signal_arrivals())
+  end
+end
+
+--- Ends the command if a file cannot be written, or belongs to a supervisor that is running.
+function Supervisor:create_files()
+  local pid_file, health_file = self.options.pid_file, self.options.health_file
+  local owner = pid_file and files.read_pid(pid_file)
+  if owner and owner ~= core.pid() and self.inbox:reaches(Inbox.name_of_supervisor(owner)) then
+    exit.fail("%s belongs to supervisor %d, which is running", pid_file, owner)
+  end
+  local problem = health_file and files.write_health(health_file, self.pool:health())
+    or pid_file and files.write_pid(pid_file)
+  if problem then
+    exit.fail("%s", problem)
+  end
+end
+
+function Supervisor:remove_files()
+  for _, option in ipairs({ "pid_file", "health_file" }) do
+    if self.options[option] then
+      os.remove(self.options[option])
+    end
   end
 end
 
 ---@return integer status
 function Supervisor:run()
-  self:take_signals(0)
-  self:log("info", "starting %d worker process%s", #self.slots, self.slots[2] and "es" or "")
-  while not self.status or next(self.children) do
-    self:take_signals(self:run_due() - core.now())
-    for pid, how, number in process.reap_any do
-      self:take_signals(0) -- it may have been ready just before it ended
-      if self.children[pid] then -- as process 1 of a container, this also reaps orphans
-        self:ended(self.children[pid], how, number)
-      end
-    end
+  local pool = self.pool
+  self:take_events(0) -- From here on, signals wait for their turn.
+  self:open_inboxes()
+  self:create_files()
+  self.log("info", "starting %d worker process%s", #pool.slots, pool.slots[2] and "es" or "")
+  self:take_events(0) -- A request that came before its inbox raised signals is taken here.
+  while not pool.stopping or next(self.children.by_pid) do
+    pool:check_reload()
+    local due = pool:fill()
+    self:take_events(math.min(due, self.children:kill_late(), self:report_health()) - core.now())
   end
-  self:log("info", "stopped")
-  return self.status
+  self:remove_files()
+  self.log("info", "stopped")
+  return (self.interrupted or pool.gave_up) and exit.FAILURE or exit.OK
 end
 
 return Supervisor

@@ -78,7 +78,7 @@ end
 local function sleep_until(deadline)
   repeat
     local signal = process.await_signal(deadline - core.now())
-    if signal == "INT" or signal == "TERM" or signal == "HUP" then
+    if signal == "INT" or signal == "QUIT" or signal == "TERM" or signal == "HUP" then
       return false
     end
   until core.now() >= deadline

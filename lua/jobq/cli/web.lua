@@ -30,7 +30,7 @@ local function supervise(nginx, prefix, address)
   local argv =
     { "env", "-u", "LUA_PATH", "-u", "LUA_CPATH", nginx.program, "-p", prefix, "-c", "nginx.conf", "-e", "stderr" }
   local pid = assert(process.spawn(argv, nil, "KILL", "new_session"))
-  while signal ~= "INT" and signal ~= "TERM" and signal ~= "HUP" do
+  while signal ~= "INT" and signal ~= "QUIT" and signal ~= "TERM" and signal ~= "HUP" do
     if process.reap(pid) then
       return false
     elseif not announced and os.rename(prefix .. "nginx.pid", prefix .. "nginx.pid") then

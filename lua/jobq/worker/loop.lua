@@ -73,6 +73,9 @@ function Loop:start_threads()
   for i, queue in ipairs(self.queues) do
     plan.queues[i] = { name = queue.name, partitions = #queue.sources }
   end
+  if self.worker._on_lease then
+    self.worker._on_lease({ config = plan.config, worker = self.identity.worker, queues = plan.queues })
+  end
   self.claims:start_threads(package.path, core.pack(plan, "plan"))
 end
 

@@ -1,5 +1,14 @@
 -- What `jobq work` needs of a worker beyond its public methods.
+local Partitions = require("jobq.storage.partitions")
+local Router = require("jobq.net.router")
+
 local supervised = {}
+
+--- Where a worker holds leases. It is plain data, for another process.
+---@class jobq.LeasePlan
+---@field config jobq.Config
+---@field worker string its id
+---@field queues {name: string, partitions: integer}[]
 
 --- Why Redis will never accept this worker, such as a refused login. An outage is no reason: the worker waits.
 ---@param worker jobq.Worker
@@ -14,8 +23,26 @@ end
 
 ---@param worker jobq.Worker
 ---@param pid integer of the supervisor, which is told when a handler is stuck
-function supervised.attach(worker, pid)
-  worker._supervisor = pid
+---@param on_lease fun(plan: jobq.LeasePlan) called before the worker takes leases under a new id
+function supervised.attach(worker, pid, on_lease)
+  worker._supervisor, worker._on_lease = pid, on_lease
+end
+
+--- Ends the leases of a worker whose process has ended, and recovers its jobs.
+---@param plan jobq.LeasePlan
+---@return integer recovered jobs
+---@return string? problem the last one; the other partitions are still tried
+function supervised.evict(plan)
+  local router, recovered, problem = Router.new(plan.config), 0, nil
+  for _, queue in ipairs(plan.queues) do
+    for _, partition in ipairs(Partitions.new(router, queue.name, queue.partitions).list) do
+      local count, message, code = router:call(partition:request("evict", { plan.worker }))
+      recovered = recovered + (count or 0)
+      -- A worker holds no job under a schema that is not the stored one.
+      problem = not count and code ~= "schema" and message or problem
+    end
+  end
+  return recovered, problem
 end
 
 ---@param worker jobq.Worker
