@@ -12,7 +12,7 @@ local PAGES = {
   { "overview", "" },
   { "workers", "?view=workers" },
   { "schedules", "?view=schedules" },
-  { "search", "?id=first" },
+  { "search", "?id=first", 303 },
   { "waiting jobs", "?queue=q" },
   { "dead jobs", "?queue=q&state=dead" },
   { "errors", "?queue=q&view=errors" },
@@ -34,18 +34,27 @@ local function bury(count)
   end, { max_jobs = count })
 end
 
+local function fill_history(name)
+  local newest = math.floor(lab:now() / 60)
+  for number = newest - 59, newest do
+    lab:redis("HSET", ("jobq:{%s}:history:hour"):format(name), number % 60, number .. " 60 5000 4900 100 300 2500")
+  end
+end
+
+--- Each page's milliseconds: on the clock, and of Redis's and of nginx's CPU.
 local function time_pages(site)
-  local medians = {}
+  local costs = {}
   for i, page in ipairs(PAGES) do
-    local times = {}
+    local times, redis, nginx = {}, measure.cpu(lab), site.nginx:run("return os.clock()")
     for round = 1, ROUNDS do
       local started = core.now()
-      site:request(page[2])
+      site:page(page[2], page[3])
       times[round] = (core.now() - started) * 1000
     end
-    medians[i] = measure.median(times)
+    redis, nginx = measure.cpu(lab) - redis, site.nginx:run("return os.clock()") - nginx
+    costs[i] = { clock = measure.median(times), redis = redis * 1000 / ROUNDS, nginx = nginx * 1000 / ROUNDS }
   end
-  return medians
+  return costs
 end
 
 --- Microseconds of Redis's CPU for a step whose upkeep is due.
@@ -70,10 +79,20 @@ local function run()
   for i = 2, QUEUES do
     assert(lab.client:queue("queue" .. i):enqueue("job"))
   end
+  for _, name in ipairs({ table.unpack(assert(lab.client:queues()), 1, math.min(QUEUES, 25)) }) do
+    fill_history(name)
+  end
   local large = time_pages(site)
-  measure.heading({ "page", "small, ms", ("%s jobs and %s queues, ms"):format(figure(JOBS), figure(QUEUES)), "ratio" })
+  local size = ("%s jobs and %s queues, ms"):format(figure(JOBS), figure(QUEUES))
+  measure.heading({ "page", "small, ms", size, "Redis's CPU, ms", "nginx's CPU, ms" })
   for i, page in ipairs(PAGES) do
-    measure.row({ page[1], figure(small[i]), figure(large[i]), ("%.1f"):format(large[i] / small[i]) })
+    measure.row({
+      page[1],
+      figure(small[i].clock),
+      figure(large[i].clock),
+      figure(large[i].redis),
+      figure(large[i].nginx),
+    })
   end
 
   assert(lab.client:queue("sampled"):configure({ max_dead = 1 }))
