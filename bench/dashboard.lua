@@ -60,12 +60,12 @@ end
 --- Microseconds of Redis's CPU for a step whose upkeep is due.
 local function upkeep_cost(sampled_ago)
   local worker, cpu = lab.client:worker({ queues = { "sampled" } }), measure.cpu(lab)
-  for _ = 1, 1000 do
+  for _ = 1, 50 do
     local sampled = ("%d 0 0 0"):format(math.floor(lab:now()) - sampled_ago)
     lab:redis("HSET", "jobq:{sampled}:meta", "due", 0, "sampled", sampled)
     worker:run({ burst = true })
   end
-  return (measure.cpu(lab) - cpu) * 1000
+  return (measure.cpu(lab) - cpu) / 50 * 1e6
 end
 
 local function run()
@@ -96,7 +96,11 @@ local function run()
   end
 
   assert(lab.client:queue("sampled"):configure({ max_dead = 1 }))
-  local sample = upkeep_cost(SAMPLE_INTERVAL) - upkeep_cost(0)
+  local differences = {}
+  for round = 1, ROUNDS do
+    differences[round] = upkeep_cost(SAMPLE_INTERVAL) - upkeep_cost(0)
+  end
+  local sample = measure.median(differences)
   lab.q = lab.client:queue("worked")
   local cpu = measure.cpu(lab)
   fill(DEAD, { dedup = false })

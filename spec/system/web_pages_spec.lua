@@ -94,6 +94,19 @@ describe("a dashboard page", function()
     end
   end)
 
+  it("finds a job in any state among several queues", function()
+    assert(lab.client:queue("other"):enqueue("job"))
+    assert(lab.q:enqueue("job", nil, { id = "done", keep = 60 }))
+    lab:drain()
+    Dashboard.bury(lab, { { "job", "broken", id = "dead" } })
+    assert(lab.q:enqueue("job", nil, { id = "delayed", delay = 600 }) and lab.q:enqueue("job", nil, { id = "running" }))
+    lab:worker([[await("go")]])
+    lab:await_stat("running", 1)
+    for _, state in ipairs({ "done", "dead", "delayed", "running" }) do
+      assert.matches(state .. " " .. state, site:text(site:request("?id=" .. state).headers.location))
+    end
+  end)
+
   it("does not say that there is no such job when a queue could not be read", function()
     assert(lab:connect({ layout = "plain" }):queue("other"):enqueue("job", nil, { id = "x" }))
     local shown = site:text("?id=x", 503)

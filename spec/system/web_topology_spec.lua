@@ -6,6 +6,7 @@ local Sentinel = require("spec.support.sentinel")
 local certificates = require("spec.support.certificates")
 local grant = require("spec.support.grant")
 local jobq_process = require("jobq.process")
+local merged = require("spec.support.merged")
 local servers = require("spec.support.servers")
 
 local ERRORS = "?queue=q&view=errors"
@@ -74,6 +75,19 @@ describe("the dashboard", function()
     local slot = servers.must(cluster.primaries[1], "CLUSTER", "KEYSLOT", "other")
     cluster:move(slot, slot, cluster:owner(slot) % 3 + 1)
     assert.equal("?id=elsewhere&queue=other", site:request("?id=elsewhere").headers.location)
+  end)
+
+  it("says which queues a search could not read while a node is down", function()
+    local cluster = Cluster.start(lab)
+    connect(cluster.options)
+    for i = 1, 60 do
+      assert(lab.client:queue("shop" .. i):enqueue("job"))
+    end
+    local site = Dashboard.start(lab, { client = merged(cluster.options, { timeout = 1 }) })
+    assert.matches("No job has this id", site:text("?id=x", 404))
+    local registry = cluster:owner(servers.must(cluster.primaries[1], "CLUSTER", "KEYSLOT", "jobq:queues"))
+    cluster.primaries[registry % 3 + 1]:kill()
+    assert.matches("%d+ queues could not be read", site:text("?id=x", 503))
   end)
 
   it("works under Sentinel, before and after a failover", function()

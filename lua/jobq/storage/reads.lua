@@ -24,7 +24,10 @@ function reads.copies(queues, id)
   local function of(partitions)
     return { partitions:of(id) }
   end
-  return survey.run(queues, { script = "copies", words = { id }, of = of }, function(replies)
+  local function needs(keys)
+    return { keys.details .. id, keys.adopted .. id, keys.followup .. id, keys.finished .. id, keys.dead_job .. id }
+  end
+  return survey.run(queues, { script = "copies", words = { id }, of = of, needs = needs }, function(replies)
     local copies = {}
     for i, entry in ipairs(replies[1]) do
       copies[i] = record.verbatim(entry[1])
@@ -76,7 +79,10 @@ function reads.workers(queues)
   local function of(partitions)
     return partitions.list
   end
-  return survey.run(queues, { script = "workers", of = of }, to_leases)
+  local function needs(keys)
+    return { keys.leases }
+  end
+  return survey.run(queues, { script = "workers", of = of, needs = needs }, to_leases)
 end
 
 ---@param entries table[] from the script
@@ -114,7 +120,10 @@ function reads.all_schedules(queues)
   local function of(partitions)
     return { partitions:of() }
   end
-  return survey.run(queues, { script = "schedules", of = of }, function(replies)
+  local function needs(keys)
+    return { keys.ticks }
+  end
+  return survey.run(queues, { script = "schedules", of = of, needs = needs }, function(replies)
     return replies[1][1] and core.verbatim(to_schedules, replies[1])
   end)
 end

@@ -1,5 +1,6 @@
--- Calls one reading script on many queues, in one round trip to each node.
+-- Calls one reading script on many queues, in two round trips to each node.
 local RoundTrip = require("jobq.net.round_trip")
+local core = require("jobq.core")
 
 local survey = {}
 
@@ -10,6 +11,7 @@ local survey = {}
 ---@field script string
 ---@field words? string[]
 ---@field of fun(partitions: jobq.Partitions): jobq.Partition[] which partitions to ask
+---@field needs fun(keys: table<string, string>): string[] a partition with none of these keys has nothing to say
 
 ---@param partitions jobq.Partitions
 ---@param question jobq.Question
@@ -55,23 +57,58 @@ local function collect(partitions, requests, question, outages)
   return replies
 end
 
+--- Sends a request to each partition that the question is for. Returns the requests of each queue.
 ---@param queues jobq.Partitions[]
 ---@param question jobq.Question
----@param read fun(replies: any[]): any makes a queue's value; nil leaves the queue out
----@return jobq.Survey
-function survey.run(queues, question, read)
-  local found, all, by_queue, outages = { failures = {} }, {}, {}, {}
+---@param build fun(partition: jobq.Partition): jobq.Request
+---@return jobq.BatchedRequest[][]
+local function send_to_each(queues, question, build)
+  local all, by_queue = {}, {}
   for i, partitions in ipairs(queues) do
     by_queue[i] = {}
     for position, partition in ipairs(question.of(partitions)) do
-      all[#all + 1] = partition:request(question.script, question.words)
+      all[#all + 1] = build(partition)
       by_queue[i][position] = all[#all]
     end
   end
   if all[1] then
     RoundTrip(queues[1].router, all):receive()
   end
-  for i, partitions in ipairs(queues) do
+  return by_queue
+end
+
+--- Leaves out the queues that have the assumed schema and none of the keys. A script costs Redis ten times as much.
+---@param queues jobq.Partitions[]
+---@param question jobq.Question
+---@return jobq.Partitions[]
+local function worth_asking(queues, question)
+  local kept = {}
+  local by_queue = send_to_each(queues, question, function(partition)
+    local keys = partition.keys
+    local bytes = core.command({ "HGET", keys.meta, "shape" }) .. core.command({ "EXISTS" }, question.needs(keys))
+    return { slot = partition.slot, bytes = bytes, count = 2 }
+  end)
+  for i, requests in ipairs(by_queue) do
+    local has_nothing = true
+    for _, request in ipairs(requests) do
+      local replies = request.replies or {}
+      has_nothing = has_nothing and replies[1] == queues[i].list[1].schema and replies[2] == 0
+    end
+    kept[#kept + 1] = not has_nothing and queues[i] or nil
+  end
+  return kept
+end
+
+---@param queues jobq.Partitions[]
+---@param question jobq.Question
+---@param read fun(replies: any[]): any makes a queue's value; nil leaves the queue out
+---@return jobq.Survey
+function survey.run(queues, question, read)
+  local found, outages, asked = { failures = {} }, {}, queues[2] and worth_asking(queues, question) or queues
+  local by_queue = send_to_each(asked, question, function(partition)
+    return partition:request(question.script, question.words)
+  end)
+  for i, partitions in ipairs(asked) do
     local replies, message, code = collect(partitions, by_queue[i], question, outages)
     local value = replies and read(replies)
     found[#found + 1] = value and { queue = partitions.name, value = value } or nil

@@ -1,16 +1,13 @@
 -- ARGV: schema, id. Returns {record, 1 if it was cancelled and still runs} for each copy of the id, the newest first.
 local jobs = require("lib.jobs")
 local keys = require("lib.partition").keys
+local records = require("lib.records")
+local running = require("lib.running")
 
 local id, copies = ARGV[2], {}
 
 require("lib.script").open()
 local live = jobs.live(id)
-if not live and redis.call("EXISTS", keys.followup .. id, keys.finished .. id, keys.dead_job .. id) == 0 then
-  return copies -- A search asks every queue, and most have no copy.
-end
-
-local records, running = require("lib.records"), require("lib.running")
 local is_stopping = live and running.is_cancelled(id)
 
 ---@param job jobq.script.Job?
