@@ -22,7 +22,7 @@ script.open({ must_exist = true })
 require("lib.key_types")()
 partition.ignore_memory_limit()
 local due_before, held = partition.due, lease.renew(request.worker, request.lease)
-local reply = { now = clock.now } ---@type jobq.StepReply|table
+local reply = { now = clock.now } -- It is a jobq.StepReply by the end.
 
 local results, unstarted = require("lib.report")(held, reports, accounted)
 reply.results = {}
