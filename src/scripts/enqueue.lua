@@ -15,7 +15,15 @@ partition.open({ must_exist = true })
 if (partition.settings.frozen or 0) * 1000 > clock.now and redis.call("EXISTS", receipt) == 0 then
   error("TRYAGAIN the queue's partitions are being changed", 0)
 end
-require("lib.key_types")()
+
+local templates, words = cmsgpack.unpack(ARGV[4])
+local requests, count, at = {}, 0, 1
+while words[at] do
+  local template = templates[words[at]]
+  requests[count + 1] = enqueue_job.request(words[at + 1], template, words, at + 2)
+  count, at = count + 1, at + 1 + #template
+end
+local checked = enqueue_job.check(requests)
 
 -- This is the first write, and one that needs memory, so a full Redis refuses the script here.
 local is_first = redis.pcall("SET", receipt, "", "NX", "PX", life)
@@ -25,14 +33,7 @@ if not is_first or is_first.err then
 end
 script.index_old_claims()
 
-local templates, words = cmsgpack.unpack(ARGV[4])
-local requests, at = {}, 1
-while words[at] do
-  local template = templates[words[at]]
-  requests[#requests + 1] = enqueue_job.request(words[at + 1], template, words, at + 2)
-  at = at + 1 + #template
-end
-local statuses = table.concat(enqueue_job.batch(requests))
+local statuses = table.concat(enqueue_job.batch(requests, checked))
 script.close()
 if not statuses:find("[^" .. require("jobq.storage.protocol").STATUS.queued .. "]") then
   return ""

@@ -4,9 +4,7 @@
 -- ARGV: schema; a jobq.StepRequest; the worker's report, as src/worker/report.c writes it. Returns a jobq.StepReply.
 -- All three are MessagePack, and lua/jobq/storage/protocol.lua names the fields.
 local clock = require("lib.clock")
-local fetch = require("lib.fetch")
 local lease = require("lib.lease")
-local limits = require("lib.limits")
 local partition = require("lib.partition")
 local ready = require("lib.ready")
 local script = require("lib.script")
@@ -30,7 +28,7 @@ for _, report in ipairs(reports) do
   reply.results[report[1]] = results[report[1]] or ""
 end
 if unstarted > 1 then
-  fetch.count_returned(unstarted)
+  require("lib.fetch").count_returned(unstarted)
 end
 
 if clock.now >= partition.due or partition.due > clock.now + MAX_UPKEEP_INTERVAL then
@@ -42,14 +40,15 @@ if request.want then
   if claim then
     reply.ids = cmsgpack.pack(lease.ids(held, claim))
   elseif request.number > held.high then
-    claim, reply.ids = fetch.claim(request, held)
+    claim, reply.ids = require("lib.fetch").claim(request, held)
   end
   reply.solo, reply.start_by = claim and claim.solo, claim and tonumber(claim.start_by)
   reply.adopted = reply.ids and partition.has_adopted and require("lib.foreign").find_adopted(reply.ids) or nil
 end
 
 if request.leaving then
-  require("lib.finish").runs(lease.open_ids(held), require("jobq.storage.protocol").OUTCOME.unstarted)
+  local outcome = require("jobq.storage.protocol").OUTCOME.unstarted
+  require("lib.finish").runs({ { ids = lease.open_ids(held), outcome = outcome } })
   lease.remove(request.worker)
 else
   for _, job in ipairs(slow_jobs) do
@@ -67,7 +66,7 @@ for field, amount in pairs(timings) do
 end
 
 local count = ready.count()
-local wait = count > 0 and limits.wait() or math.huge
+local wait = count > 0 and require("lib.limits").wait() or math.huge
 reply.ready = wait == 0 and count or 0
 reply.wait = math.max(math.min(partition.due - clock.now, wait > 0 and wait or math.huge), 0)
 reply.watch = partition.foreign and count == 0 and ready.foreign_key() or nil

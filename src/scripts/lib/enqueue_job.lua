@@ -97,15 +97,22 @@ local function meet_copies(request)
   return nil, is_running
 end
 
---- Tells whether any of the ids may have a live copy. One command spares most batches a look at each.
+--- Reads what a batch has to know before its first write. One command spares most batches a look at each id, and jobs
+--- that only join the list need no other key checked.
 ---@param requests jobq.script.Request[]
----@return boolean
-local function any_is_live(requests)
-  local details = {}
+---@return {any_live: boolean} checked whether one of the ids may have a live copy
+function enqueue_job.check(requests)
+  local details, placed = {}, partition.settings.max_waiting
   for i = 1, #requests do
-    details[i] = requests[i].key
+    details[i], placed = requests[i].key, placed or requests[i].header.is_placed
   end
-  return partition.has_adopted and true or redis.call("EXISTS", unpack(details)) > 0
+  local any_live = partition.has_adopted and true or redis.call("EXISTS", unpack(details)) > 0
+  if any_live or placed then
+    require("lib.key_types")()
+  else
+    partition.read("LLEN", keys.queue)
+  end
+  return { any_live = any_live }
 end
 
 ---@return number jobs that may still be added under max_waiting
@@ -118,9 +125,10 @@ local function find_room()
 end
 
 ---@param requests jobq.script.Request[] at most a thousand
+---@param checked {any_live: boolean} from enqueue_job.check
 ---@return string[] statuses
-function enqueue_job.batch(requests)
-  local statuses, created, seen, any_live, room = {}, {}, {}, any_is_live(requests), find_room()
+function enqueue_job.batch(requests, checked)
+  local statuses, created, seen, any_live, room = {}, {}, {}, checked.any_live, find_room()
   for i = 1, #requests do
     local request = requests[i]
     local id, options, status, is_running = request.id, request.header, nil, nil

@@ -1,6 +1,5 @@
 -- Claims ready jobs for a worker. No other code makes a job run.
 local clock = require("lib.clock")
-local finish = require("lib.finish")
 local lease = require("lib.lease")
 local limits = require("lib.limits")
 local partition = require("lib.partition")
@@ -22,7 +21,7 @@ local function without_expired(ids)
     table.insert((tonumber(redis.call("ZSCORE", keys.expiring, id)) or math.huge) > clock.now and fresh or expired, id)
   end
   require("lib.waiting").forget(expired)
-  finish.waiting(expired, "expired")
+  require("lib.finish").waiting(expired, "expired")
   return fresh
 end
 
@@ -86,8 +85,11 @@ function fetch.claim(request, held)
       break
     end
     local free = popped.ids[1] and running.add(popped.ids, holder) or popped.ids
-    finish.lost(#popped.ids - #free)
-    for i = 1, #free do
+    if #free < #popped.ids then
+      require("lib.finish").lost(#popped.ids - #free)
+    end
+    ids = before == 0 and free or ids
+    for i = 1, before > 0 and #free or 0 do
       ids[before + i] = free[i]
     end
     kib, skipped = kib + (popped.kib or 0), skipped + (free[1] and 0 or 1)

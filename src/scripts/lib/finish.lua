@@ -19,10 +19,11 @@ local MAX_UNLINKED = 16 -- Only a small batch can have large jobs, which are wor
 local deleted, kept, to_front, to_back, died = {}, {}, {}, {}, 0
 
 local function delete_keys()
-  if deleted[1] then
-    redis.call(#deleted > MAX_UNLINKED and "DEL" or "UNLINK", unpack(deleted))
-    deleted = {}
+  for first = 1, #deleted, MAX_DELETED do
+    local last = math.min(first + MAX_DELETED - 1, #deleted)
+    redis.call(#deleted > MAX_UNLINKED and "DEL" or "UNLINK", unpack(deleted, first, last))
   end
+  deleted = {}
 end
 
 local function commit()
@@ -67,33 +68,40 @@ local function keep_record(job, state, result)
   kept[state], index.longest = index, math.max(index.longest, keep)
 end
 
---- Ends a copy of a job, which is neither waiting nor running by now.
----@param id string
+---@param job jobq.script.Job
+local function bury(job)
+  jobs.set(job, { state = "dead", ended = clock.unique() })
+  jobs.move(job, keys.dead_job .. job.id)
+  redis.call("UNLINK", keys.finished .. job.id)
+  redis.call("ZADD", keys.dead, clock.digits(job.ended), job.id)
+  died = died + 1
+end
+
+--- Ends copies of jobs, which are neither waiting nor running by now.
+---@param ids string[]
 ---@param state "done"|"dead"|"expired"|"cancelled"
----@param job? jobq.script.Job not needed for one that is done and leaves no record
----@param result? string
-local function end_job(id, state, job, result)
-  totals.add(state == "dead" and "died" or state)
-  if job and state ~= "done" then
-    require("lib.marker").release(job, state == "dead" and "endless" or "any")
-  end
-  if job and state == "dead" then
-    jobs.set(job, { state = state, ended = clock.unique() })
-    jobs.move(job, keys.dead_job .. id)
-    redis.call("UNLINK", keys.finished .. id)
-    redis.call("ZADD", keys.dead, clock.digits(job.ended), id)
-    died = died + 1
-  elseif job and job.header.keep > 0 then
-    keep_record(job, state, result)
-  else
-    deleted[#deleted + 1] = job and job.key or keys.details .. id
-    if deleted[MAX_DELETED] then
-      delete_keys()
+---@param copies table<integer, jobq.script.Job> by position; not needed for one that is done and leaves no record
+---@param results? table<integer, string> by position
+local function end_jobs(ids, state, copies, results)
+  local details, count = keys.details, #deleted
+  totals.add(state == "dead" and "died" or state, #ids)
+  for i = 1, #ids do
+    local job = copies[i]
+    if job and state ~= "done" then
+      require("lib.marker").release(job, state == "dead" and "endless" or "any")
     end
-  end
-  if job and job.watched then -- Somebody is in q:wait for it.
-    redis.pcall("XADD", keys.endings, "MAXLEN", "~", "10000", "*", "id", id)
-    redis.call("PEXPIRE", keys.endings, "60000")
+    if job and state == "dead" then
+      bury(job)
+    elseif job and job.header.keep > 0 then
+      keep_record(job, state, results and results[i])
+    else
+      count = count + 1
+      deleted[count] = job and job.key or details .. ids[i]
+    end
+    if job and job.watched then -- Somebody is in q:wait for it.
+      redis.pcall("XADD", keys.endings, "MAXLEN", "~", "10000", "*", "id", job.id)
+      redis.call("PEXPIRE", keys.endings, "60000")
+    end
   end
 end
 
@@ -116,7 +124,7 @@ end
 ---@param outcome string
 ---@param note string
 ---@return string result
-local function end_unsuccessful_run(job, outcome, note)
+local function retry_or_bury(job, outcome, note)
   local fields = require("lib.retry")(job, outcome, note)
   local followup = present.followups and jobs.own(followups.get(job.id))
   if followup then
@@ -137,7 +145,7 @@ local function end_unsuccessful_run(job, outcome, note)
   fields.since = job.header.debounce and fields.run_at -- For the next run, debounce_max counts from here.
   jobs.set(job, fields)
   if not fields.run_at then
-    end_job(job.id, "dead", job)
+    end_jobs({ job.id }, "dead", { job })
     return RESULT.dead
   end
   to_back[#to_back + 1] = job
@@ -145,50 +153,74 @@ local function end_unsuccessful_run(job, outcome, note)
   return outcome == OUTCOME.later and RESULT.postponed or RESULT.retried
 end
 
+--- Ends a run that did not succeed.
 ---@param id string
 ---@param outcome string
 ---@param note? string
 ---@return string result
 local function end_run(id, outcome, note)
-  local cancelled = present.cancelling and redis.call("SREM", keys.cancelling, id) == 1
-  local job = (outcome ~= OUTCOME.done or cancelled or partition.has_adopted) and jobs.own(jobs.live(id)) or nil
-  local result = RESULT.done
-  if cancelled then -- The cancel has ended the job already, and left its details for the worker to read.
-    redis.call("UNLINK", job and job.key or keys.absent)
-    result = RESULT.cancelled
-  elseif outcome == OUTCOME.done or outcome == OUTCOME.done_with_record then
-    end_job(id, "done", job, note)
-  elseif outcome == OUTCOME.missing or not job then
+  local job = jobs.own(jobs.live(id))
+  if outcome == OUTCOME.missing or not job then
     finish.lost(1)
-    if job then -- It has been enqueued again since, and that copy is waiting.
-      return RESULT.lost
-    end
-    result = RESULT.lost
+    -- If it has details, it has been enqueued again since, and that copy is waiting.
+    to_back[#to_back + 1] = not job and promote_followup(id) or nil
+    return RESULT.lost
   elseif outcome == OUTCOME.unstarted or outcome == OUTCOME.interrupted or outcome == OUTCOME.suspect then
     if outcome ~= OUTCOME.unstarted then
       jobs.set(job, { solo = outcome == OUTCOME.suspect and "1" or nil, expires = false })
     end
     to_front[#to_front + 1] = job
     return RESULT.handed_back
-  else
-    return end_unsuccessful_run(job, outcome, note or "0:")
   end
-  if present.followups then
-    to_back[#to_back + 1] = promote_followup(id)
-  end
-  return result
+  return retry_or_bury(job, outcome, note or "0:")
 end
 
---- Ends runs, each with its outcome. Jobs that are handed back keep their order.
----@param ids string[]
----@param outcomes string[]|string one for each id, or one for all
----@param notes? table<integer, string> by position: a result, or what lib/retry.lua takes
----@return string[] results
-function finish.runs(ids, outcomes, notes)
-  local results, common = {}, type(outcomes) == "string" and outcomes
-  running.remove(ids)
-  for i = 1, #ids do
-    results[i] = end_run(ids[i], common or outcomes[i], notes and notes[i])
+--- Runs that have the same outcome.
+---@class jobq.script.Runs
+---@field ids string[]
+---@field outcome string
+---@field notes? table<integer, string> by position: a result, or what lib/retry.lua takes
+
+---@param runs jobq.script.Runs
+---@return string results
+local function end_runs(runs)
+  local ids, outcome, notes, each = runs.ids, runs.outcome, runs.notes or {}, {}
+  if present.cancelling and ids[2] then -- Any of them may have been cancelled, which overrides the outcome.
+    for i, id in ipairs(ids) do
+      each[i] = end_runs({ ids = { id }, outcome = outcome, notes = { notes[i] } })
+    end
+    return table.concat(each)
+  end
+  local result = RESULT.done
+  if present.cancelling and redis.call("SREM", keys.cancelling, ids[1]) == 1 then
+    local job = jobs.own(jobs.live(ids[1])) -- The cancel has ended it, and left the details for the worker to read.
+    redis.call("UNLINK", job and job.key or keys.absent)
+    result = RESULT.cancelled
+  elseif outcome == OUTCOME.done or outcome == OUTCOME.done_with_record then
+    for i = 1, (outcome == OUTCOME.done_with_record or partition.has_adopted) and #ids or 0 do
+      each[i] = jobs.own(jobs.live(ids[i]))
+    end
+    end_jobs(ids, "done", each, notes)
+  else
+    for i, id in ipairs(ids) do
+      each[i] = end_run(id, outcome, notes[i])
+    end
+    return table.concat(each)
+  end
+  for i = 1, present.followups and #ids or 0 do
+    to_back[#to_back + 1] = promote_followup(ids[i])
+  end
+  return result:rep(#ids)
+end
+
+--- Ends runs. Jobs that are handed back keep their order.
+---@param batches jobq.script.Runs[]
+---@return string[] results for each batch, a letter for each run
+function finish.runs(batches)
+  local results = {}
+  for i, runs in ipairs(batches) do
+    running.remove(runs.ids)
+    results[i] = runs.ids[1] and end_runs(runs) or ""
   end
   commit()
   return results
@@ -203,7 +235,7 @@ function finish.waiting(ids, state)
   for _, id in ipairs(ids) do
     local job = not running.holder(id) and jobs.own(jobs.live(id))
     if job then
-      end_job(id, state, job)
+      end_jobs({ id }, state, { job })
       to_back[#to_back + 1], ended = promote_followup(id), ended + 1
     end
   end
@@ -219,7 +251,7 @@ function finish.followups(ids)
   for _, id in ipairs(ids) do
     local job = followups.take(id)
     if job then
-      end_job(id, "cancelled", job)
+      end_jobs({ id }, "cancelled", { job })
       ended = ended + 1
     end
   end
@@ -237,7 +269,7 @@ function finish.cancel_running(job)
   -- The worker may be about to read the details, so a copy becomes the record. Ending it removes the copy's key.
   redis.call("COPY", job.key, keys.absent, "REPLACE")
   job.key, present.cancelling = keys.absent, true
-  end_job(job.id, "cancelled", job)
+  end_jobs({ job.id }, "cancelled", { job })
   commit()
   return 1
 end

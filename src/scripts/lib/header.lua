@@ -9,6 +9,7 @@ local header = { FOREVER = -1, FOREIGN = "*" }
 ---@field dedup number
 ---@field keep number
 ---@field priority number
+---@field is_placed? boolean an option may put it elsewhere than at the end of the list, or note something beside it
 ---@field [string] any
 
 local parsed = {}
@@ -26,6 +27,7 @@ local function read_options(h, options)
       h.stamp = digits
     elseif names[letter] and #digits <= 13 then
       h[names[letter]] = tonumber(digits)
+      h.is_placed = h.is_placed or not ("abdktu"):find(letter, 1, true)
     end
   end
 end

@@ -34,7 +34,7 @@ function recovery.remove_workers(workers)
     local ids = lease.open_ids(held)
     local alone = #ids == 1 and (not held.shared or held.claims[#held.claims].solo)
     lease.remove(worker)
-    finish.runs(ids, alone and OUTCOME.crashed or OUTCOME.suspect, { CRASH })
+    finish.runs({ { ids = ids, outcome = alone and OUTCOME.crashed or OUTCOME.suspect, notes = { CRASH } } })
     recovery.recovered = recovery.recovered + #ids
   end
 end
@@ -51,7 +51,7 @@ function recovery.recover_orphans()
     end
     orphans[#orphans + 1] = not (leases[worker] and lease.find(leases[worker], number)) and sample[i] or nil
   end
-  finish.runs(orphans, OUTCOME.suspect)
+  finish.runs({ { ids = orphans, outcome = OUTCOME.suspect } })
   recovery.recovered = recovery.recovered + #orphans
   return orphans[1] ~= nil
 end

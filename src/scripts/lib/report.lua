@@ -1,5 +1,4 @@
 -- Applies a worker's report to its claims. A report can arrive twice, so only a job with no result takes an outcome.
-local finish = require("lib.finish")
 local lease = require("lib.lease")
 local partition = require("lib.partition")
 local protocol = require("jobq.storage.protocol")
@@ -8,33 +7,43 @@ local OUTCOME, OPEN = protocol.OUTCOME, protocol.RESULT.open
 --- What a worker says of one claim: its number, a letter for each job, and notes by position. See src/worker/report.c.
 ---@alias jobq.script.Report [number, string, table<integer, string>]
 
---- The runs that a step ends, as lib/finish.lua takes them, and the claims that they belong to.
-local ids, outcomes, notes, changed = {}, {}, {}, {}
+--- The runs that the step ends, each batch with its place in a claim.
+local batches = {} ---@type (jobq.script.Runs|{claim: jobq.script.Claim, first: integer})[]
 
---- Collects the outcomes of a claim that are new.
+--- Collects the outcomes of a claim that are new. Neighbours with the same outcome make one batch.
 ---@param held jobq.script.Lease
 ---@param claim jobq.script.Claim
 ---@param letters string
----@param claim_notes table<integer, string>
+---@param notes table<integer, string>
 ---@return number unstarted how many are handed back unstarted
-local function collect(held, claim, letters, claim_notes)
-  if not (letters:find("%l") and claim.verdicts:find(OPEN, 1, true)) then
-    return 0
-  end
-  local claim_ids, results, count, unstarted = lease.ids(held, claim), { claim.verdicts:byte(1, -1) }, #ids, 0
-  local positions, open = {}, OPEN:byte()
-  changed[#changed + 1] = { claim = claim, results = results, positions = positions, before = count }
-  for position, outcome in letters:gmatch("()(%l)") do
-    if results[position] == open then
-      count, positions[#positions + 1] = count + 1, position
-      ids[count], outcomes[count], notes[count] = claim_ids[position], outcome, claim_notes[position]
-      unstarted = unstarted + (outcome == OUTCOME.unstarted and 1 or 0)
+local function collect(held, claim, letters, notes)
+  local ids, unstarted, first = nil, 0, letters:find("%l")
+  while first do
+    local outcome = letters:sub(first, first)
+    local is_open = claim.verdicts:sub(first, first) == OPEN
+    local _, last = letters:find("^" .. outcome .. "+", first)
+    local _, last_alike = claim.verdicts:find(is_open and "^%" .. OPEN .. "+" or "^[^" .. OPEN .. "]+", first)
+    last = math.min(last or first, last_alike or first)
+    if is_open then
+      ids = ids or lease.ids(held, claim)
+      local batch = { ids = { unpack(ids, first, last) }, outcome = outcome, claim = claim, first = first }
+      batches[#batches + 1], batch.notes = batch, next(notes) and { unpack(notes, first, last) }
+      unstarted = unstarted + (outcome == OUTCOME.unstarted and #batch.ids or 0)
     end
+    first = letters:find("%l", last + 1)
   end
   if unstarted > 0 and claim.start_by then
     require("lib.limits").refund_rate(unstarted, claim.start_by)
   end
   return unstarted
+end
+
+---@param text string
+---@param first integer
+---@param part string
+---@return string
+local function overwrite(text, first, part)
+  return text:sub(1, first - 1) .. part .. text:sub(first + #part)
 end
 
 --- Returns the positions of the worker's jobs that were cancelled, by claim number.
@@ -81,20 +90,15 @@ return function(held, reports, accounted)
   end
   held.claims, held.high = kept, math.max(held.high, accounted)
 
-  local letters, bytes = finish.runs(ids, outcomes, notes), {}
-  for _, change in ipairs(changed) do
-    for i, position in ipairs(change.positions) do
-      local letter = letters[change.before + i]
-      bytes[letter] = bytes[letter] or letter:byte()
-      change.results[position] = bytes[letter]
-    end
-    change.claim.verdicts = string.char(unpack(change.results))
+  for i, letters in ipairs(batches[1] and require("lib.finish").runs(batches) or {}) do
+    local claim = batches[i].claim
+    claim.verdicts = overwrite(claim.verdicts, batches[i].first, letters)
   end
   local cancelled = partition.present.cancelling and find_cancelled(held) or {}
   for _, claim in ipairs(kept) do
     local text = claim.verdicts
     for _, position in ipairs(cancelled[claim.number] or {}) do
-      text = text:sub(1, position - 1) .. protocol.RESULT.cancelling .. text:sub(position + 1)
+      text = overwrite(text, position, protocol.RESULT.cancelling)
     end
     results[claim.number] = text
   end

@@ -14,19 +14,20 @@ local LONG_VALUE, MAX_SCANNED = ("-"):rep(65), 16
 ---@param holder string
 ---@return string[] free
 function running.add(ids, holder)
-  local holders, free, seen = redis.call("HMGET", keys.running, unpack(ids)), {}, { [""] = true }
-  local words = #ids > MAX_SCANNED and { "", LONG_VALUE } or {}
-  local padding, count = #words, 0
+  local holders, words = redis.call("HMGET", keys.running, unpack(ids)), #ids > MAX_SCANNED and { "", LONG_VALUE } or {}
+  local count = #words
   for i = 1, #ids do
-    local id = ids[i]
-    if not (holders[i] or seen[id]) then
-      count, seen[id] = count + 1, true
-      free[count], words[padding + 2 * count - 1], words[padding + 2 * count] = id, id, holder
+    if not holders[i] then
+      words[count + 1], words[count + 2], count = ids[i], holder, count + 2
     end
   end
-  variadic("HSET", keys.running, words)
-  if padding > 0 then
-    redis.call("HDEL", keys.running, "")
+  local added = count > 0 and redis.call("HSET", keys.running, unpack(words)) or 0
+  if added - (count > 0 and redis.call("HDEL", keys.running, "") or 0) == #ids then
+    return ids
+  end
+  local free, seen = {}, { [""] = true }
+  for i, id in ipairs(ids) do
+    free[#free + 1], seen[id] = not (holders[i] or seen[id]) and id or nil, true
   end
   return free
 end

@@ -20,7 +20,7 @@ local function read(name)
   end
   local function enqueue(time)
     local id, enqueue_job = "schedule:" .. name .. ":" .. clock.digits(time / 1000), require("lib.enqueue_job")
-    return id, enqueue_job.batch({ enqueue_job.request(id, template, values, 1) })[1]
+    return id, enqueue_job.batch({ enqueue_job.request(id, template, values, 1) }, { any_live = true })[1]
   end
   return template[1] and timing or nil, enqueue
 end
