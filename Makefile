@@ -1,5 +1,5 @@
 # `make` builds the core for both runtimes into build/. LuaRocks calls `core` and `install` with its own variables.
-.PHONY: all core core-5.4 core-jit install rock demo test lint sanitize browser chaos fuzz compat bench clean
+.PHONY: all core core-5.4 core-jit install rock demo test lint sanitize portable browser chaos fuzz compat bench clean always
 .DELETE_ON_ERROR:
 
 LUA ?= lua5.4
@@ -9,12 +9,27 @@ OUT ?= build
 CFLAGS ?= -O2 -g
 LIBFLAG ?= -shared
 
-# msgpack-c changed its package's name in version 6.
+# msgpack-c changed its name in version 6.
+ifdef HIREDIS_LIBDIR
+# LuaRocks has found each library. Linking by path keeps one library's folder from supplying another.
+library = $(firstword $(wildcard $(foreach name,$(2),$(1)/lib$(name).so $(1)/lib$(name).a)))
+FOLDERS = $(filter-out /lib% /usr/lib%,$(HIREDIS_LIBDIR) $(OPENSSL_LIBDIR) $(MSGPACK_LIBDIR))
+DEP_CFLAGS = -I$(HIREDIS_INCDIR) -I$(OPENSSL_INCDIR) -I$(MSGPACK_INCDIR)
+DEP_LIBS = $(call library,$(HIREDIS_LIBDIR),hiredis) $(call library,$(OPENSSL_LIBDIR),ssl) \
+	$(call library,$(OPENSSL_LIBDIR),crypto) $(call library,$(MSGPACK_LIBDIR),msgpack-c msgpackc) \
+	$(FOLDERS:%=-Wl,-rpath,%)
+else
 PACKAGES = hiredis openssl $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
-CORE_CFLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra $(WERROR) -fPIC -fvisibility=hidden -pthread \
-	-Isrc -I$(BUILD) -isystem $(LUA_INCDIR) $(shell pkg-config --cflags $(PACKAGES))
-# A signal handler or a background thread can outlive lua_close, so the module is never unloaded.
-CORE_LIBS = -Wl,-z,nodelete $(shell pkg-config --libs $(PACKAGES)) -pthread -lm
+DEP_CFLAGS = $(shell pkg-config --cflags $(PACKAGES))
+DEP_LIBS = $(shell pkg-config --libs $(PACKAGES))
+endif
+
+# JOBQ_POSIX=1 takes the POSIX way of each call in src/os, and hides the C library's extensions.
+PLATFORM = $(if $(JOBQ_POSIX),-DJOBQ_POSIX -D_XOPEN_SOURCE=700,-D_GNU_SOURCE)
+CORE_CFLAGS = -std=c11 $(PLATFORM) -Wall -Wextra $(WERROR) -fPIC -fvisibility=hidden -pthread \
+	-Isrc -I$(BUILD) -isystem $(LUA_INCDIR) $(DEP_CFLAGS)
+# A signal handler or a worker's thread can outlive lua_close, so the module is never unloaded.
+CORE_LIBS = -Wl,-z,nodelete $(DEP_LIBS) -pthread -lm
 
 SOURCES = $(wildcard src/*.c src/*/*.c)
 OBJECTS = $(SOURCES:src/%.c=$(BUILD)/%.o)
@@ -42,7 +57,18 @@ $(MODULES):
 	@echo "link $@"
 	@$(CC) $(CFLAGS) $(LIBFLAG) $(LDFLAGS) -o $@.new $^ $(LIBS) && mv $@.new $@
 
-$(BUILD)/%.o: src/%.c $(wildcard src/*.h src/*/*.h)
+# This file changes when the flags do, so that no object is left from other headers.
+$(BUILD)/flags: always
+	@mkdir -p $(@D)
+	@flags='$(CC) $(CFLAGS) $(CORE_CFLAGS) $(LDFLAGS) $(CORE_LIBS)'; [ "$$flags" = "$$(cat $@ 2>/dev/null)" ] || echo "$$flags" > $@
+
+# It runs for each build, since a library can be replaced in place.
+$(BUILD)/probe: tools/probe.c always | $(BUILD)/flags
+	@$(CC) $(DEP_CFLAGS) $(LDFLAGS) -o $@ $< $(DEP_LIBS) && $@ || { \
+		echo "jobq needs hiredis, OpenSSL 3 and msgpack-c, each with its own headers; the cause is above." >&2; \
+		echo "It used: $(DEP_CFLAGS) $(DEP_LIBS)" >&2; exit 1; }
+
+$(BUILD)/%.o: src/%.c $(wildcard src/*.h src/*/*.h) $(BUILD)/flags | $(BUILD)/probe
 	@mkdir -p $(@D)
 	@$(CC) $(CFLAGS) $(CORE_CFLAGS) -c -o $@ $<
 
@@ -52,7 +78,12 @@ $(BUILD)/scripts.inc: tools/embed.lua $(SCRIPTS) $(wildcard src/scripts/lib/*.lu
 	@mkdir -p $(@D)
 	@$(LUA) tools/embed.lua $(SCRIPTS) > $@
 
+# The rocks for both runtimes have the same `jobq`. LuaRocks would keep the other's as `jobq~`, so that goes first.
 install: core
+	mkdir -p "$(INST_BINDIR)"
+	cp bin/jobq "$(INST_BINDIR)/jobq-$$($(LUA) -e 'io.write(_VERSION == "Lua 5.4" and "5.4" or "luajit")')"
+	cp bin/jobq.sh "$(INST_BINDIR)/jobq"
+	! grep -Eqs 'rocks-5\.[14]/jobq/|jobq-luajit' "$(SCRIPTS_DIR)/jobq" || rm "$(SCRIPTS_DIR)/jobq"
 	mkdir -p "$(INST_LIBDIR)/jobq" "$(INST_LUADIR)"
 	cp $(MODULES) "$(INST_LIBDIR)/jobq/"
 	cp -R lua/jobq.lua lua/jobq "$(INST_LUADIR)/"
@@ -82,6 +113,11 @@ sanitize:
 	@$(MAKE) --no-print-directory -j2 all OUT=build/sanitize WERROR=-Werror \
 		CFLAGS="-O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all"
 	@tools/sanitize
+
+portable:
+	@tools/need build test musl
+	@JOBQ_POSIX=1 $(MAKE) --no-print-directory -j2 all OUT=build/posix
+	@tools/portable
 
 browser:
 	@tools/need build test browser

@@ -12,28 +12,32 @@ description = {
   labels = { "redis", "queue", "openresty" },
 }
 supported_platforms = { "linux" }
-dependencies = {
-  "lua >= 5.1, < 5.5",
-  -- For the command and the dashboard; the library loads neither.
-  "argparse >= 0.7",
-  "dkjson >= 2.5",
-}
+-- The command also needs argparse and dkjson, and says so. They are not listed here because LuaRocks cannot see the
+-- system's copies, and the library needs neither.
+dependencies = { "lua >= 5.1, < 5.5, ~= 5.2, ~= 5.3" }
 external_dependencies = {
-  HIREDIS = { header = "hiredis/hiredis.h" },
-  OPENSSL = { header = "openssl/ssl.h" },
-  MSGPACK = { header = "msgpack.h" },
+  HIREDIS = { header = "hiredis/hiredis.h", library = "hiredis" },
+  OPENSSL = { header = "openssl/ssl.h", library = "ssl" },
+  MSGPACK = { header = "msgpack.h", library = "msgpack*c" },
 }
 build = {
   type = "make",
   build_target = "core",
   variables = {
-    CFLAGS = "$(CFLAGS) -I$(HIREDIS_INCDIR) -I$(OPENSSL_INCDIR) -I$(MSGPACK_INCDIR)",
+    CFLAGS = "$(CFLAGS)",
+    HIREDIS_INCDIR = "$(HIREDIS_INCDIR)",
+    HIREDIS_LIBDIR = "$(HIREDIS_LIBDIR)",
+    OPENSSL_INCDIR = "$(OPENSSL_INCDIR)",
+    OPENSSL_LIBDIR = "$(OPENSSL_LIBDIR)",
+    MSGPACK_INCDIR = "$(MSGPACK_INCDIR)",
+    MSGPACK_LIBDIR = "$(MSGPACK_LIBDIR)",
     LIBFLAG = "$(LIBFLAG)",
     LUA = "$(LUA)",
     LUA_INCDIR = "$(LUA_INCDIR)",
+    SCRIPTS_DIR = "$(SCRIPTS_DIR)",
+    INST_BINDIR = "$(BINDIR)",
     INST_LIBDIR = "$(LIBDIR)",
     INST_LUADIR = "$(LUADIR)",
   },
-  install = { bin = { jobq = "bin/jobq" } },
   copy_directories = {},
 }

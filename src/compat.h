@@ -10,6 +10,10 @@
 #include <stdint.h>
 #include <string.h>
 
+#if LUA_VERSION_NUM != 501 && LUA_VERSION_NUM != 504
+#error "jobq runs on Lua 5.4 and on LuaJIT (5.1), and these headers are of another version"
+#endif
+
 #if LUA_VERSION_NUM == 501
 #define lua_rawlen lua_objlen
 #define add_functions(L, list) luaL_register(L, NULL, list)

@@ -37,25 +37,13 @@ describe("a clean clone", function()
     ]]):format(clone, clone, clone))
   end)
 
-  it("installs with luarocks make, for both runtimes in turn, the command running on the last", function()
-    local tree, app = lab:path(), Lab.write(lab:path(".lua"), "error(jit and 'on luajit' or 'on lua5.4')")
-    for _, target in ipairs({ { "5.4", "lua5.4" }, { "5.1", "luajit" }, { "5.4", "lua5.4" } }) do
+  it("installs with luarocks make, for both runtimes in turn, and leaves the clone clean", function()
+    local tree = lab:path()
+    for _, target in ipairs({ { "5.4", "lua5.4" }, { "5.1", "luajit" } }) do
       succeed(("cd %s && luarocks --lua-version=%s make --tree %s --deps-mode=none"):format(clone, target[1], tree))
       run_job(tree, target[1], target[2])
-      local work = ("cd / && ! %s/bin/jobq work %s --url unix://%s/none"):format(tree, app, lab.dir)
-      assert.matches("on " .. target[2], succeed(work), 1, true)
     end
     assert.equal("", succeed("git -C " .. clone .. " status --porcelain"))
-  end)
-
-  it("installs from a source rock, and from its git URL", function()
-    succeed("make -C " .. clone .. " rock")
-    for _, target in ipairs({ { "5.4", "lua5.4", "src.rock" }, { "5.1", "luajit", "rockspec" } }) do
-      local tree = lab:path()
-      local command = "cd %s && luarocks --lua-version=%s install --tree %s --deps-mode=none %s/build/jobq-scm-1.%s"
-      succeed(command:format(lab.dir, target[1], tree, clone, target[3]))
-      run_job(tree, target[1], target[2])
-    end
   end)
 
   it("runs the demo", function()

@@ -4,8 +4,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <hiredis/hiredis.h>
+#include <netdb.h>
 #include <stdio.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -15,9 +17,7 @@
 
 enum { READ_BYTES = 32 * 1024 };
 
-/* A read first blocks in recv for this long, so most replies need no poll. The kernel rounds the time up to its tick,
- * so this is done only when the deadline is at least AMPLE_SECONDS away. */
-static const struct timeval FIRST_WAIT = {0, 20000};
+/* With this much time left a read first blocks briefly in recv, so that most replies need no poll. */
 #define AMPLE_SECONDS 0.05
 
 bool sock_fail(sock *s, const char *problem) {
@@ -37,7 +37,7 @@ static bool await(sock *s, short event, double deadline) {
 
 bool sock_write(sock *s, text bytes, double deadline) {
   while (bytes.size > 0) {
-    ssize_t sent = send(s->fd, bytes.data, bytes.size, MSG_NOSIGNAL | MSG_DONTWAIT);
+    ssize_t sent = send(s->fd, bytes.data, bytes.size, MSG_NOSIGNAL | NO_WAIT);
     if (sent >= 0) bytes = (text){bytes.data + sent, bytes.size - (size_t)sent};
     else if (errno != EAGAIN && errno != EINTR) return sock_fail(s, strerror(errno));
     else if (!await(s, POLLOUT, deadline)) return false;
@@ -48,7 +48,7 @@ bool sock_write(sock *s, text bytes, double deadline) {
 size_t sock_read(sock *s, char *bytes, size_t room, double deadline) {
   bool blocking = deadline - monotonic() > AMPLE_SECONDS;
   for (; blocking || await(s, POLLIN, deadline); blocking = false) {
-    ssize_t got = recv(s->fd, bytes, room, blocking ? 0 : MSG_DONTWAIT);
+    ssize_t got = recv(s->fd, bytes, room, blocking ? 0 : NO_WAIT);
     if (got > 0) return (size_t)got;
     if (got == 0) return sock_fail(s, "closed");
     if (errno != EAGAIN && errno != EINTR) return sock_fail(s, strerror(errno));
@@ -67,6 +67,27 @@ int return_problem(lua_State *L, const sock *s) {
   lua_pushstring(L, s->problem);
   lua_pushboolean(L, s->rejected);
   return 3;
+}
+
+/* core.resolve(host) -> its numeric addresses, those of IPv4 first | nil, problem */
+static int resolve(lua_State *L) {
+  enum { MOST = 16 };
+  char addresses[MOST][128];
+  int count = 0;
+  struct addrinfo *found = NULL;
+  int error = getaddrinfo(luaL_checkstring(L, 1), NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+  if (error) return return_failure(L, gai_strerror(error), NULL);
+  for (int pass = 0; pass < 2; pass++)
+    for (const struct addrinfo *a = found; a && count < MOST; a = a->ai_next)
+      if (a->ai_family == (pass == 0 ? AF_INET : AF_INET6))
+        count += !getnameinfo(a->ai_addr, a->ai_addrlen, addresses[count], sizeof *addresses, NULL, 0, NI_NUMERICHOST);
+  freeaddrinfo(found); /* before any call that can raise */
+  lua_newtable(L);
+  for (int i = 0; i < count; i++) {
+    lua_pushstring(L, addresses[i]);
+    lua_rawseti(L, -2, i + 1);
+  }
+  return 1;
 }
 
 /* core.connect(host, port, deadline) or core.connect(path, nil, deadline) -> socket | nil, problem, rejected */
@@ -92,7 +113,7 @@ static int socket_connect(lua_State *L) {
   s->open = true;
   s->owner = getpid();
   fcntl(s->fd, F_SETFD, FD_CLOEXEC);
-  setsockopt(s->fd, SOL_SOCKET, SO_RCVTIMEO, &FIRST_WAIT, sizeof FIRST_WAIT);
+  bound_waits(s->fd);
   return 1;
 }
 
@@ -155,7 +176,8 @@ void open_socket(lua_State *L) {
   static const luaL_Reg methods[] = {{"send", socket_send},         {"receive", socket_receive},
                                      {"reusable", socket_reusable}, {"close", socket_close},
                                      {"__gc", socket_close},        {NULL, NULL}};
-  static const luaL_Reg functions[] = {{"connect", socket_connect}, {"readable", readable}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"resolve", resolve}, {"connect", socket_connect}, {"readable", readable}, {NULL, NULL}};
   define_class(L, SOCKET, methods);
   add_functions(L, functions);
 }

@@ -2,9 +2,10 @@
 #define JOBQ_OS_PROCESS_H
 
 #include <signal.h>
+#include <sys/types.h>
 
-/* For a child between fork and exec: it gets this signal when its parent ends. */
-void signal_at_parent_death(int number);
+/* As fork, but the child gets this signal when its parent ends. */
+pid_t fork_child(int death_signal);
 /* Takes one pending signal of a set that is blocked. Returns its number, or -1 if none came in time. */
 int take_signal(const sigset_t *set, double seconds, siginfo_t *info);
 /* How many processors this process may run on. */

@@ -11,12 +11,10 @@ extern const luaL_Reg SIGNAL_FUNCTIONS[], ENVIRONMENT_FUNCTIONS[], INBOX_FUNCTIO
 
 enum { CANNOT_RUN = 127 };
 
-static void exec_child(char *const argv[], const char *output, pid_t parent, int death_signal) {
+static void exec_child(char *const argv[], const char *output) {
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, NULL);
-  signal_at_parent_death(death_signal);
-  if (getppid() != parent) _exit(CANNOT_RUN);
   if (output) {
     int fd = open(output, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     if (fd < 0 || dup2(fd, STDOUT_FILENO) < 0 || dup2(fd, STDERR_FILENO) < 0) _exit(CANNOT_RUN);
@@ -50,11 +48,10 @@ static int spawn(lua_State *L) {
   int death_signal = check_signal(L, 3, "KILL");
   bool own_session = luaL_checkoption(L, 4, SESSIONS[0], SESSIONS) == 1;
   char **argv = check_argv(L);
-  pid_t parent = getpid();
-  pid_t child = fork();
+  pid_t child = fork_child(death_signal);
   if (child < 0) return return_errno(L);
   if (child == 0 && own_session) setsid();
-  if (child == 0) exec_child(argv, output, parent, death_signal);
+  if (child == 0) exec_child(argv, output);
   lua_pushinteger(L, child);
   return 1;
 }

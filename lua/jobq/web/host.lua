@@ -3,7 +3,7 @@ local host = {}
 
 local INSTALL_NGINX = "sudo apt install nginx libnginx-mod-http-lua lua-resty-core (or install OpenResty)"
 local INSTALL_CORE = "sudo apt install luajit2 libluajit2-5.1-dev, then in jobq's source: "
-  .. "sudo luarocks --lua-version=5.1 make --deps-mode=none, and the same for 5.4 to keep this command on Lua 5.4"
+  .. "sudo luarocks --lua-version=5.1 make"
 local PROGRAMS = "/usr/sbin:/usr/local/sbin:/usr/local/openresty/bin"
 
 -- One process: it keeps the user's identity, and leaves no worker behind.

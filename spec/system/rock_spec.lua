@@ -1,0 +1,121 @@
+-- What LuaRocks installs, and how it stops when the libraries are not right.
+local Lab = require("spec.support.lab")
+
+local CLEAN = "unset LUA_PATH LUA_CPATH LUA_CPATH_5_4 JOBQ_BUILD MAKEFLAGS MAKELEVEL; "
+local RUNTIMES = { ["5.4"] = "lua5.4", ["5.1"] = "luajit" }
+
+describe("the rock", function()
+  local lab = Lab.each(before_each, after_each)
+  local clone
+
+  local function succeed(command)
+    local output, status = lab:shell(CLEAN .. command, 300)
+    assert.equal(0, status, output)
+    return output
+  end
+
+  local function fail(command)
+    local output, status = lab:shell(CLEAN .. command, 300)
+    assert.not_equal(0, status, output)
+    return output
+  end
+
+  local function make(version, tree, variables)
+    return ("cd %s && luarocks --lua-version=%s make --tree %s %s"):format(clone, version, tree, variables or "")
+  end
+
+  --- Runs the first example of the README from /, until its job is done.
+  local function run_readme(tree, version)
+    local example = Lab.write(lab:path(".lua"), Lab.read("README.md"):match("```lua\n(.-)```"))
+    local paths = ("LUA_PATH='T/share/lua/V/?.lua' LUA_CPATH='T/lib/lua/V/?.so'"):gsub("%f[%w][TV]/", {
+      ["T/"] = tree .. "/",
+      ["V/"] = version .. "/",
+    })
+    lab:redis("FLUSHALL")
+    local command = ("%s cd / && JOBQ_URL=%s %s exec %s %s"):format(
+      CLEAN,
+      lab.server.url,
+      paths,
+      RUNTIMES[version],
+      example
+    )
+    local program = lab:spawn({ "/bin/sh", "-c", command })
+    lab:await_stat("done", 1, lab.client:queue("reports"))
+    program:signal("TERM")
+    program:wait()
+    assert.matches("rendering for user 42", program:output())
+  end
+
+  -- The files that git would commit, so that this tests the working tree.
+  before_each(function()
+    clone = lab.dir .. "/jobq"
+    succeed(([[
+      mkdir %s && git ls-files -co --exclude-standard | tar --ignore-failed-read -cT - | tar -xC %s && cd %s &&
+      git init -q && git add . && git -c user.name=spec -c user.email=spec@example.com commit -qm spec
+    ]]):format(clone, clone, clone))
+  end)
+
+  it("runs the README's first example on both runtimes, from a source rock and from a git URL", function()
+    succeed("make -C " .. clone .. " rock")
+    for _, kind in ipairs({ "src.rock", "rockspec" }) do
+      local tree = lab:path()
+      for version in pairs(RUNTIMES) do
+        local command = "cd %s && luarocks --lua-version=%s install --tree %s %s/build/jobq-scm-1.%s"
+        assert.not_matches("Missing dep", succeed(command:format(lab.dir, version, tree, clone, kind)))
+        run_readme(tree, version)
+      end
+    end
+  end)
+
+  it("has a command for each runtime, and `jobq` stays on 5.4 once that is installed", function()
+    local tree, app = lab:path(), Lab.write(lab:path(".lua"), "error(jit and 'on luajit' or 'on lua5.4')")
+    local function runtime_of(command)
+      return fail(("cd / && %s/bin/%s work %s --url %s"):format(tree, command, app, lab.server.url)):match(
+        "on (lua[%w.]+)"
+      )
+    end
+    for _, step in ipairs({ { "5.1", "luajit" }, { "5.4", "lua5.4" }, { "5.1", "lua5.4" } }) do
+      succeed(make(step[1], tree))
+      assert.equal(step[2], runtime_of("jobq"))
+    end
+    assert.equal("luajit", runtime_of("jobq-luajit"))
+    assert.equal("jobq\njobq-5.4\njobq-luajit\n", succeed("ls " .. tree .. "/bin"))
+  end)
+
+  it("takes headers and library from HIREDIS_DIR, needs no pkg-config, and stops if the two disagree", function()
+    local home, tree = lab:path(), lab:path()
+    succeed((([[
+      mkdir -p HOME/include HOME/lib &&
+      cp -RL "$(pkg-config --variable=includedir hiredis | sed 's|/hiredis$||')/hiredis" HOME/include &&
+      cp -P "$(cc -print-file-name=libhiredis.so)"* HOME/lib
+    ]]):gsub("HOME", home)))
+    local install = "export PKG_CONFIG_LIBDIR=" .. home .. " && " .. make("5.4", tree, "HIREDIS_DIR=" .. home)
+    succeed(install)
+    assert.matches(home .. "/lib/libhiredis", succeed(("ldd %s/lib/lua/5.4/jobq/core.so"):format(tree)), 1, true)
+    run_readme(tree, "5.4")
+
+    -- A field more in front is how the structs of 1.x differ from those of 0.14.
+    succeed(("sed -i 's/^typedef struct redisReply {/& double other;/' %s/include/hiredis/hiredis.h"):format(home))
+    assert.matches("headers of hiredis are of another version", fail(install))
+    succeed("rm " .. home .. "/lib/*")
+    assert.matches("Could not find library file for HIREDIS", fail(install))
+  end)
+
+  it("stops a build without hiredis.pc, or for Lua 5.2 or 5.3, with the cause", function()
+    assert.matches("jobq needs hiredis", fail(("PKG_CONFIG_LIBDIR=%s make -C %s core-5.4"):format(lab.dir, clone)))
+    for _, number in ipairs({ 502, 503 }) do
+      local headers = lab:path()
+      succeed(
+        ("cp -RL /usr/include/lua5.4 %s && sed -i '/define LUA_VERSION_NUM/s/504/%d/' %s/lua.h"):format(
+          headers,
+          number,
+          headers
+        )
+      )
+      assert.matches(
+        "jobq runs on Lua 5.4 and on LuaJIT",
+        fail(("make -C %s core LUA_INCDIR=%s"):format(clone, headers))
+      )
+    end
+  end)
+end)
