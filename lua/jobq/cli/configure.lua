@@ -30,7 +30,7 @@ function configure.describe(command)
 end
 
 function configure.run(args, options)
-  local queue, changes = connection.queue(options, args.queue), {}
+  local changes, queue, is_new = {}, connection.queue(options, args.queue)
   for _, setting in ipairs(SETTINGS) do
     changes[setting[1]] = args[setting[1]]
   end
@@ -38,7 +38,7 @@ function configure.run(args, options)
     exit.unless(queue:configure(changes))
   end
   local stored = exit.unless(settings.read(queue))
-  local shown, rows = { paused = stored.paused }, {}
+  local shown, rows = { paused = stored.paused, no_such_queue = is_new }, {}
   for i, setting in ipairs(SETTINGS) do
     local name, value = setting[1], stored[setting[1]]
     local text = name == "rate" and value and ("%d/%.10gs"):format(value.n, value.per)
@@ -47,6 +47,9 @@ function configure.run(args, options)
   end
   rows[#rows + 1] = { "paused", stored.paused and "yes" or "no" }
   output.listing(args, shown, { "SETTING", "VALUE" }, rows, "")
+  if is_new and not args.json then
+    output.line("No such queue existed%s.", next(changes) and ", so it was created" or "")
+  end
 end
 
 return configure

@@ -12,6 +12,7 @@ function connection.describe(parser)
   parser:group(
     "Connection options, before or after the command",
     parser:option("--url", "redis://, rediss:// or unix:// (default: $JOBQ_URL, $REDIS_URL, redis://127.0.0.1:6379)."),
+    parser:option("--password-file", "Holds the password, and is read for each new connection."):argname("<file>"),
     parser:option("--prefix", "The prefix of jobq's keys (default: jobq)."),
     parser:option("--layout", "namespaced (the default) or plain."),
     parser
@@ -24,6 +25,7 @@ function connection.describe(parser)
     parser:option("--sentinel-name", "The primary's name."):argname("<name>"),
     parser:option("--sentinel-username", "The sentinels' user."):argname("<user>"),
     parser:option("--sentinel-password", "Its password (default: $JOBQ_SENTINEL_PASSWORD)."):argname("<password>"),
+    parser:option("--sentinel-password-file", "Holds that password."):argname("<file>"),
     parser:flag("--tls", "Use TLS, as rediss:// and each --tls-* option do."),
     parser:option("--tls-ca-file", "The certificates to trust."):argname("<file>"),
     parser:option("--tls-cert-file", "The client's certificate."):argname("<file>"),
@@ -61,16 +63,18 @@ function connection.options(args)
     name = args.sentinel_name,
     username = args.sentinel_username,
     password = args.sentinel_password,
+    password_file = args.sentinel_password_file,
   }
   if next(sentinel) and not (sentinel.nodes and sentinel.name) then
     exit.misuse("Sentinel needs both --sentinel-nodes and --sentinel-name")
   elseif args.redis_timeout and not (args.redis_timeout >= 0.001 and args.redis_timeout <= 86400) then
     exit.misuse("--redis-timeout must be from 1ms to 1d")
-  elseif sentinel.name then
+  elseif sentinel.name and not sentinel.password_file then
     sentinel.password = sentinel.password or (os.getenv("JOBQ_SENTINEL_PASSWORD") or ""):match(".+")
   end
   local options = {
     url = args.url,
+    password_file = args.password_file,
     prefix = args.prefix,
     layout = args.layout,
     timeout = args.redis_timeout,
@@ -88,6 +92,7 @@ end
 ---@param names? string[]
 ---@return any[] queues
 ---@return any client
+---@return table<string, boolean> known the names that Redis has
 function connection.queues(options, names)
   local client = jobq.new(options) --[[@as any]]
   local queues, known = {}, {}
@@ -105,14 +110,16 @@ function connection.queues(options, names)
       output.note("no queue '%s' has been used under the prefix '%s'", name, options.prefix or "jobq")
     end
   end
-  return queues, client
+  return queues, client, known
 end
 
 ---@param options table
 ---@param name string
 ---@return any queue
+---@return true? is_new
 function connection.queue(options, name)
-  return connection.queues(options, { name })[1]
+  local queues, _, known = connection.queues(options, { name })
+  return queues[1], not known[name] or nil
 end
 
 --- Calls `read` for each queue. One that is damaged is reported, and does not hide the others.

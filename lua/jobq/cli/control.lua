@@ -11,13 +11,26 @@ local purge = require("jobq.queue.control").purge
 
 local control = { retry = {}, cancel = {}, purge = {} }
 
+local NO_SUCH_QUEUE = " (no such queue existed)"
+
+--- Prints what a command did to the jobs of one queue.
+---@param args table
+---@param is_new? true
+---@param past string
+---@param result table with the count under `past`
+local function report(args, is_new, past, result)
+  result.no_such_queue = is_new
+  output.result(args, result, "%s %s%s", past, output.count(result[past], "job"), is_new and NO_SUCH_QUEUE or "")
+end
+
 --- Tries every id, whatever becomes of the others.
 ---@param args table
----@param queue any
+---@param options table
 ---@param method string
 ---@param past string
 ---@return integer status
-local function for_each_id(args, queue, method, past)
+local function for_each_id(args, options, method, past)
+  local queue, is_new = connection.queue(options, args.queue)
   local count, failed = 0, {}
   for _, id in ipairs(args.ids) do
     local ok, message, code = queue[method](queue, id)
@@ -28,7 +41,7 @@ local function for_each_id(args, queue, method, past)
       output.note("%s", message)
     end
   end
-  output.result(args, { [past] = count, failed = failed }, "%s %s", past, output.count(count, "job"))
+  report(args, is_new, past, { [past] = count, failed = failed })
   return failed[1] and exit.FAILURE or exit.OK
 end
 
@@ -62,14 +75,15 @@ function control.retry.run(args, options)
   if (args.ids[1] and 1 or 0) + (args.all and 1 or 0) + (args.like and 1 or 0) + (next(filter) and 1 or 0) ~= 1 then
     exit.misuse("say which jobs in one way: ids, --all, --like, or --name and --error")
   end
-  local queue = connection.queue(options, args.queue)
   if args.ids[1] then
-    return for_each_id(args, queue, "retry", "retried")
-  elseif args.like then
+    return for_each_id(args, options, "retry", "retried")
+  end
+  local queue, is_new = connection.queue(options, args.queue)
+  if args.like then
     return retry_like(args, queue)
   end
   local count = exit.unless(queue:retry_dead(filter))
-  output.result(args, { retried = count, failed = {} }, "retried %s", output.count(count, "job"))
+  report(args, is_new, "retried", { retried = count, failed = {} })
 end
 
 function control.cancel.describe(command)
@@ -79,7 +93,7 @@ function control.cancel.describe(command)
 end
 
 function control.cancel.run(args, options)
-  return for_each_id(args, connection.queue(options, args.queue), "cancel", "cancelled")
+  return for_each_id(args, options, "cancel", "cancelled")
 end
 
 function control.purge.describe(command)
@@ -102,7 +116,7 @@ local function confirm(what)
 end
 
 function control.purge.run(args, options)
-  local queue = connection.queue(options, args.queue)
+  local queue, is_new = connection.queue(options, args.queue)
   local total = exit.unless(queue:stats())[args.state]
   if not args.yes then
     confirm(("%s of queue '%s'"):format(output.count(total, args.state .. " job"), queue.name))
@@ -119,7 +133,7 @@ function control.purge.run(args, options)
   if not count then
     exit.fail("stopped after %s; run it again for the rest: %s", output.count(so_far, "job"), message)
   end
-  output.result(args, { purged = count }, "purged %s", output.count(count or 0, "job"))
+  report(args, is_new, "purged", { purged = count })
 end
 
 ---@param method string
@@ -132,12 +146,14 @@ local function switch(method, past)
       output.describe(command)
     end,
     run = function(args, options)
-      local result = json.object({})
-      for _, queue in ipairs((connection.queues(options, args.queues))) do
+      local result, names = json.object({}), {}
+      local queues, _, known = connection.queues(options, args.queues)
+      for i, queue in ipairs(queues) do
         exit.unless(queue[method](queue))
-        result[queue.name] = { paused = method == "pause" }
+        result[queue.name] = { paused = method == "pause", no_such_queue = not known[queue.name] or nil }
+        names[i] = queue.name .. (known[queue.name] and "" or NO_SUCH_QUEUE)
       end
-      output.result(args, result, "%s %s", past, table.concat(args.queues, ", "))
+      output.result(args, result, "%s %s", past, table.concat(names, ", "))
     end,
   }
 end

@@ -1,6 +1,7 @@
 -- The log of jobq work: one line an event, on standard error.
 local core = require("jobq.core")
 local json = require("jobq.util.json")
+local log = require("jobq.util.log")
 local output = require("jobq.cli.output")
 
 local logger = { LEVELS = { "debug", "info", "warn", "error" } }
@@ -13,7 +14,7 @@ local RANKS = { debug = 1, info = 2, warn = 3, error = 4 }
 ---@param role "supervisor"|"worker"|"evictor"
 ---@return fun(level: string, message: string)
 function logger.new(format, least, role)
-  return function(level, message)
+  local function sink(level, message)
     local time, pid = output.time(os.time()), core.pid()
     if (RANKS[level] or RANKS.error) < RANKS[least] then
       return
@@ -23,6 +24,8 @@ function logger.new(format, least, role)
       io.stderr:write(("%s %-5s %s[%d] %s\n"):format(time, level, role, pid, output.safe(message)))
     end
   end
+  log.escaping_sinks[sink] = format == "json"
+  return sink
 end
 
 return logger

@@ -8,18 +8,21 @@ local config = {}
 ---@field node jobq.Node
 ---@field username? string
 ---@field password? string
+---@field password_file? string
 ---@field db integer
 ---@field timeout number
 ---@field prefix string
 ---@field layout "namespaced"|"plain"
 ---@field replicas integer
 ---@field tls? {ca_file?: string, cert_file?: string, key_file?: string, server_name?: string, verify: boolean}
----@field sentinel? {name: string, nodes: jobq.Node[], username?: string, password?: string}
+---@field sentinel? {name: string, nodes: jobq.Node[], username?: string, password?: string, password_file?: string}
 ---@field cluster? jobq.Node[]
 
 local ADDRESSES = check.list_of(check.matching("%S", '"host:port"'))
+local PATH = check.matching("^[^%z]+$", "the path of a file")
 local OPTIONS = {
   url = check.string,
+  password_file = PATH,
   timeout = check.seconds(0.001, 86400),
   prefix = check.name,
   layout = check.one_of("namespaced", "plain"),
@@ -36,7 +39,8 @@ local TLS = {
   server_name = check.string,
   verify = check.boolean,
 }
-local SENTINEL = { name = check.string, nodes = ADDRESSES, username = check.string, password = check.string }
+local SENTINEL =
+  { name = check.string, nodes = ADDRESSES, username = check.string, password = check.string, password_file = PATH }
 
 ---@param addresses string[]
 ---@param default_port integer
@@ -76,6 +80,10 @@ local function check_together(c)
     check.misuse("option 'cluster' cannot be used with option 'layout' = \"plain\"")
   elseif c.cluster and c.db ~= 0 then
     check.misuse("option 'cluster' needs database 0 in option 'url'")
+  elseif c.password and c.password_file then
+    check.misuse("option 'password_file' cannot be used with a password in the URL")
+  elseif c.sentinel and c.sentinel.password and c.sentinel.password_file then
+    check.misuse("options 'sentinel.password' and 'sentinel.password_file' exclude each other")
   elseif c.tls and c.tls.key_file and not c.tls.cert_file then
     check.misuse("option 'tls.key_file' needs option 'tls.cert_file'")
   end
@@ -94,6 +102,7 @@ function config.new(options)
     node = location.node,
     username = location.username,
     password = location.password,
+    password_file = given.password_file,
     db = location.db,
     timeout = given.timeout or 2,
     prefix = given.prefix or "jobq",

@@ -4,6 +4,7 @@
 local Pool = require("jobq.runtime.pool")
 local core = require("jobq.core")
 local failure = require("jobq.net.failure")
+local read_password = require("jobq.net.password")
 local runtime = require("jobq.runtime")
 
 ---@class jobq.Connection
@@ -21,6 +22,15 @@ function Connection:close()
   self.reader:close()
 end
 
+--- Closes a connection that has failed, and the idle ones, which would fail in the same way. If several fail
+--- together, only the first clears the pool.
+function Connection:discard()
+  self:close()
+  if self.reused and self.generation == self.endpoint.pool:generation() then
+    self.endpoint.pool:clear()
+  end
+end
+
 function Connection:release()
   self.runtime.release(self.endpoint.pool, self.socket)
   self.endpoint.reader = self.reader
@@ -33,7 +43,7 @@ end
 function Connection:send(bytes, deadline)
   local sent, problem, final = self.socket:send(bytes, deadline)
   if not sent then
-    self:close()
+    self:discard()
     return nil, failure.of_link(self.endpoint.node, "write to", problem, final)
   end
   return true
@@ -55,11 +65,7 @@ function Connection:receive(replies, count, deadline, first_byte_by)
     if have == count then
       return replies
     elseif not have or have > count then
-      self:close()
-      -- The idle connections have probably failed too. If several fail together, only the first clears the pool.
-      if self.reused and self.generation == self.endpoint.pool.generation then
-        self.endpoint.pool:clear()
-      end
+      self:discard()
       local garbage = bytes and "its answer is not the Redis protocol"
       return nil, failure.of_link(self.endpoint.node, "read from", garbage or problem, garbage and true or final)
     end
@@ -85,6 +91,7 @@ end
 ---@class jobq.Login
 ---@field username? string
 ---@field password? string
+---@field password_file? string
 ---@field db? integer
 ---@field primary? boolean refuse a server that is not a primary
 ---@field purpose? string connections for different purposes have different pools
@@ -94,6 +101,7 @@ end
 ---@field login jobq.Login
 ---@field pool jobq.Pool
 ---@field reader? table kept for the next connection
+---@field had_password? boolean
 ---@field backoff? {failure: jobq.Failure, until_time: number}
 local Endpoint = {}
 Endpoint.__index = Endpoint
@@ -108,26 +116,17 @@ function Endpoint.new(node, login, tls)
   return setmetatable({ node = node, login = login, pool = pool }, Endpoint)
 end
 
----@param command string
----@param text string
----@return jobq.Failure
-function Endpoint:refusal(command, text)
-  local found = failure.of_reply(self.node, text)
-  if command == "AUTH" and not found.temporary and not text:find("^DENIED") then
-    -- Redis's own text can repeat the command, password and all.
-    local why = text:find("WRONGPASS") and "wrong user name or password" or "it does not ask for this kind of password"
-    found.code, found.message = "auth", ("Redis at %s refused the login: %s"):format(self.node.name, why)
-  end
-  return found
-end
-
 ---@param connection jobq.Connection
 ---@param deadline number
 ---@return jobq.Failure?
 function Endpoint:log_in(connection, deadline)
   local login, commands = self.login, {}
-  if login.username or login.password then
-    commands[1] = login.username and { "AUTH", login.username, login.password or "" } or { "AUTH", login.password }
+  local password, unreadable = read_password(login)
+  if unreadable then -- a file that has worked before may be half-way through a rotation
+    return { message = unreadable, code = "auth", kind = "password_file", temporary = self.had_password }
+  elseif login.username or password then
+    self.had_password = true
+    commands[1] = login.username and { "AUTH", login.username, password or "" } or { "AUTH", password }
   end
   commands[#commands + 1] = (login.db or 0) ~= 0 and { "SELECT", login.db } or nil
   commands[#commands + 1] = login.primary and { "ROLE" } or nil
@@ -136,8 +135,11 @@ function Endpoint:log_in(connection, deadline)
   local replies, problem = connection:ask(commands, deadline)
   if replies and replies.errors then
     local command, text = commands[replies.errors[1]][1], replies[replies.errors[1]].err
+    if command == "AUTH" then
+      return failure.of_login(self.node, text, password or "")
+    end
     local refused = text:find("^NOAUTH") or text:find("^DENIED") or text:find("max number of clients")
-    return (command ~= "PING" or refused) and self:refusal(command, text) or nil
+    return (command ~= "PING" or refused) and failure.of_reply(self.node, text) or nil
   elseif replies and login.primary and (type(replies[#replies]) ~= "table" or replies[#replies][1] ~= "master") then
     return failure.temporary("READONLY", ("Redis at %s is not a primary"):format(self.node.name))
   elseif problem and problem.temporary and not problem.timed_out and not self.pool.tls then
@@ -150,7 +152,7 @@ end
 ---@return jobq.Connection?
 ---@return jobq.Failure?
 function Endpoint:open(deadline)
-  local current, generation = runtime.current(), self.pool.generation
+  local current, generation = runtime.current(), self.pool:generation()
   local socket, state, final = current.connect(self.pool, deadline)
   if not socket then
     return nil, failure.of_link(self.node, "connect to", state, final)

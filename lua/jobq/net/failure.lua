@@ -22,11 +22,13 @@ local KINDS = {
   { "CLUSTERDOWN", "unavailable", reroute = true },
   { "UNBLOCKED", "unavailable", reroute = true },
   { "max number of clients", "unavailable", reroute = true },
+  { "MISCONF", "unavailable", reroute = true },
+  { "NOREPLICAS", "unavailable", reroute = true },
+  { "Protocol error", "redis", reroute = true },
   { "TRYAGAIN", "unavailable" },
   { "LOADING", "unavailable" },
   { "BUSY ", "unavailable" },
-  { "NOREPLICAS", "unavailable" },
-  { "NOAUTH", "auth" },
+  { "NOAUTH", "auth", reroute = true },
   { "WRONGPASS", "auth" },
   { "NOPERM", "auth" },
   { "user executing the script can't", "auth" },
@@ -47,6 +49,34 @@ function failure.of_reply(node, text)
   end
   found.temporary = found.code == "unavailable"
   return found
+end
+
+local WRONG, UNWANTED = "wrong user name or password", "it does not ask for this kind of password"
+local LOGIN_REFUSALS = {
+  ["^WRONGPASS"] = WRONG,
+  ["^ERR invalid password"] = WRONG,
+  ["^ERR invalid username"] = WRONG,
+  ["^ERR AUTH .*without any password configured"] = UNWANTED,
+  ["^ERR Client sent AUTH, but no password is set"] = UNWANTED,
+  ["^ERR wrong number of arguments"] = UNWANTED,
+  ["^ERR unknown command"] = UNWANTED,
+}
+
+--- Only a refusal is final. Any other error, such as a proxy's or an identity service's, may pass.
+---@param node jobq.Node
+---@param text string the error reply to AUTH
+---@param password string
+---@return jobq.Failure
+function failure.of_login(node, text, password)
+  for pattern, why in pairs(LOGIN_REFUSALS) do
+    if text:find(pattern) then
+      return { message = ("Redis at %s refused the login: %s"):format(node.name, why), code = "auth", kind = "login" }
+    end
+  end
+  -- An error can quote the command, and may shorten the password as it does so.
+  local quoted = password ~= "" and text:find(password:sub(1, 8), 1, true) or #text + 1
+  local found = failure.of_reply(node, text:sub(1, quoted - 1):match("^[^'`\"]*"))
+  return found.code == "redis" and not text:find("^DENIED") and failure.temporary("login", found.message) or found
 end
 
 ---@param node jobq.Node

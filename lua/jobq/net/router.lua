@@ -11,6 +11,7 @@ local url = require("jobq.util.url")
 local FIRST_PAUSE, LONGEST_PAUSE = 0.005, 0.2
 local LEAST_CONNECT = 1
 local MAX_HOPS = 5 -- tries without a pause between them
+local LEAST_SIZE_LIMIT = 2 ^ 20 -- Redis's limits on a request's size cannot be set lower
 local ASKING = core.command({ "ASKING" })
 
 ---@class jobq.Request
@@ -35,6 +36,7 @@ local ASKING = core.command({ "ASKING" })
 ---@field preamble? string a command to send first
 ---@field redirect_to? jobq.Node
 ---@field uncertain? boolean it was sent, and no reply came
+---@field hung_up? boolean the server closed a connection during the request
 ---@field timed_out_before? boolean it has given up on one silent connection already
 
 ---@class jobq.Router
@@ -72,8 +74,14 @@ end
 function Router:endpoint(node, purpose)
   local key, c = purpose and node.name .. " " .. purpose or node.name, self.config
   if not self.endpoints[key] then
-    local login =
-      { username = c.username, password = c.password, db = c.db, primary = c.sentinel ~= nil, purpose = purpose }
+    local login = {
+      username = c.username,
+      password = c.password,
+      password_file = c.password_file,
+      db = c.db,
+      primary = c.sentinel ~= nil,
+      purpose = purpose,
+    }
     self.endpoints[key] = Endpoint.new(node, login, c.tls)
   end
   return self.endpoints[key]
@@ -132,6 +140,7 @@ function Router:send(pending)
   if connection then
     problem =
       select(2, connection:send(pending.preamble and pending.preamble .. request.bytes or request.bytes, deadline))
+    pending.hung_up = pending.hung_up or problem and not problem.timed_out
   end
   pending.node, pending.redirect_to, pending.failure, pending.connection =
     node, nil, problem, not problem and connection or nil
@@ -202,13 +211,14 @@ function Router:receive(pending)
   local replies, problem = connection:receive({ strlists = request.strlists }, count, pending.deadline, halfway or nil)
   if not replies then
     pending.timed_out_before = pending.timed_out_before or problem and problem.timed_out
+    pending.hung_up = pending.hung_up or problem and not problem.timed_out
     pending.failure, pending.uncertain = problem, request.writes
     return nil
   end
   local text = replies.errors and not request.keeps_errors and replies[replies.errors[1]].err
   if text then
     pending.failure = self:handle_error(pending, text)
-    connection[pending.failure.reroute and not pending.redirect_to and "close" or "release"](connection)
+    connection[pending.failure.reroute and not pending.redirect_to and "discard" or "release"](connection)
     return nil
   end
   if skipped > 0 then
@@ -241,11 +251,16 @@ end
 ---@return string code
 local function give_up(pending)
   local last = pending.failure --[[@as jobq.Failure]]
+  local message, size = last.message, #pending.request.bytes
+  if size > LEAST_SIZE_LIMIT and (pending.hung_up and last.kind == "connection" or last.kind == "Protocol error") then
+    local hint = "%s; a request of %.1f MiB may be past Redis's client-query-buffer-limit or proto-max-bulk-len"
+    message = hint:format(message, size / 2 ^ 20)
+  end
   -- A script looks for its receipt before it can fail in these two ways, so they prove that nothing was applied.
   if pending.uncertain and last.code ~= "full" and last.code ~= "schema" then
-    return nil, last.message .. " (the request may have been applied)", "unknown"
+    return nil, message .. " (the request may have been applied)", "unknown"
   end
-  return nil, last.message, last.code
+  return nil, message, last.code
 end
 
 ---@param pending jobq.Pending

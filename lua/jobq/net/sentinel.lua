@@ -27,7 +27,8 @@ function Sentinel.new(config)
   local given = config.sentinel --[[@as table]]
   local sentinels = {}
   for i, node in ipairs(given.nodes) do
-    sentinels[i] = Endpoint.new(node, { username = given.username, password = given.password }, config.tls)
+    local login = { username = given.username, password = given.password, password_file = given.password_file }
+    sentinels[i] = Endpoint.new(node, login, config.tls)
   end
   return setmetatable({ name = given.name, sentinels = sentinels, asked_at = 0 }, Sentinel)
 end

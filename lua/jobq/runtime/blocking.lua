@@ -5,25 +5,50 @@ local blocking = { sleep = core.sleep }
 
 local MAX_IDLE = 4
 
+---@param tls table
+local function load_tls(tls)
+  return core.tls(tls.verify, tls.ca_file, tls.cert_file, tls.key_file)
+end
+
 ---@param pool jobq.Pool
 ---@param socket table
 ---@param deadline number
 ---@return boolean?, string?, boolean?
 local function secure(pool, socket, deadline)
-  local tls = pool.tls --[[@as table]]
-  local problem
-  if not pool.tls_context then
-    pool.tls_context, problem = core.tls(tls.verify, tls.ca_file, tls.cert_file, tls.key_file)
+  local context, problem, final = pool:tls_context(load_tls)
+  if not context then
+    return nil, problem, final
   end
-  if problem then
-    return nil, problem, true
-  end
-  local ok, final
-  ok, problem, final = pool.tls_context:secure(socket, tls.server_name or pool.node.host, deadline)
+  local ok
+  ok, problem, final = context:secure(socket, pool.tls.server_name or pool.node.host, deadline)
   if not ok and (not final or problem:find("wrong version number")) then
-    problem = "no TLS handshake (" .. problem .. "); does this port speak TLS?"
+    local hung_up = not final and problem ~= "timeout" and ", and is Redis below its maxclients" or ""
+    problem = ("no TLS handshake (%s); does this port speak TLS%s?"):format(problem, hung_up)
   end
   return ok, problem, final
+end
+
+--- Tries each address of the host in turn, with an equal share of the time that is left.
+---@param pool jobq.Pool
+---@param deadline number
+---@return table?, string?
+local function open_tcp(pool, deadline)
+  local addresses, problem = core.resolve(pool.node.host)
+  for i, address in ipairs(addresses or {}) do
+    if address == pool.address then
+      table.insert(addresses, 1, table.remove(addresses, i))
+    end
+  end
+  for i, address in ipairs(addresses or {}) do
+    local now = core.now()
+    local socket, why = core.connect(address, pool.node.port, now + (deadline - now) / (#addresses - i + 1))
+    if socket then
+      pool.address = address
+      return socket
+    end
+    problem = problem or why
+  end
+  return nil, problem or "the host has no address"
 end
 
 function blocking.connect(pool, deadline)
@@ -35,7 +60,12 @@ function blocking.connect(pool, deadline)
     end
     socket:close()
   end
-  local socket, problem, final = core.connect(pool.node.host, pool.node.port, deadline)
+  local socket, problem, final
+  if pool.node.port then
+    socket, problem = open_tcp(pool, deadline)
+  else
+    socket, problem, final = core.connect(pool.node.host, nil, deadline)
+  end
   if socket and pool.tls then
     local ok
     ok, problem, final = secure(pool, socket, deadline)

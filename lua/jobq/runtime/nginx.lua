@@ -1,9 +1,11 @@
 -- The runtime of nginx: cosockets in nginx's own pools, and light threads. Every wait yields to the event loop.
 local core = require("jobq.core")
+local read_file = require("jobq.util.read_file")
 
 local POOL_SIZE, BACKLOG = 32, 65536 -- past the pool's size, callers queue for a connection
 local IDLE_MILLISECONDS = 60000
 local READ_BYTES = 65536
+local LOOKUP_SLACK = 0.005 -- so that the socket's own timeout comes first where it applies
 
 local nginx = { spawn = ngx.thread.spawn, wait = ngx.thread.wait, cancel = ngx.thread.kill }
 
@@ -42,35 +44,26 @@ function Socket:close()
   self.tcp:close()
 end
 
----@param path string
----@param parse fun(pem: string): any, string?
----@return any parsed
+---@param tls table
+---@return table? identity
 ---@return string? problem
-local function read_pem(path, parse)
-  local file, problem = io.open(path, "rb")
-  if not file then
-    return nil, problem
+local function load_identity(tls)
+  local ssl = require("ngx.ssl")
+  local pem, problem = read_file(tls.cert_file)
+  local chain, key
+  if pem then
+    chain, problem = ssl.parse_pem_cert(pem)
   end
-  local pem = file:read("*a")
-  file:close()
-  return parse(pem or "")
-end
-
----@param pool jobq.Pool
----@param tcp table
----@return string? problem
-local function present_certificate(pool, tcp)
-  local tls = pool.tls --[[@as table]]
-  if not pool.tls_context then
-    local ssl = require("ngx.ssl")
-    local chain, chain_problem = read_pem(tls.cert_file, ssl.parse_pem_cert)
-    local key, key_problem = read_pem(tls.key_file or tls.cert_file, ssl.parse_pem_priv_key)
-    if not (chain and key) then
-      return ("cannot use tls.%s: %s"):format(chain and "key_file" or "cert_file", chain_problem or key_problem)
-    end
-    pool.tls_context = { chain, key }
+  if chain then
+    pem, problem = read_file(tls.key_file or tls.cert_file)
   end
-  return select(2, tcp:setclientcert(pool.tls_context[1], pool.tls_context[2]))
+  if chain and pem then
+    key, problem = ssl.parse_pem_priv_key(pem)
+  end
+  if not key then
+    return nil, ("cannot use tls.%s: %s"):format(chain and "key_file" or "cert_file", problem)
+  end
+  return { chain = chain, key = key }
 end
 
 ---@param pool jobq.Pool
@@ -79,34 +72,66 @@ end
 ---@return boolean? final
 local function secure(pool, tcp)
   local tls = pool.tls --[[@as table]]
-  local problem = tls.cert_file and present_certificate(pool, tcp)
-  if problem then
-    return problem, true
+  if tls.cert_file then
+    local identity, problem, final = pool:tls_context(load_identity)
+    problem = problem or select(2, tcp:setclientcert(identity.chain, identity.key))
+    if problem then
+      return problem, final
+    end
   end
-  local ok
-  ok, problem = tcp:sslhandshake(false, tls.server_name or pool.node.host, tls.verify)
+  local ok, problem = tcp:sslhandshake(false, tls.server_name or pool.node.host, tls.verify)
   if ok then
     return nil
   elseif problem:find("^%d+: ") then
     return "TLS certificate not accepted: " .. problem .. " (nginx trusts only its lua_ssl_trusted_certificate)", true
   elseif problem:find("host mismatch") then
     return "TLS certificate is for another name (nginx matches only DNS names: see option 'tls.server_name')", true
+  elseif problem == "timeout" or problem:find("certificate") then
+    return "TLS failed: " .. problem, problem ~= "timeout"
   end
-  return "TLS failed: " .. problem, problem:find("certificate") ~= nil
+  local causes = "a Redis with only TLS 1.3 needs that in nginx's lua_ssl_protocols; or is Redis at its maxclients?"
+  return ("TLS failed: %s (%s)"):format(problem, causes)
+end
+
+--- A socket's timeout does not cover the lookup of a name, so this connects in a thread that it can give up on.
+---@param node jobq.Node
+---@param tcp table
+---@param options table
+---@param deadline number
+---@return any ok
+---@return string? problem
+local function connect_by_name(node, tcp, options, deadline)
+  local ended, ok, problem = false, nil, "timeout while nginx's resolver looked up the name"
+  local attempt = nginx.spawn(function()
+    ok, problem = tcp:connect(node.host, node.port, options)
+    ended = true
+  end)
+  if ended then
+    nginx.wait(attempt)
+    return ok, problem
+  end
+  ngx.update_time()
+  local timer = nginx.spawn(nginx.sleep, deadline - core.now() + LOOKUP_SLACK)
+  ngx.thread.wait(attempt, timer)
+  nginx.cancel(attempt)
+  nginx.cancel(timer)
+  return ok, problem
 end
 
 function nginx.connect(pool, deadline)
   local node, socket = pool.node, setmetatable({ tcp = ngx.socket.tcp() }, Socket)
-  local name = ("jobq %s %s %d"):format(node.name, pool.identity, pool.generation)
+  local name = ("jobq %s %d"):format(pool.key, pool:generation())
   local options = { pool = name, pool_size = POOL_SIZE, backlog = not pool.unbounded and BACKLOG or nil }
   socket:set_deadline(deadline)
   local ok, problem
-  if node.port then
+  if node.port and not (node.host:find(":") or node.host:find("^[%d.]+$")) then
+    ok, problem = connect_by_name(node, socket.tcp, options, deadline)
+  elseif node.port then
     ok, problem = socket.tcp:connect(node.host:find(":") and "[" .. node.host .. "]" or node.host, node.port, options)
   else
     ok, problem = socket.tcp:connect("unix:" .. node.host, options)
   end
-  if not ok and problem:find("no resolver") then
+  if problem and problem:find("no resolver") then
     return nil, "nginx needs a 'resolver' directive to look up a host name, even localhost; or give an IP address", true
   elseif not ok then
     return nil, problem

@@ -3,6 +3,7 @@ local Endpoint = require("jobq.net.endpoint")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local process = require("jobq.process")
+local read_file = require("jobq.util.read_file")
 local url = require("jobq.util.url")
 
 local START_WITHIN, START_TRIES = 20, 5
@@ -32,14 +33,6 @@ local OPTIONS = { config = check.table, command = check.string }
 ---@field _guard? any
 local Server = {}
 Server.__index = Server
-
----@param path string
----@return string
-local function read_file(path)
-  local file = io.open(path, "rb")
-  local text = file and file:read("*a") or ""
-  return file and file:close() and text or ""
-end
 
 ---@param self jobq.Server
 ---@return string path
@@ -77,7 +70,7 @@ local function launch(self)
   while core.now() < deadline do
     local _, problem = endpoint:ask({ "PING" }, deadline)
     endpoint:close()
-    self.pid = tonumber(read_file(self.dir .. "/redis.pid"))
+    self.pid = tonumber(read_file(self.dir .. "/redis.pid") or "")
     if self.pid and not (problem and (problem.kind == "connection" or problem.kind == "LOADING")) then
       return true
     elseif process.reap(self._wrapper) then
@@ -106,7 +99,7 @@ end
 
 ---@param self jobq.Server
 local function fail(self)
-  local said = read_file(self.dir .. "/redis.log"):sub(-1000)
+  local said = (read_file(self.dir .. "/redis.log") or ""):sub(-1000)
   methods.stop(self)
   error("jobq: redis-server did not start; is it installed? It said: " .. said, 0)
 end
@@ -146,7 +139,7 @@ return function(options)
     self.url = "redis://127.0.0.1:" .. self.port
     if launch(self) then
       return self
-    elseif not read_file(self.dir .. "/redis.log"):find("already in use") then
+    elseif not (read_file(self.dir .. "/redis.log") or ""):find("already in use") then
       break
     end
   end

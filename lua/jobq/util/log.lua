@@ -11,12 +11,17 @@ local function escape(character)
   end))
 end
 
+---@param text string
+---@return string
+local function shorten(text)
+  return #text > MAX_QUOTED and text:sub(1, MAX_QUOTED) .. "..." or text
+end
+
 --- Users' text, made safe for a line of a log or a terminal.
 ---@param text string
 ---@return string
 function log.printable(text)
-  text = #text > MAX_QUOTED and text:sub(1, MAX_QUOTED) .. "..." or text
-  return (text:gsub("[%z\1-\31\127]", escape):gsub("\194[\128-\159]", escape))
+  return (shorten(text):gsub("[%z\1-\31\127]", escape):gsub("\194[\128-\159]", escape))
 end
 
 ---@param level string
@@ -29,15 +34,19 @@ local function default(level, message)
   end
 end
 
+--- The sinks that escape messages themselves, as JSON does, and so get users' text as it is.
+log.escaping_sinks = setmetatable({}, { __mode = "k" })
+
 ---@alias jobq.Log fun(level: "debug"|"info"|"warn"|"error", format: string, ...: any)
 
 ---@param sink? fun(level: string, message: string)
 ---@return jobq.Log
 function log.new(sink)
+  local quote = log.escaping_sinks[sink or default] and shorten or log.printable
   return function(level, format, ...)
     local values = { ... }
     for i, value in ipairs(values) do
-      values[i] = type(value) == "string" and log.printable(value) or value
+      values[i] = type(value) == "string" and quote(value) or value
     end
     pcall(sink or default, level, format:format((table.unpack or unpack)(values)))
   end
