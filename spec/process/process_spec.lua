@@ -31,16 +31,16 @@ describe("jobq.process", function()
       :lua(PRELUDE .. [[
       assert(not process.await_signal(0))
       process.wait(process.spawn({ "true" }))
-      process.notify(core.pid(), 7)
-      process.notify(core.pid(), 8)
-      for name, _, number in function() return process.await_signal(0) end do
-        note(name, name == "NOTIFY" and number or "")
+      process.kill(core.pid(), "HUP")
+      process.kill(core.pid(), "USR1")
+      for name in function() return process.await_signal(0) end do
+        note(name)
       end
     ]])
       :wait()
     local notes = lab:notes()
     table.sort(notes)
-    assert.same({ "CHLD ", "NOTIFY 7", "NOTIFY 8" }, notes)
+    assert.same({ "CHLD", "HUP", "USR1" }, notes)
   end)
 
   it("tells input from the end of input", function()

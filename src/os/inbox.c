@@ -1,5 +1,7 @@
 #include "os/inbox.h"
 
+#ifndef JOBQ_POSIX
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -53,3 +55,5 @@ ssize_t inbox_receive(int fd, void *buffer, size_t capacity, pid_t *sender, uid_
   *user = credentials.uid;
   return size;
 }
+
+#endif

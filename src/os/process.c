@@ -15,6 +15,13 @@
 enum { MAX_SIGNAL = 64, MAX_DESCRIPTOR = 65536, WATCH_MILLISECONDS = 100 };
 
 static siginfo_t taken;
+static fd_set watched;
+static int watched_count;
+
+void signal_input(int fd) {
+  FD_SET(fd, &watched);
+  watched_count = fd < watched_count ? watched_count : fd + 1;
+}
 
 static void note_signal(int number, siginfo_t *info, void *context) {
   (void)number, (void)context;
@@ -69,7 +76,10 @@ int take_signal(const sigset_t *set, double seconds, siginfo_t *info) {
   for (int number = 1; number <= MAX_SIGNAL; number++)
     if (sigismember(set, number) == 1 && sigaction(number, &action, NULL) == 0) sigdelset(&meanwhile, number);
   taken.si_signo = -1;
-  pselect(0, NULL, NULL, NULL, &span, &meanwhile);
+  /* Unread input is reported only by a real wait, or a caller that collects all pending signals would never finish. */
+  fd_set readable = watched;
+  if (pselect(seconds > 0 ? watched_count : 0, &readable, NULL, NULL, &span, &meanwhile) > 0 && taken.si_signo < 0)
+    taken.si_signo = SIGIO;
   *info = taken;
   return taken.si_signo;
 }
