@@ -15,6 +15,7 @@ local failure = {}
 local KINDS = {
   { "NOSCRIPT", "redis" },
   { "JOBQ_SHAPE", "schema" },
+  { "JOBQ_FEATURE", "feature" },
   { "WRONGTYPE", "redis" },
   { "OOM command not allowed", "full" },
   { "READONLY", "unavailable", reroute = true },

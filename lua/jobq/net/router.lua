@@ -256,8 +256,8 @@ local function give_up(pending)
     local hint = "%s; a request of %.1f MiB may be past Redis's client-query-buffer-limit or proto-max-bulk-len"
     message = hint:format(message, size / 2 ^ 20)
   end
-  -- A script looks for its receipt before it can fail in these two ways, so they prove that nothing was applied.
-  if pending.uncertain and last.code ~= "full" and last.code ~= "schema" then
+  -- A script that was applied does not fail in these ways when it is sent again, so they prove that it was not.
+  if pending.uncertain and last.code ~= "full" and last.code ~= "schema" and last.code ~= "feature" then
     return nil, message .. " (the request may have been applied)", "unknown"
   end
   return nil, message, last.code

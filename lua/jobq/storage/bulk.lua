@@ -1,5 +1,6 @@
 -- Sends many encoded jobs. Each partition has one unanswered slice at a time, so a retry cannot reorder its jobs.
 -- Slices for different nodes are sent side by side.
+local Partitions = require("jobq.storage.partitions")
 local status = require("jobq.storage.status")
 
 --- The unsent jobs of one partition.
@@ -20,6 +21,7 @@ local status = require("jobq.storage.status")
 ---@field partitions jobq.Partitions
 ---@field statuses (string|false)[]
 ---@field halted? boolean
+---@field feature? string one that a slice needs, and the queue does not have
 ---@field on_refusal "stop"|"continue" what the refusal of one job means for the rest
 ---@field message? string of the first refusal
 ---@field code? string
@@ -112,12 +114,41 @@ function Bulk:send_slices(backlogs)
     end
     if code == "schema" then
       mismatched = backlog.partition
+    elseif code == "feature" then
+      self.feature = Partitions.needed_feature(message --[[@as string]])
     elseif code then
       self:refuse(message, code)
       self.halted = self.halted or not replies
     end
   end
   return mismatched
+end
+
+--- Sends the remaining jobs one by one, so that only those which need a feature that cannot be had are refused.
+function Bulk:send_singly()
+  local partitions = self.partitions
+  for i, id in ipairs(self.ids) do
+    if self.statuses[i] == nil then
+      local partition = partitions:of(id)
+      local letters, _, code = partitions.router:call((partition:slice({ self.encoded_jobs[i] }, 1)))
+      self.statuses[i] = letters and status.ACCEPTED[status.letter(letters, 1)] or code == "unknown" and code
+      if code and code ~= "feature" then
+        return
+      end
+    end
+  end
+end
+
+function Bulk:raise()
+  local ok, message, code = self.partitions:raise(self.feature)
+  if not ok then
+    self:refuse(message, code)
+    if code == "conflict" and not self.halted then
+      self:send_singly()
+    end
+    self.halted = true
+  end
+  self.feature = nil
 end
 
 ---@param partitions jobq.Partitions
@@ -143,6 +174,9 @@ return function(partitions, jobs, on_refusal)
         bulk:refuse(message, code)
         bulk.halted = true
       end
+      backlogs = bulk:backlogs()
+    elseif bulk.feature then
+      bulk:raise()
       backlogs = bulk:backlogs()
     end
   end

@@ -18,7 +18,8 @@ return function(partitions, id, encoded_job)
     local partition = partitions:of(id)
     if runtime.in_nginx() then
       local letter, message, code = pipeline(router, partition, encoded_job, deadline)
-      if letter ~= false then
+      -- Another job of the shared call may be the one that needs a feature, so this one then goes alone.
+      if letter ~= false and code ~= "feature" then
         return partition, letter, message, code
       end
     end

@@ -2,7 +2,7 @@
 local core = require("jobq.core")
 local keys = require("jobq.storage.keys")
 
-local FORMAT, SLOTS = 1, 16384
+local SLOTS = 16384
 
 ---@class jobq.Script
 ---@field source string
@@ -17,11 +17,11 @@ end
 ---@class jobq.Partition
 ---@field index integer from 0
 ---@field slot integer
----@field schema string "FORMAT LAYOUT PARTITIONS", which every script compares with the stored field `shape`
+---@field schema string "1 LAYOUT PARTITIONS", which every script compares with the stored field `shape`
 ---@field keys table<string, string>
 ---@field heads table<string, table>
 ---@field receipt_life string milliseconds
-local Partition = { FORMAT = FORMAT, scripts = scripts }
+local Partition = { scripts = scripts }
 Partition.__index = Partition
 
 ---@param key string
@@ -55,11 +55,18 @@ function Partition.new(config, name, index, count)
   return setmetatable({
     index = index,
     slot = Partition.slot_of(tag),
-    schema = ("%d %s %d"):format(FORMAT, config.layout, count),
+    schema = ("1 %s %d"):format(config.layout, count),
     keys = k,
     heads = {},
     receipt_life = receipt_life,
   }, Partition)
+end
+
+--- Tells whether a stored schema is the assumed one, in either format.
+---@param stored any
+---@return boolean
+function Partition:has_schema(stored)
+  return stored == self.schema or stored == "2" .. self.schema:sub(2)
 end
 
 ---@param script string

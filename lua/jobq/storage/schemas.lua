@@ -32,7 +32,7 @@ local function mend(mismatch, own)
     return nil
   end
   local stored = Partitions.stored_from(own[3].replies[1])
-  local count, problem = partitions:parse_schema(stored.schema or "")
+  local count, problem = partitions:parse_schema(stored)
   if not count then
     mismatch.failure = { message = ("queue '%s' %s"):format(partitions.name, problem), code = "redis", kind = "format" }
   elseif count ~= #partitions.list then
@@ -40,8 +40,8 @@ local function mend(mismatch, own)
   elseif partition.index > 0 and stored.frozen then
     mismatch.failure = { message = "its partitions are being changed", code = "unavailable", kind = "TRYAGAIN" }
     mismatch.failure.temporary = true
-  elseif partition.index > 0 and partition.schema == stored.schema then
-    return partition:request("shape", { "copy", stored.settings }) --[[@as jobq.BatchedRequest]]
+  elseif partition.index > 0 and partition:has_schema(stored.schema) then
+    return partition:request("shape", { "copy", stored.settings, stored.features }) --[[@as jobq.BatchedRequest]]
   end
 end
 

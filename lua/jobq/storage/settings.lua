@@ -64,6 +64,9 @@ end
 function settings.repartition(partitions, count, stored)
   local router, old, text = partitions.router, partitions.list, to_text(stored)
   local closed, message, code = close_all(partitions)
+  if closed then
+    closed, message, code = partitions:read_stored(router:deadline())
+  end
   if not closed then
     settings.change(partitions, { frozen = false })
     return nil, message, code
@@ -71,7 +74,7 @@ function settings.repartition(partitions, count, stored)
   partitions:assume(count)
   local deadline, requests, current = router:deadline(), {}, {}
   for i, partition in ipairs(partitions.list) do
-    requests[i], current[partition.keys.meta] = partition:request("shape", { "copy", text }), true
+    requests[i], current[partition.keys.meta] = partition:request("shape", { "copy", text, closed.features }), true
   end
   for _, partition in ipairs(old) do
     requests[#requests + 1] = not current[partition.keys.meta] and partition:request("shape", { "retire" }) or nil

@@ -92,7 +92,7 @@ local function worth_asking(queues, question)
     local has_nothing = true
     for _, request in ipairs(requests) do
       local replies = request.replies or {}
-      has_nothing = has_nothing and replies[1] == queues[i].list[1].schema and replies[2] == 0
+      has_nothing = has_nothing and queues[i].list[1]:has_schema(replies[1]) and replies[2] == 0
     end
     kept[#kept + 1] = not has_nothing and queues[i] or nil
   end

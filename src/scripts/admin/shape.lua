@@ -1,8 +1,8 @@
 -- Reads and writes what a partition is, whatever the client assumes. ARGV: schema, then one of:
 --
---   read                  returns {the stored shape or nil, settings, 1 while it is frozen}
+--   read                  returns {the stored shape or nil, settings, 1 while it is frozen, features}
 --   create, force?        stores the shape if there is none; with force "1", also on a full Redis
---   copy, settings        stores the shape and the settings
+--   copy, settings, names stores the shape, the settings and the names of features
 --   retire                removes a partition that the queue no longer has
 --   freeze, milliseconds  for the first partition: returns 0 if there are jobs; else refuses enqueues for that long
 --   seal                  for the others: returns 0 if there are jobs; else drops the shape, so that a client has to
@@ -15,9 +15,9 @@ local keys = partition.keys
 
 local operation = ARGV[2]
 if operation == "read" then
-  local meta = partition.read("HMGET", keys.meta, "shape", "settings")
+  local meta = partition.read("HMGET", keys.meta, "shape", "settings", "features")
   local frozen = (require("jobq.storage.parse_settings")(meta[2] or "").frozen or 0) * 1000 > clock.now
-  return { meta[1], (meta[2] or ""):gsub(" ?frozen=%d+", ""), frozen and 1 or 0 }
+  return { meta[1], (meta[2] or ""):gsub(" ?frozen=%d+", ""), frozen and 1 or 0, meta[3] or "" }
 end
 if operation ~= "create" or ARGV[3] == "1" then
   partition.ignore_memory_limit()
@@ -25,7 +25,8 @@ end
 if operation == "create" then
   return redis.call("HSETNX", keys.meta, "shape", ARGV[1])
 elseif operation == "copy" then
-  return redis.call("HSET", keys.meta, "shape", ARGV[1], "settings", ARGV[3])
+  require("lib.features").store(ARGV[4])
+  return redis.call("HSET", keys.meta, "settings", ARGV[3])
 elseif operation == "retire" then
   return redis.call("DEL", keys.meta, keys.wake, keys.leases, keys.doomed, keys.timings)
 end

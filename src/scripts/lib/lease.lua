@@ -18,6 +18,7 @@ local lease = {}
 ---@field claims jobq.script.Claim[] oldest first
 ---@field high number the highest claim number that was used or given up
 ---@field length number milliseconds
+---@field format? number the latest that its worker reads; the first release did not store it
 ---@field shared? boolean the worker may have other jobs running than those of these claims
 ---@field missing? boolean nothing usable was stored
 ---@field job? {id: string, name: string, since: number, stuck?: boolean} the worker's oldest slow job
@@ -46,7 +47,7 @@ function lease.renew(worker, length)
   if held.missing then
     redis.call("DEL", keys.lease .. worker)
   end
-  held.length = length
+  held.length, held.format = length, 2
   return held
 end
 

@@ -1,6 +1,7 @@
 -- The partition that a script works on: its keys and its settings.
 --
--- Every script gets KEYS = {meta, absent} and ARGV[1] = the schema that the client assumes: "FORMAT LAYOUT PARTITIONS".
+-- Every script gets KEYS = {meta, absent} and ARGV[1] = the schema that the client assumes: "1 LAYOUT PARTITIONS".
+-- That matches a partition of format 2 as well, so that no client has to notice a raise.
 -- The key `absent` never exists. Naming it makes a cluster refuse the script while the slot moves.
 local name, index = KEYS[1]:match("{([^#}]+)#?(%d*)")
 local plain = ARGV[1]:find("plain", 1, true) ~= nil
@@ -10,6 +11,7 @@ local keys = require("jobq.storage.keys").of(KEYS[1], plain and name)
 ---@field foreign? string|false the kind of foreign jobs that it accepts
 ---@field has_adopted? string|false whether a live job can be an adopted foreign one
 ---@field unindexed? string|false see lib/unindexed_claims.lua
+---@field features? string|false those that it has, if its format is 2; see lib/features.lua
 ---@field due number the time of the next upkeep
 ---@field present table<string, boolean> which of the optional keys exist; lib/key_types.lua fills it in
 local partition = { name = name, plain = plain, keys = keys, settings = {}, due = 0, present = {} }
@@ -35,9 +37,11 @@ end
 --- Reads the settings. If the client assumes another schema, it fails with JOBQ_SHAPE, and the client reads that.
 ---@param options? {must_exist: boolean} without it, a queue that was never used counts as an empty one
 function partition.open(options)
-  local meta = partition.read("HMGET", keys.meta, "shape", "due", "settings", "adopted", "unindexed")
-  local schema, due, settings, adopted, unindexed = unpack(meta)
-  if schema ~= ARGV[1] and (schema or options and options.must_exist or ARGV[1]:sub(-2) ~= " 1") then
+  local meta = partition.read("HMGET", keys.meta, "shape", "due", "settings", "adopted", "unindexed", "features")
+  local schema, due, settings, adopted, unindexed, features = unpack(meta)
+  if features and schema == "2" .. ARGV[1]:sub(2) and not require("jobq.storage.features").find_unknown(features) then
+    partition.features = features
+  elseif schema ~= ARGV[1] and (schema or options and options.must_exist or ARGV[1]:sub(-2) ~= " 1") then
     error("JOBQ_SHAPE", 0)
   end
   if settings then
