@@ -5,6 +5,8 @@ local survey = require("jobq.storage.survey")
 
 local reads = {}
 
+local MAX_CURSOR = 8192
+
 ---@param partitions jobq.Partitions
 ---@param id string
 ---@return jobq.Record|false|nil job false if there is none
@@ -153,8 +155,8 @@ end
 ---@param limit integer
 ---@param to_record? fun(reply: table): jobq.Record
 function reads.page(partitions, state, cursor, limit, to_record)
-  cursor = cursor or "0:0:0"
-  if not cursor:find("^%d%d?%d?:%d+:%d%d?%d?%d?%d?%d?%d?%d?%d?%d?$") or #cursor > 32 then
+  cursor = cursor or "0:"
+  if not (cursor:find("^%d%d?%d?:$") or cursor:find("^%d%d?%d?:%d+:%d%d?:[%w_.:-]*$")) or #cursor > MAX_CURSOR then
     return nil, "the cursor is not one that list returned", "invalid"
   end
   return partitions:with_schema("read", function(deadline)
@@ -174,9 +176,9 @@ function reads.page(partitions, state, cursor, limit, to_record)
       if list[i] and reply[2] ~= "" then
         return partition, { jobs = records, cursor = (i - 1) .. ":" .. reply[2] }
       elseif #records >= limit and list[i + 1] then
-        return partition, { jobs = records, cursor = i .. ":0:0" }
+        return partition, { jobs = records, cursor = i .. ":" }
       end
-      position = "0:0"
+      position = ""
     end
     return list[1], { jobs = records }
   end)

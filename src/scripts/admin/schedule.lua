@@ -17,8 +17,12 @@ if not scheduled and redis.call("ZCARD", keys.ticks) >= MAX_SCHEDULES then
   return 0
 end
 local unchanged = scheduled and redis.pcall("HGET", key, "jobq:timing") == timing
+local previous = scheduled and redis.pcall("HGET", key, "jobq:previous")
 redis.call("UNLINK", key)
 redis.call("HSET", key, "jobq:timing", timing, "jobq:given", ARGV[3], "jobq:job", ARGV[5])
+if type(previous) == "string" then
+  redis.call("HSET", key, "jobq:previous", previous)
+end
 for i = 6, #ARGV, 2 do
   redis.call("HSET", key, ARGV[i], ARGV[i + 1])
 end

@@ -113,6 +113,9 @@ local function promote_followup(id)
   if followup then
     delete_keys() -- One of them may be the key that it moves to.
     jobs.make_live(followup)
+    if present.listing then
+      require("lib.listing").note_moved({ followup })
+    end
   elseif lost then
     finish.lost(1)
   end

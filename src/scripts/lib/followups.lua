@@ -8,7 +8,7 @@ local followups = {}
 
 ---@param job jobq.script.Job
 function followups.add(job)
-  redis.call("ZADD", keys.followups, clock.digits(job.run_at or clock.now), job.id)
+  redis.call("ZADD", keys.followups, clock.digits(jobs.ready_at(job) or clock.now), job.id)
   partition.present.followups = true
 end
 

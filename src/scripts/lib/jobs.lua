@@ -67,6 +67,13 @@ function jobs.live(id)
   return partition.has_adopted and jobs.read(id, keys.adopted .. id) or jobs.read(id, keys.details .. id)
 end
 
+--- Returns from when on a live copy may start. A foreign job carries no time.
+---@param job jobq.script.Job?
+---@return number?
+function jobs.ready_at(job)
+  return job and (job.run_at or tonumber(job.stamp or "")) or nil
+end
+
 --- Makes sure that a copy can be written to, and leaves out another queue's.
 ---@param job jobq.script.Job?
 ---@return jobq.script.Job?

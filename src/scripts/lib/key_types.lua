@@ -7,7 +7,7 @@ local keys = partition.keys
 local OPTIONAL = {
   "doomed", "ZCARD", "delayed", "ZCARD", "ranked", "ZCARD", "expiring", "ZCARD", "followups", "ZCARD",
   "dead", "ZCARD", "ticks", "ZCARD", "aside", "ZCARD", "stale", "HLEN", "sizes", "HLEN", "rate", "LLEN",
-  "cancelling", "SISMEMBER", "native", "SISMEMBER",
+  "cancelling", "SISMEMBER", "native", "SISMEMBER", "heads", "ZCARD", "listing", "ZCARD",
 }
 
 --- Fails if a key has the wrong type, and notes in `partition.present` which of the optional ones exist.

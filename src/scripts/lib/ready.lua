@@ -52,7 +52,7 @@ end
 
 ---@param job jobq.script.Job
 function ready.remove(job)
-  if not (job.rank and redis.call("ZREM", keys.ranked, job.rank .. job.id) == 1) then
+  if not (job.rank and require("lib.ready.ranked").remove(job)) then
     list.remove(job)
   end
 end
@@ -79,7 +79,7 @@ end
 --- Returns a few ids, among which is that of the job that has been ready longest.
 ---@return string[]
 function ready.oldest()
-  local ids = require("lib.ready.ranked").heads()
+  local ids = require("lib.ready.heads").oldest()
   ids[#ids + 1] = list.head()
   return ids
 end

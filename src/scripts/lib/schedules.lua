@@ -1,9 +1,28 @@
 -- Enqueues the jobs of schedules whose tick has come.
+local STATUS = require("jobq.storage.protocol").STATUS
 local clock = require("lib.clock")
 local jobs = require("lib.jobs")
 local keys = require("lib.partition").keys
 
 local schedules = {}
+
+--- Enqueues a schedule's job. With `unique_until = "finished"` it is a duplicate while the one before it is live.
+---@param name string
+---@param request jobq.script.Request
+---@return string id
+---@return string status
+local function enqueue_tick(name, request)
+  local previous = request.header.until_finished and redis.call("HGET", keys.schedule .. name, "jobq:previous")
+  if previous and jobs.live(previous) then
+    require("lib.totals").add("duplicates")
+    return previous, STATUS.duplicate
+  end
+  local status = require("lib.enqueue_job").batch({ request }, { any_live = true })[1]
+  if status == STATUS.queued then
+    redis.call("HSET", keys.schedule .. name, "jobq:previous", request.id)
+  end
+  return request.id, status
+end
 
 ---@param name string
 ---@return string? timing nil if the schedule is damaged or gone
@@ -20,7 +39,7 @@ local function read(name)
   end
   local function enqueue(time)
     local id, enqueue_job = "schedule:" .. name .. ":" .. clock.digits(time / 1000), require("lib.enqueue_job")
-    return id, enqueue_job.batch({ enqueue_job.request(id, template, values, 1) }, { any_live = true })[1]
+    return enqueue_tick(name, enqueue_job.request(id, template, values, 1))
   end
   return template[1] and timing or nil, enqueue
 end

@@ -26,6 +26,9 @@ local function make_ready(ids)
     found[#found + 1] = jobs.own(jobs.live(id))
   end
   finish.lost(#ids - #found)
+  if present.listing then
+    require("lib.listing").note_moved(found)
+  end
   require("lib.ready").push(found, "back")
 end
 
@@ -61,6 +64,9 @@ return function(request)
   end
   if present.dead and require("lib.dead").prune() then
     partition.due = clock.now
+  end
+  if present.heads then
+    require("lib.ready.heads").repair()
   end
   if partition.has_adopted then
     require("lib.foreign").recheck()

@@ -87,10 +87,9 @@ end
 
 ---@return number microseconds for which the oldest job has been ready
 function waiting.oldest_age()
-  local oldest = clock.now
+  local jobs, oldest = require("lib.jobs"), clock.now
   for _, id in ipairs(ready.oldest()) do
-    local job = require("lib.jobs").live(id)
-    oldest = math.min(oldest, job and (job.run_at or tonumber(job.stamp)) or oldest)
+    oldest = math.min(oldest, jobs.ready_at(jobs.live(id)) or oldest)
   end
   for _, key in ipairs({ keys.delayed, keys.followups }) do
     oldest = math.min(oldest, tonumber(redis.call("ZRANGE", key, "0", "0", "WITHSCORES")[2]) or oldest)

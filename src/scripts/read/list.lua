@@ -1,8 +1,11 @@
--- One page of q:list. A state's jobs come from several sources in turn, and a cursor is "SOURCE:POSITION".
+-- One page of q:list. A state's jobs come from several sources in turn. A cursor is "" at the start, and then
+-- "BEGAN:SOURCE:POSITION", with the time of the first page.
 --
 -- ARGV: schema, state, cursor, limit. Returns {records, the next cursor or ""}.
 local clock = require("lib.clock")
 local jobs = require("lib.jobs")
+local listing = require("lib.listing")
+local paging = require("lib.paging")
 local partition = require("lib.partition")
 local records = require("lib.records")
 local script = require("lib.script")
@@ -11,25 +14,8 @@ local keys = partition.keys
 local MAX_PAGE_KIB = 4096
 local state, limit, now = ARGV[2], tonumber(ARGV[4]), clock.stamp
 local budget = limit + 1000 -- A page looks at this many entries, stale ones included.
-
---- A source gives up to `count` entries from a position on, and the job that an entry stands for.
----@class jobq.script.Source
----@field read fun(from: number, count: number): string[]
----@field job fun(entry: string, position: number): jobq.script.Job?, number? also the extra work, in entries
-
---- Gives the members with a score above `low`, up to `high`. They are read by rank, which is as fast at any depth.
----@return jobq.script.Source
-local function range(key, low, high, job, order)
-  local reverse = order == "descending"
-  local function read(from, count)
-    local below = low and redis.call("ZCOUNT", key, "-inf", low) or 0
-    local size = redis.call("ZCOUNT", key, "-inf", high) - below
-    local first = (reverse and 0 or below) + from
-    local last = first + math.min(count, size - from) - 1
-    return last >= first and redis.call(reverse and "ZREVRANGE" or "ZRANGE", key, first, last) or {}
-  end
-  return { read = read, job = job }
-end
+local began, first_source, position = ARGV[3]:match("^(%d+):(%d+):(.*)$")
+began = clock.digits(math.min(tonumber(began) or clock.now, clock.now))
 
 local function under(prefix)
   return function(id)
@@ -38,20 +24,56 @@ local function under(prefix)
   end
 end
 
+--- A hash has no order, so each page picks the lowest ids from its position on. The workers' room bounds their number.
+---@type jobq.script.Source
+local function running_jobs(from)
+  local lowest, ids, highest, i = paging.unescape(from), {}, nil, 0
+  for _, id in ipairs(redis.call("HKEYS", keys.running)) do
+    if id >= lowest and not (highest and id > highest) then
+      ids[#ids + 1] = id
+    end
+    if #ids > 2 * budget then
+      table.sort(ids)
+      ids, highest = { unpack(ids, 1, budget + 1) }, ids[budget + 1]
+    end
+  end
+  table.sort(ids)
+  return function()
+    i = i + 1
+    local id = ids[i]
+    return id
+      and {
+        position = function()
+          return paging.escape(id)
+        end,
+        job = function()
+          return jobs.live(id)
+        end,
+      }
+  end
+end
+
 ---@return jobq.script.Source[]
 local function sources()
-  local followup = under(keys.followup)
+  local timed = { [keys.delayed] = jobs.live, [keys.followups] = under(keys.followup) }
   if state == "waiting" then
-    local all = require("lib.ready.pages")(range)
-    all[#all + 1], all[#all + 2] = range(keys.delayed, nil, now, jobs.live), range(keys.followups, nil, now, followup)
+    local all = require("lib.ready.pages")()
+    for i, source in ipairs(all) do
+      all[i] = listing.without_moved(source)
+    end
+    timed[keys.listing] = listing.job
+    all[#all + 1] = paging.sorted({ sets = timed, up_to = began })
     return all
   elseif state == "delayed" then
-    return { range(keys.delayed, now, "+inf", jobs.live), range(keys.followups, now, "+inf", followup) }
+    return { paging.sorted({ sets = timed, above = now, up_to = "+inf" }) }
+  elseif state == "running" then
+    return { running_jobs }
   elseif state == "dead" then
     require("lib.dead").prune()
-    return { range(keys.dead, nil, "+inf", under(keys.dead_job), "descending") }
+    return { paging.sorted({ sets = { [keys.dead] = under(keys.dead_job) }, up_to = "+inf", descending = true }) }
   end
-  return { range(keys.kept .. state, now, "+inf", under(keys.finished), "descending") }
+  local kept = { [keys.kept .. state] = under(keys.finished) }
+  return { paging.sorted({ sets = kept, above = now, up_to = "+inf", descending = true }) }
 end
 
 local page, kib = {}, 0
@@ -67,38 +89,21 @@ local function add(job)
   end
 end
 
---- A hash has no order to resume from but its scan's: the cursor is "SCAN CURSOR:ENTRIES SKIPPED".
-local function list_running(scan, skip)
-  local reply = redis.call("HSCAN", keys.running, scan, "COUNT", limit)
-  for i = skip + 1, #reply[2] / 2 do
-    if #page >= limit or kib >= MAX_PAGE_KIB then
-      return { page, scan .. ":" .. (i - 1) }
-    end
-    add(jobs.live(reply[2][2 * i - 1]))
-  end
-  return { page, reply[1] == "0" and "" or reply[1] .. ":0" }
-end
-
 script.open()
-local first, from = ARGV[3]:match("^(%d+):(%d+)$")
-from = from + 0
-if state == "running" then
-  return list_running(first, from)
-end
+partition.present.listing = partition.read("ZCARD", keys.listing) > 0
 local all = sources()
-for number = tonumber(first) + 1, #all do
-  repeat
-    local count = limit - #page + 1
-    local entries = all[number].read(from, count)
-    for _, entry in ipairs(entries) do
-      if #page >= limit or kib >= MAX_PAGE_KIB or budget <= 0 then
-        return { page, (number - 1) .. ":" .. clock.digits(from) }
+for number = math.max(tonumber(first_source) or 1, 1), #all do
+  for entry in all[number](position or "") do
+    if #page >= limit or kib >= MAX_PAGE_KIB or budget <= 0 then
+      if state == "waiting" then
+        listing.keep_open(began)
       end
-      local job, work = all[number].job(entry, from)
-      add(job)
-      from, budget = from + 1, budget - 1 - (work or 0)
+      return { page, began .. ":" .. number .. ":" .. entry.position() }
     end
-  until #entries < count
-  from = 0
+    local job, work = entry.job()
+    add(job)
+    budget = budget - 1 - (work or 0)
+  end
+  position = nil
 end
 return { page, "" }

@@ -53,20 +53,40 @@ function list.pop(count)
   return ids
 end
 
+---@param id string
+---@return number
+function list.count_stale(id)
+  return tonumber(redis.call("HGET", keys.stale, id)) or 0
+end
+
+---@param id string
+---@param count number
+local function add_stale(id, count)
+  if count > 0 then
+    redis.call("HINCRBY", keys.stale, id, count)
+    redis.call("HINCRBY", keys.stale, ALL_STALE, count)
+    partition.present.stale = true
+  end
+end
+
 ---@param job jobq.script.Job
 function list.remove(job)
   local id, length = job.id, redis.call("LLEN", keys.queue)
-  if job.raw and partition.foreign and length <= NEAR * NEAR then
-    redis.call("LREM", keys.queue, "0", id) -- Another program can push an id many times.
+  local must_stay = partition.present.listing -- A cursor of q:list finds its place by the entries.
+  if job.raw and partition.foreign and length <= NEAR * NEAR then -- Another program can push an id many times.
+    if must_stay then
+      add_stale(id, #redis.call("LPOS", keys.queue, id, "COUNT", "0") - list.count_stale(id))
+    else
+      redis.call("LREM", keys.queue, "0", id)
+    end
     return
   end
   redis.call("SREM", keys.native, id)
-  if redis.call("LPOS", keys.queue, id, "RANK", "-1", "MAXLEN", NEAR) then
+  local is_near = redis.call("LPOS", keys.queue, id, "RANK", "-1", "MAXLEN", NEAR)
+  if is_near and not must_stay then
     redis.call("LREM", keys.queue, "-1", id)
-  elseif length > NEAR then
-    redis.call("HINCRBY", keys.stale, id, "1")
-    redis.call("HINCRBY", keys.stale, ALL_STALE, "1")
-    partition.present.stale = true
+  elseif is_near or length > NEAR then
+    add_stale(id, 1)
   end
   for _ = 1, NEAR do
     local head = redis.call("LINDEX", keys.queue, "0")

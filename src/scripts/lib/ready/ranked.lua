@@ -1,6 +1,7 @@
 -- The sorted set `ranked`, where ready jobs wait that cannot take their turn in the list. A member is the job's rank,
 -- which orders equal priorities, and its id. The score is minus the priority, and half less for a job that runs alone.
 local clock = require("lib.clock")
+local heads = require("lib.ready.heads")
 local jobs = require("lib.jobs")
 local partition = require("lib.partition")
 local variadic = require("lib.variadic")
@@ -9,7 +10,6 @@ local keys = partition.keys
 local ranked = {}
 
 local RANK_DIGITS = 16
-local MAX_PRIORITIES = 10
 
 ---@param member string
 ---@return string
@@ -20,15 +20,17 @@ end
 ---@param list jobq.script.Job[]
 ---@param place jobq.script.Place
 function ranked.push(list, place)
-  local words = {}
+  local words, times = {}, {}
   for i, job in ipairs(list) do
     if not (place == "front" and job.rank) then
       jobs.set(job, { rank = string.format("%016d", clock.unique()) })
     end
-    local score = 0 - job.header.priority
-    words[2 * i - 1], words[2 * i] = job.solo and tostring(score - 0.5) or clock.digits(score), job.rank .. job.id
+    local score = 0 - job.header.priority - (job.solo and 0.5 or 0)
+    words[2 * i - 1], words[2 * i] = job.solo and tostring(score) or clock.digits(score), job.rank .. job.id
+    times[score] = math.min(times[score] or clock.now, jobs.ready_at(job) or clock.now)
   end
   variadic("ZADD", keys.ranked, words)
+  heads.add(times)
   partition.present.ranked = true
 end
 
@@ -39,12 +41,13 @@ end
 ---@return jobq.script.Popped?
 function ranked.pop(count, last, may_take_solo)
   local found, ids = redis.call("ZRANGEBYSCORE", keys.ranked, "-inf", last, "WITHSCORES", "LIMIT", "0", count), {}
-  local solo = false
+  local solo, scores = false, {}
   for i = 1, #found / 2 do
     local is_solo = found[2 * i]:find("[.f]") ~= nil -- The first release scores such a job "-inf".
     solo = is_solo and i == 1
     if not is_solo or solo and may_take_solo then
       ids[i] = ranked.id_of(found[2 * i - 1])
+      scores[#scores + 1] = found[2 * i] ~= scores[#scores] and found[2 * i] or nil
     end
     if is_solo then
       break
@@ -52,23 +55,20 @@ function ranked.pop(count, last, may_take_solo)
   end
   if ids[1] then
     redis.call("ZREMRANGEBYRANK", keys.ranked, "0", #ids - 1)
+    heads.advance(scores)
   end
   return found[1] and { ids = ids, solo = solo }
 end
 
---- Returns the first id of each of the lowest priorities, which are the ones that wait longest.
----@return string[]
-function ranked.heads()
-  local ids, below = {}, "+inf"
-  for i = 1, MAX_PRIORITIES do
-    local score = redis.call("ZREVRANGEBYSCORE", keys.ranked, below, "-inf", "WITHSCORES", "LIMIT", "0", "1")[2]
-    if not score then
-      break
-    end
-    ids[i], below =
-      ranked.id_of(redis.call("ZRANGEBYSCORE", keys.ranked, score, score, "LIMIT", "0", "1")[1]), "(" .. score
+---@param job jobq.script.Job
+---@return boolean found
+function ranked.remove(job)
+  local score = redis.call("ZSCORE", keys.ranked, job.rank .. job.id)
+  if score then
+    redis.call("ZREM", keys.ranked, job.rank .. job.id)
+    heads.correct(score)
   end
-  return ids
+  return score ~= false
 end
 
 return ranked
