@@ -2,11 +2,13 @@
 local Client = require("jobq.client")
 local core = require("jobq.core")
 local outcome = require("jobq.worker.outcome")
+local runtime = require("jobq.runtime")
 
 return {
   new = Client.new,
   fatal = outcome.fatal,
   later = outcome.later,
+  sleep = runtime.sleep,
   null = core.null,
   version = "0.2.0",
 }

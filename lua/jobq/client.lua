@@ -18,6 +18,8 @@ local runtime = require("jobq.runtime")
 local Client = {}
 Client.__index = Client
 
+local MAX_JOBS_SHOWN = 20
+
 local methods = {}
 
 ---@param self jobq.Client
@@ -60,18 +62,27 @@ end
 ---@param queue string
 ---@param lease {worker: string, job?: table}
 local function note_worker(workers, by_id, queue, lease)
-  local worker = by_id[lease.worker]
+  local worker = by_id[lease.worker] and by_id[lease.worker].worker
   if not worker then
     local host, pid = lease.worker:match("^(.*):(%d+):%x+$")
-    worker = { id = lease.worker, host = host, pid = tonumber(pid), queues = {} }
-    by_id[worker.id], workers[#workers + 1] = worker, worker
+    worker = { id = lease.worker, host = host, pid = tonumber(pid), queues = {}, jobs = {} }
+    worker.concurrency, worker.started_at, worker.release = lease.concurrency, lease.started_at, lease.release
+    by_id[worker.id], workers[#workers + 1] = { worker = worker, silence = math.huge }, worker
   end
   if worker.queues[#worker.queues] ~= queue then
     table.insert(worker.queues, queue)
   end
-  if lease.job then
-    worker.job, lease.job.queue = lease.job, queue
+  if lease.silence <= by_id[worker.id].silence then -- The partition that heard from it last knows best.
+    worker.running, worker.busy, by_id[worker.id].silence = lease.running, lease.busy, lease.silence
   end
+  for _, job in ipairs(lease.jobs) do
+    worker.jobs[#worker.jobs + 1], job.queue = job, queue
+  end
+  table.sort(worker.jobs, function(a, b)
+    return a.age > b.age
+  end)
+  worker.running = math.max(worker.running, #worker.jobs)
+  worker.jobs, worker.job = { (table.unpack or unpack)(worker.jobs, 1, MAX_JOBS_SHOWN) }, worker.jobs[1]
 end
 
 ---@param self jobq.Client

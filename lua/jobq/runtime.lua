@@ -1,6 +1,7 @@
 -- A runtime is how jobq connects, sleeps and runs things side by side. It knows nothing of Redis.
 local blocking = require("jobq.runtime.blocking")
 local check = require("jobq.util.check")
+local core = require("jobq.core")
 
 local nginx = ngx and require("jobq.runtime.nginx")
 
@@ -13,9 +14,19 @@ local nginx = ngx and require("jobq.runtime.nginx")
 ---@field spawn fun(fn: function, ...: any): any starts a task
 ---@field wait fun(task: any): boolean, any waits for the task's end, and answers as pcall does
 ---@field cancel fun(task: any) ends a task that nobody will wait for
+--- The following are for a concurrent worker, so the blocking runtime lacks them.
+---@field semaphore fun(): jobq.Semaphore
+---@field spawn_guarded fun(fn: function, resume: function, on_failure: fun(message: string)): any see cqueues.lua
+---@field thread_of fun(task: any): thread
+
+---@class jobq.Semaphore
+---@field post fun(self: jobq.Semaphore, count: integer)
+---@field wait fun(self: jobq.Semaphore, seconds: number): boolean whether it got a unit in time
 
 --- With `always_block` set, even an nginx worker uses the blocking runtime.
 local runtime = { always_block = false }
+
+local SECONDS = check.seconds(0)
 
 -- stylua: ignore
 local CAN_YIELD = {
@@ -35,7 +46,22 @@ function runtime.current()
   if phase ~= "init" and not CAN_YIELD[phase] then
     check.misuse("nginx's %s phase cannot wait for Redis: use q:enqueue_later, or call from ngx.timer.at", phase)
   end
-  return phase == "init" and blocking or nginx
+  local cqueues = not ngx and package.loaded.cqueues and require("jobq.runtime.cqueues")
+  return cqueues and cqueues.can_yield() and cqueues or phase == "init" and blocking or nginx
+end
+
+--- Yields wherever that is possible, and else blocks. Unlike a runtime's own sleep, it is not cut short by a signal.
+---@param seconds number
+function runtime.sleep(seconds)
+  local deadline = core.now() + check.value(seconds, SECONDS, "the time")
+  local current = ngx and not CAN_YIELD[ngx.get_phase()] and blocking or runtime.current()
+  if ngx then
+    ngx.update_time()
+  end
+  repeat
+    current.sleep(deadline - core.now())
+  until core.now() >= deadline - (ngx and 0.001 or 0)
+  return true
 end
 
 return runtime

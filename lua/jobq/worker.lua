@@ -1,9 +1,7 @@
 -- A worker: its handlers, and the frame of a run. The work itself is in jobq/worker/.
-local Loop = require("jobq.worker.loop")
 local Partitions = require("jobq.storage.partitions")
 local check = require("jobq.util.check")
-local core = require("jobq.core")
-local serial_driver = require("jobq.worker.drivers.serial")
+local launch = require("jobq.worker.launch")
 
 ---@class jobq.Worker
 ---@field _router jobq.Router
@@ -11,6 +9,9 @@ local serial_driver = require("jobq.worker.drivers.serial")
 ---@field _queues {partitions: jobq.Partitions, weight?: number}[]
 ---@field _lease number
 ---@field _grace number
+---@field _concurrency integer
+---@field _release? string
+---@field _batches table<string, jobq.BatchOptions> by name, for the batch handlers
 ---@field _handlers table<string, function> as they were registered
 ---@field _middleware function[]
 ---@field _wrapped table<string, function> the handlers inside the middleware
@@ -23,7 +24,20 @@ local serial_driver = require("jobq.worker.drivers.serial")
 local Worker = {}
 Worker.__index = Worker
 
-local OPTIONS = { queues = check.table, lease = check.seconds(0.1, 86400), grace = check.seconds(0, math.huge) }
+local RELEASE = {
+  "a string of 1 to 200 bytes",
+  function(label)
+    return type(label) == "string" and #label > 0 and #label <= 200
+  end,
+}
+local OPTIONS = {
+  queues = check.table,
+  lease = check.seconds(0.1, 86400),
+  grace = check.seconds(0, math.huge),
+  concurrency = check.whole(1, 10000),
+  release = RELEASE,
+}
+local BATCH_OPTIONS = { size = check.whole(1, 10000), wait = check.seconds(0, 86400) }
 local RUN_OPTIONS = { burst = check.boolean, max_jobs = check.whole(0) }
 local EVENT = check.one_of("done", "retry", "dead")
 local JOB_NAME = check.matching(".", "a string that is not empty")
@@ -87,8 +101,22 @@ local methods = {}
 ---@param handler fun(args: table, job: table): any, any
 function methods.handle(self, name, handler)
   check.value(name, JOB_NAME, "the job name")
-  self._handlers[name] = check.value(handler, check.callback, "the handler")
+  self._handlers[name], self._batches[name] = check.value(handler, check.callback, "the handler"), nil
   wrap(self, name)
+  return self
+end
+
+---@param self jobq.Worker
+---@param name string
+---@param handler fun(jobs: table[]): any, any
+---@param options? {size?: integer, wait?: number}
+function methods.handle_batch(self, name, handler, options)
+  local given = check.options(options, BATCH_OPTIONS)
+  check.value(handler, check.callback, "the handler")
+  methods.handle(self, name, function(_, batch)
+    return handler(batch.jobs)
+  end)
+  self._batches[name] = { size = math.floor(given.size or 100), wait = given.wait or 0 }
   return self
 end
 
@@ -113,43 +141,13 @@ function methods.on(self, event, listener)
   return self
 end
 
---- A loop ends early when a queue turns out to have other partitions.
----@param self jobq.Worker
----@param plan jobq.Plan
-local function work(self, plan)
-  repeat
-    self._loop = Loop.new(self, plan, serial_driver)
-    self._loop:start_threads()
-    local again = self._loop:work()
-    self._loop:close()
-    self._loop = nil
-  until not again or self._stopped
-end
-
 ---@param self jobq.Worker
 ---@param options? {burst?: boolean, max_jobs?: integer}
 function methods.run(self, options)
-  local given = check.options(options, RUN_OPTIONS)
-  if ngx then
-    check.misuse("a worker cannot run inside nginx, where it would block every request: run it as its own process")
-  elseif self._running then
-    check.misuse("this worker is running already")
-  end
-  local plan, trap = { burst = given.burst, max_jobs = given.max_jobs or math.huge, ran = 0 }, core.trap()
-  self._running, self._stopped = true, false
-  local ok, problem = xpcall(work, debug.traceback, self, plan)
-  if self._loop then
-    pcall(self._loop.close, self._loop)
-  end
-  self._running, self._loop = false, nil
-  trap:close()
-  if not ok then
-    error(problem, 0)
-  elseif plan.failure then
-    return nil, plan.failure.message, plan.failure.code
-  end
-  return plan.ran
+  return launch.run(self, check.options(options, RUN_OPTIONS))
 end
+
+methods.start = launch.start
 
 ---@param self jobq.Worker
 ---@return true
@@ -179,6 +177,9 @@ return {
       _queues = read_queues(router, check.value(given.queues, check.table, "option 'queues'")),
       _lease = given.lease or 15,
       _grace = given.grace or 25,
+      _concurrency = math.floor(given.concurrency or 1),
+      _release = given.release,
+      _batches = {},
       _handlers = { ["*"] = no_handler },
       _wrapped = { ["*"] = no_handler },
       _middleware = {},

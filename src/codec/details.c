@@ -61,6 +61,7 @@ static void read_reserved(const field *f, text *header, details *d) {
   if (text_is(f->name, LITERAL("jobq:job"))) *header = f->value;
   else if (!parse_integer(f->value, &number) || number < 0) return;
   else if (text_is(f->name, LITERAL("jobq:failures"))) d->failures = number < INT32_MAX ? number : INT32_MAX;
+  else if (text_is(f->name, LITERAL("jobq:alone"))) d->alone = true;
   else if (text_is(f->name, LITERAL("jobq:at"))) d->enqueued_us = number;
   else if (text_is(f->name, LITERAL("jobq:run_at"))) d->ready_us = number;
 }

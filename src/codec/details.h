@@ -8,6 +8,7 @@
 typedef struct {
   text name, tags;
   int64_t failures, timeout_ms, keep_ms, enqueued_us, ready_us;
+  bool alone; /* It has failed in a batch, and runs in one of its own. */
 } details;
 
 /* Reads a strlist of fields and values. Pushes the arguments and returns true, or pushes what is wrong. */

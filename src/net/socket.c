@@ -125,6 +125,47 @@ static int socket_send(lua_State *L) {
   return 1;
 }
 
+/* socket:seal(bytes) -> what to write to the connection for them | nil, problem, rejected */
+static int socket_seal(lua_State *L) {
+  sock *s = check_socket(L, 1);
+  text bytes = check_text(L, 2);
+  lua_settop(L, 2);
+  return !s->tls || tls_push_sealed(L, s, bytes) ? 1 : return_problem(L, s);
+}
+
+/* socket:send_from(sealed, offset) -> the offset after what could be written without waiting | nil, problem, rejected
+ */
+static int socket_send_from(lua_State *L) {
+  sock *s = check_socket(L, 1);
+  text bytes = check_text(L, 2);
+  size_t offset = (size_t)luaL_checkinteger(L, 3);
+  luaL_argcheck(L, offset <= bytes.size, 3, "past the end");
+  ssize_t sent = send(s->fd, bytes.data + offset, bytes.size - offset, MSG_NOSIGNAL | MSG_DONTWAIT);
+  if (sent < 0 && errno != EAGAIN && errno != EINTR) {
+    sock_fail(s, strerror(errno));
+    return return_problem(L, s);
+  }
+  lua_pushinteger(L, (lua_Integer)offset + (sent > 0 ? sent : 0));
+  return 1;
+}
+
+static int socket_descriptor(lua_State *L) {
+  lua_pushinteger(L, check_socket(L, 1)->fd);
+  return 1;
+}
+
+/* core.adopt_socket(descriptor) -> a socket on a copy of that connected descriptor | nil, problem */
+static int adopt_socket(lua_State *L) {
+  int given = (int)luaL_checkinteger(L, 1);
+  sock *s = new_object(L, SOCKET, sizeof *s);
+  s->fd = fcntl(given, F_DUPFD_CLOEXEC, 0);
+  if (s->fd < 0) return return_errno(L);
+  s->open = true;
+  s->owner = getpid();
+  setsockopt(s->fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+  return 1;
+}
+
 /* socket:receive(deadline) -> some bytes | nil, problem, rejected */
 static int socket_receive(lua_State *L) {
   char bytes[READ_BYTES];
@@ -173,11 +214,15 @@ static int readable(lua_State *L) {
 }
 
 void open_socket(lua_State *L) {
-  static const luaL_Reg methods[] = {{"send", socket_send},         {"receive", socket_receive},
-                                     {"reusable", socket_reusable}, {"close", socket_close},
-                                     {"__gc", socket_close},        {NULL, NULL}};
-  static const luaL_Reg functions[] = {
-      {"resolve", resolve}, {"connect", socket_connect}, {"readable", readable}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {
+      {"seal", socket_seal},   {"send_from", socket_send_from}, {"descriptor", socket_descriptor},
+      {"send", socket_send},   {"receive", socket_receive},     {"reusable", socket_reusable},
+      {"close", socket_close}, {"__gc", socket_close},          {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"resolve", resolve},
+                                       {"connect", socket_connect},
+                                       {"adopt_socket", adopt_socket},
+                                       {"readable", readable},
+                                       {NULL, NULL}};
   define_class(L, SOCKET, methods);
   add_functions(L, functions);
 }

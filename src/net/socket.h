@@ -23,6 +23,8 @@ bool sock_fail(sock *s, const char *problem);
 bool sock_write(sock *s, text bytes, double deadline);
 size_t sock_read(sock *s, char *bytes, size_t room, double deadline);
 bool tls_write(sock *s, text bytes, double deadline);
+/* Pushes the encrypted form of the bytes. */
+bool tls_push_sealed(lua_State *L, sock *s, text bytes);
 size_t tls_read(sock *s, char *bytes, size_t room, double deadline);
 
 sock *check_socket(lua_State *L, int index);

@@ -60,6 +60,18 @@ bool tls_write(sock *s, text bytes, double deadline) {
   return true;
 }
 
+bool tls_push_sealed(lua_State *L, sock *s, text bytes) {
+  size_t written = 0;
+  char *data = NULL;
+  BIO *out = SSL_get_wbio(s->tls);
+  ERR_clear_error();
+  if (!SSL_write_ex(s->tls, bytes.data, bytes.size, &written)) return reject(s);
+  long size = BIO_get_mem_data(out, &data);
+  lua_pushlstring(L, data, (size_t)size);
+  (void)BIO_reset(out);
+  return true;
+}
+
 size_t tls_read(sock *s, char *bytes, size_t room, double deadline) {
   for (;;) {
     ERR_clear_error();
@@ -75,8 +87,10 @@ static bool expect_name(SSL *tls, const char *name) {
 }
 
 static bool handshake(sock *s, const char *name, double deadline) {
-  SSL_set_bio(s->tls, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
-  if (!expect_name(s->tls, name)) return reject(s);
+  if (!SSL_get_rbio(s->tls)) {
+    SSL_set_bio(s->tls, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
+    if (!expect_name(s->tls, name)) return reject(s);
+  }
   for (;;) {
     ERR_clear_error();
     int result = SSL_connect(s->tls);
@@ -85,13 +99,14 @@ static bool handshake(sock *s, const char *name, double deadline) {
   }
 }
 
-/* context:secure(socket, server_name, deadline) -> true | nil, problem, rejected */
+/* context:secure(socket, server_name, deadline) -> true | nil, problem, rejected. After a timeout it can be called
+ * again, and goes on with the handshake. */
 static int context_secure(lua_State *L) {
   SSL_CTX **context = luaL_checkudata(L, 1, CONTEXT);
   sock *s = check_socket(L, 2);
   const char *name = luaL_checkstring(L, 3);
   double deadline = luaL_checknumber(L, 4);
-  s->tls = SSL_new(*context);
+  if (!s->tls) s->tls = SSL_new(*context);
   if (!s->tls) return luaL_error(L, "not enough memory");
   if (!handshake(s, name, deadline)) return return_problem(L, s);
   lua_pushboolean(L, true);

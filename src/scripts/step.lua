@@ -14,7 +14,7 @@ local keys = partition.keys
 local MAX_UPKEEP_INTERVAL = 10000000 -- If upkeep is further away than this, the clock has gone back.
 
 local request = cmsgpack.unpack(ARGV[2]) ---@type jobq.StepRequest
-local accounted, reports, slow_jobs, timings = cmsgpack.unpack(ARGV[3])
+local accounted, reports, timings, status = cmsgpack.unpack(ARGV[3])
 
 script.open({ must_exist = true })
 require("lib.key_types")()
@@ -51,10 +51,10 @@ if request.leaving then
   require("lib.finish").runs({ { ids = lease.open_ids(held), outcome = outcome } })
   lease.remove(request.worker)
 else
-  for _, job in ipairs(slow_jobs) do
-    job.since, job.age = clock.now - job.age, nil
+  if status then
+    lease.write_status(held, status)
   end
-  held.job, held.shared = slow_jobs[1], request.renewing and held.shared or request.shared
+  held.shared = request.renewing and held.shared or request.shared
   lease.write(held)
 end
 if request.unblock then

@@ -21,6 +21,7 @@ enum {
   JOB_CONFIRMED = '-', /* Redis has given its result. */
   OUTCOME_DONE = 'd',
   OUTCOME_FAILED = 'f',
+  OUTCOME_FAILED_TOGETHER = 'g',
   OUTCOME_UNSTARTED = 'b',
   OUTCOME_INTERRUPTED = 'u',
 };
@@ -32,13 +33,13 @@ typedef struct job_state job_state;
 
 /* Where one handler runs. */
 typedef struct {
-  job_state *job; /* NULL while the slot is free */
-  text id, name;  /* The claim's Lua table keeps these alive. */
-  int partition;
+  job_state *job;           /* NULL while the slot is free */
+  text id, name;            /* The claim's Lua table keeps these alive. */
+  int partition, job_count; /* A batch has several jobs, and `job` is its first. */
   double started, timeout, interrupted_at;
   volatile sig_atomic_t interruption;
   bool abandoned; /* It has not obeyed an interruption, and its outcome was recorded without it. */
-  bool keep;
+  bool keep, alone;
 } slot;
 
 struct job_state {
@@ -63,7 +64,8 @@ typedef struct {
   int64_t issued;    /* the last claim number sent with a fetch */
   int64_t accounted; /* A claim up to this number is in `claims`, or else unwanted. */
   bool blocked;      /* The worker has a BLPOP waiting there. */
-  double stepped_at, due, timings_sent_at;
+  bool showed_jobs;
+  double stepped_at, due, timings_sent_at, status_sent_at;
   timings timings;
   int finished; /* jobs since claims:usage was called */
   double seconds;
@@ -77,7 +79,9 @@ typedef struct {
 
   slot *slots;
   int slot_count, running;
-  slot *volatile current; /* the one whose handler the worker's thread is in */
+  double busy, counted_at; /* the recent share of the slots in use, as of that time */
+  text about;              /* what never changes in the status, in MessagePack */
+  slot *volatile current;  /* the one whose handler the worker's thread is in */
   lua_State *volatile current_thread;
 
   double busy_since, budget; /* The worker's thread has run users' code since then, or 0. */

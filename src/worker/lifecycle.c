@@ -67,11 +67,12 @@ static int claims_close(lua_State *L) {
   return 0;
 }
 
-/* core.claims(partitions, slots, grace) -> claims */
+/* core.claims(partitions, slots, grace, about) -> claims */
 static int claims_new(lua_State *L) {
   int partition_count = (int)luaL_checkinteger(L, 1);
   int slot_count = (int)luaL_checkinteger(L, 2);
   double grace = luaL_checknumber(L, 3);
+  text about = check_text(L, 4);
   claims_handle *handle = new_object(L, CLAIMS, sizeof *handle);
   claims *c = calloc(1, sizeof *c + (size_t)partition_count * sizeof(partition_state));
   if (!c) return luaL_error(L, "not enough memory");
@@ -81,8 +82,11 @@ static int claims_new(lua_State *L) {
   condition_init(&c->watchdog_wake);
   condition_init(&c->renewer_wake);
   *handle = (claims_handle){.claims = c, .is_owner = true};
-  c->slots = calloc((size_t)slot_count, sizeof(slot));
-  return c->slots ? 1 : luaL_error(L, "not enough memory");
+  c->counted_at = monotonic();
+  c->slots = calloc(1, (size_t)slot_count * sizeof(slot) + about.size);
+  if (!c->slots) return luaL_error(L, "not enough memory");
+  c->about = (text){memcpy(c->slots + slot_count, about.data, about.size), about.size};
+  return 1;
 }
 
 void open_lifecycle(lua_State *L) {

@@ -4,12 +4,11 @@
 #include "codec/scalar.h"
 #include "core.h"
 #include "os/clock.h"
-#include "worker/claims.h"
+#include "worker/status.h"
 
 /* A report takes no more outcomes than this, and no further note once it has that many bytes. The rest waits. */
 enum { MAX_OUTCOMES = 3000, MAX_NOTE_BYTES = 8 << 20, KEPT_BYTES = 128 << 10 };
 
-#define SLOW_JOB 0.035     /* A job is shown in client:workers once it has run for this long. */
 #define TIMINGS_INTERVAL 1 /* The histograms go out this often. */
 
 typedef struct {
@@ -17,11 +16,6 @@ typedef struct {
   int outcomes;
   size_t note_bytes;
 } writer;
-
-static void put_text(msgpack_packer *out, text t) {
-  msgpack_pack_str(out, t.size);
-  msgpack_pack_str_body(out, t.data, t.size);
-}
 
 /* Writes [number, a letter for each job, {position: note}]. */
 static void put_claim(writer *w, const claim *each) {
@@ -45,28 +39,8 @@ static void put_claim(writer *w, const claim *each) {
   }
 }
 
-/* Writes a list with the partition's oldest slow job, if it has one. */
-static void put_slow_job(msgpack_packer *out, const claims *c, int partition, double now) {
-  const slot *oldest = NULL;
-  for (const slot *s = c->slots; s < c->slots + c->slot_count; s++)
-    if (s->job && s->name.data && s->partition == partition &&
-        s->started <= (oldest ? oldest->started : now - SLOW_JOB))
-      oldest = s;
-  msgpack_pack_array(out, oldest != NULL);
-  if (!oldest) return;
-  msgpack_pack_map(out, 4);
-  put_text(out, LITERAL("id"));
-  put_text(out, oldest->id);
-  put_text(out, LITERAL("name"));
-  put_text(out, oldest->name);
-  put_text(out, LITERAL("age"));
-  msgpack_pack_int64(out, (int64_t)((now - oldest->started) * 1e6));
-  put_text(out, LITERAL("stuck"));
-  (oldest->abandoned ? msgpack_pack_true : msgpack_pack_false)(out);
-}
-
 /* claims:report(partition, "last"?) -> bytes: four MessagePack values, which are the highest claim number accounted
- * for, the claims, the slow jobs, and the increments of the histograms */
+ * for, the claims, the increments of the histograms, and the status */
 static int report(lua_State *L) {
   claims_handle *handle = check_handle(L);
   claims *c = handle->claims;
@@ -82,11 +56,11 @@ static int report(lua_State *L) {
   for (const claim *each = p->claims; each; each = each->next) count++;
   msgpack_pack_array(&w.out, count);
   for (const claim *each = p->claims; each; each = each->next) put_claim(&w, each);
-  put_slow_job(&w.out, c, (int)(p - c->partitions), now);
   bool with_timings = lua_toboolean(L, 3) || now - p->timings_sent_at >= TIMINGS_INTERVAL;
   if (with_timings) timings_take(&p->timings, &w.out);
   else msgpack_pack_map(&w.out, 0);
   if (with_timings) p->timings_sent_at = now;
+  status_write(&w.out, c, p, now);
   claims_unlock(c);
 
   lua_pushlstring(L, handle->report.data, handle->report.size);

@@ -4,6 +4,7 @@
 #include "core.h"
 #include "os/clock.h"
 #include "worker/signals.h"
+#include "worker/status.h"
 #include "worker/watchdog.h"
 
 enum { MAX_UNREPORTED_BYTES = 8 << 20 };
@@ -40,7 +41,7 @@ static void set_integer(lua_State *L, const char *name, int64_t value) {
 enum { CLAIM = 3, IDS, DETAILS, ID, FIELDS, ARGS };
 
 static void push_job(lua_State *L, const claim *from, int position, const details *d) {
-  lua_createtable(L, 0, 6);
+  lua_createtable(L, 0, 8);
   lua_pushvalue(L, ID);
   lua_setfield(L, -2, "id");
   push_text(L, d->name);
@@ -54,6 +55,11 @@ static void push_job(lua_State *L, const claim *from, int position, const detail
   lua_setmetatable(L, -2);
 }
 
+static void occupy(claims *c, double now) {
+  status_count_running(c, 1, now);
+  if (c->watchdog_parked) pthread_cond_signal(&c->watchdog_wake);
+}
+
 /* Puts a claim's next job in a slot, and returns its position, or 0. This comes before decoding, which for a large job
  * can take longer than the budget: the job would then be handed back every time. */
 static int take_job(claims *c, slot *s, partition_state *p, claim *from, double start_by) {
@@ -65,15 +71,15 @@ static int take_job(claims *c, slot *s, partition_state *p, claim *from, double 
   job_state *job = from->next_job < from->size ? &from->jobs[from->next_job] : NULL;
   if (job && job->outcome == JOB_UNSTARTED) {
     *job = (job_state){.outcome = JOB_STARTED, .result = job->result, .in_use = true, .slot = s};
-    *s = (slot){.job = job, .partition = (int)(p - c->partitions), .started = now};
+    *s = (slot){.job = job, .partition = (int)(p - c->partitions), .job_count = 1, .started = now};
     from->next_job++;
-    c->running++;
+    occupy(c, now);
   }
   claims_unlock(c);
   return s->job ? from->next_job : 0;
 }
 
-/* claims:start(slot, claim) -> job, args | job, nil, problem | false if outcomes have to be reported first | nothing if
+/* claims:start(slot, claim) -> job | job, problem | false if outcomes have to be reported first | nothing if
  * the claim has no job left to start */
 static int start(lua_State *L) {
   claims *c = check_claims(L);
@@ -102,13 +108,14 @@ static int start(lua_State *L) {
   s->name = d.name;
   s->timeout = (double)d.timeout_ms / 1000;
   s->keep = d.keep_ms > 0;
+  s->alone = d.alone;
   if (d.ready_us > 0) histogram_add(&p->timings.wait, s->started - ready_at);
   claims_unlock(c);
 
   push_job(L, from, position, &d);
-  if (!whole) lua_pushnil(L);
   lua_pushvalue(L, ARGS);
-  return whole ? 2 : 3;
+  if (whole) lua_setfield(L, -2, "args");
+  return whole ? 1 : 2;
 }
 
 /* Describing an error runs users' __tostring, so the message handler is protected in turn. */
@@ -126,7 +133,8 @@ static int protect(lua_State *L) {
   return 1;
 }
 
-/* claims:call(slot, message_handler, fn, ...) -> as xpcall. The watchdog can interrupt the call. */
+/* claims:call(slot, message_handler, fn, ...) -> as xpcall. The watchdog can interrupt the call.
+ * claims:call(slot, thread, fn, ...) is for a function that resumes the thread in which a slot runs its handlers. */
 static int call(lua_State *L) {
   enum { MESSAGE_HANDLER = 3, FUNCTION };
   claims *c = check_claims(L);
@@ -134,17 +142,20 @@ static int call(lua_State *L) {
   lua_Hook hook = lua_gethook(L);
   int hook_mask = lua_gethookmask(L);
   int hook_count = lua_gethookcount(L);
+  lua_State *thread = lua_tothread(L, MESSAGE_HANDLER);
   claims *outer = signals_aim(c);
   claims_lock(c);
-  c->current_thread = L;
+  c->current_thread = thread ? thread : L;
   c->current = s;
+  if (thread) watchdog_set_busy(c, monotonic());
   claims_unlock(c);
-  bool returned = lua_pcall(L, lua_gettop(L) - FUNCTION, LUA_MULTRET, MESSAGE_HANDLER) == 0;
+  bool returned = lua_pcall(L, lua_gettop(L) - FUNCTION, LUA_MULTRET, thread ? 0 : MESSAGE_HANDLER) == 0;
   claims_lock(c);
   c->current = NULL;
+  if (thread) watchdog_set_busy(c, 0);
   claims_unlock(c);
   signals_aim(outer);
-  if (s->interruption) lua_sethook(L, hook, hook_mask, hook_count);
+  if (lua_gethook(L) != hook) lua_sethook(L, hook, hook_mask, hook_count);
   lua_pushboolean(L, returned);
   lua_replace(L, MESSAGE_HANDLER);
   return lua_gettop(L) - MESSAGE_HANDLER + 1;
@@ -161,34 +172,91 @@ static void release_job(claims *c, job_state *job, char outcome, text note) {
   job->slot = NULL;
 }
 
-/* claims:finish(slot, may_record, first, second) -> nothing | {keep, timeout, interruption}: frees the slot. If it may,
- * it records a success that leaves no record. Any other outcome is left to claims:record. */
+/* Frees a slot, and returns what it was. It needs the lock. */
+static slot vacate(claims *c, slot *s, double now) {
+  slot was = *s;
+  s->job->slot = NULL;
+  s->job = NULL;
+  s->interruption = UNINTERRUPTED;
+  s->abandoned = false;
+  status_count_running(c, -1, now);
+  return was;
+}
+
+static void set_flag(lua_State *L, const char *name, bool value) {
+  lua_pushboolean(L, value);
+  lua_setfield(L, -2, name);
+}
+
+/* Pushes a jobq.Run. */
+static int push_run(lua_State *L, const slot *was) {
+  lua_createtable(L, 0, 4);
+  set_flag(L, "keep", was->keep);
+  set_flag(L, "alone", was->alone);
+  lua_pushnumber(L, was->timeout);
+  lua_setfield(L, -2, "timeout");
+  lua_pushstring(L, INTERRUPTIONS[was->interruption]);
+  lua_setfield(L, -2, "interruption");
+  return 1;
+}
+
+/* claims:finish(slot, may_record, first, second) -> run | nothing: frees the slot after a handler. If it may, it
+ * records a success that leaves no record, and returns nothing. Any other outcome is left to claims:record. */
 static int finish(lua_State *L) {
   claims *c = check_claims(L);
   slot *s = check_slot(L, c);
   luaL_argcheck(L, s->job, 2, "the slot is free");
   bool done = lua_toboolean(L, 3) && !s->keep && is_bare_success(L, 4);
-  double seconds = monotonic() - s->started;
+  double now = monotonic();
   partition_state *p = &c->partitions[s->partition];
   claims_lock(c);
-  slot was = *s;
+  slot was = vacate(c, s, now);
   done = done && !was.interruption && was.job->outcome == JOB_STARTED;
   if (done) release_job(c, was.job, OUTCOME_DONE, (text){NULL, 0});
-  was.job->slot = NULL;
-  s->job = NULL;
-  c->running--;
-  histogram_add(&p->timings.run, seconds);
+  for (int i = 0; i < was.job_count; i++) histogram_add(&p->timings.run, now - was.started);
   claims_unlock(c);
-  p->finished++;
-  p->seconds += seconds;
-  if (done) return 0;
-  lua_createtable(L, 0, 3);
-  lua_pushboolean(L, was.keep);
-  lua_setfield(L, -2, "keep");
-  lua_pushnumber(L, was.timeout);
-  lua_setfield(L, -2, "timeout");
-  lua_pushstring(L, INTERRUPTIONS[was.interruption]);
-  lua_setfield(L, -2, "interruption");
+  p->finished += was.job_count;
+  p->seconds += now - was.started;
+  return done ? 0 : push_run(L, &was);
+}
+
+/* claims:suspend(slot) -> run: frees the slot of a job whose handler has not been called */
+static int suspend(lua_State *L) {
+  claims *c = check_claims(L);
+  slot *s = check_slot(L, c);
+  luaL_argcheck(L, s->job, 2, "the slot is free");
+  claims_lock(c);
+  slot was = vacate(c, s, monotonic());
+  claims_unlock(c);
+  was.interruption = UNINTERRUPTED;
+  return push_run(L, &was);
+}
+
+/* claims:join(slot, claim, position, id, name, timeout) -> whether it is still the worker's: adds a suspended job to
+ * the batch in a slot. The caller keeps the two strings alive. */
+static int join(lua_State *L) {
+  claims *c = check_claims(L);
+  slot *s = check_slot(L, c);
+  partition_state *p = NULL;
+  claim *owner = to_claim(L, c, 3, &p);
+  lua_Integer position = luaL_checkinteger(L, 4);
+  luaL_argcheck(L, owner && position >= 1 && position <= owner->size, 4, "no such job");
+  job_state *job = &owner->jobs[position - 1];
+  slot first = {job, check_text(L, 5), check_text(L, 6), (int)(p - c->partitions), .started = monotonic()};
+  double timeout = luaL_checknumber(L, 7);
+  claims_lock(c);
+  bool joins = job->outcome == JOB_STARTED;
+  if (joins && !s->job) {
+    *s = first;
+    occupy(c, s->started);
+  }
+  if (joins) {
+    job->slot = s;
+    s->job_count++;
+    if (timeout > 0 && (s->timeout <= 0 || timeout < s->timeout)) s->timeout = timeout;
+  }
+  claims_unlock(c);
+  lua_pushboolean(L, joins);
   return 1;
 }
 
@@ -238,8 +306,9 @@ static int usage(lua_State *L) {
 }
 
 void open_runner(lua_State *L) {
-  static const luaL_Reg methods[] = {{"start", start},         {"call", call},   {"finish", finish}, {"record", record},
-                                     {"cancelled", cancelled}, {"usage", usage}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"suspend", suspend},     {"join", join},     {"start", start},
+                                     {"call", call},           {"finish", finish}, {"record", record},
+                                     {"cancelled", cancelled}, {"usage", usage},   {NULL, NULL}};
   static const luaL_Reg functions[] = {{"protect", protect}, {NULL, NULL}};
   add_claims_methods(L, methods);
   add_functions(L, functions);

@@ -26,10 +26,12 @@ static void abandon(claims *c, slot *s) {
   char message[128];
   int size = snprintf(message, sizeof message, "0:timeout: still running after %g s", s->timeout);
   text note = s->interruption == TIMED_OUT ? (text){message, (size_t)size} : (text){NULL, 0};
+  char outcome = s->job_count > 1 ? OUTCOME_FAILED_TOGETHER : OUTCOME_FAILED;
+  if (!note.data) outcome = OUTCOME_INTERRUPTED;
   for (partition_state *p = c->partitions; p < c->partitions + c->partition_count; p++)
     for (claim *each = p->claims; each; each = each->next)
       for (job_state *job = each->jobs; job < each->jobs + each->size; job++)
-        if (job->slot == s) job_set_outcome(c, job, note.data ? OUTCOME_FAILED : OUTCOME_INTERRUPTED, note);
+        if (job->slot == s) job_set_outcome(c, job, outcome, note);
   s->abandoned = c->news = true;
 }
 
@@ -66,6 +68,21 @@ void *watchdog_main(void *shared) {
   }
   claims_unlock(c);
   return NULL;
+}
+
+/* claims:interrupted() -> the slots whose handlers have to end. Without threads, as in nginx, this is the watchdog. */
+static int interrupted(lua_State *L) {
+  claims *c = check_claims(L);
+  claims_lock(c);
+  check(c, monotonic());
+  claims_unlock(c);
+  lua_newtable(L);
+  for (int i = 0, found = 0; i < c->slot_count; i++) {
+    if (!c->slots[i].job || !c->slots[i].interruption) continue;
+    lua_pushinteger(L, i + 1);
+    lua_rawseti(L, -2, ++found);
+  }
+  return 1;
 }
 
 /* claims:set_budget(seconds): how long users' code may keep the worker's thread before it counts as slow */
@@ -105,7 +122,8 @@ static int stopping(lua_State *L) {
 }
 
 void open_watchdog(lua_State *L) {
-  static const luaL_Reg methods[] = {
-      {"set_budget", set_budget}, {"set_busy", set_busy}, {"stop", stop}, {"stopping", stopping}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"interrupted", interrupted}, {"set_budget", set_budget},
+                                     {"set_busy", set_busy},       {"stop", stop},
+                                     {"stopping", stopping},       {NULL, NULL}};
   add_claims_methods(L, methods);
 }

@@ -5,6 +5,11 @@ local blocking = { sleep = core.sleep }
 
 local MAX_IDLE = 4
 
+--- How one of the core's sockets is opened. The cqueues runtime has a way that does not block.
+---@class jobq.Way
+---@field open fun(pool: jobq.Pool, deadline: number): table?, string?, boolean?
+---@field await? fun(socket: table, deadline: number): boolean waits for input during a TLS handshake
+
 ---@param tls table
 local function load_tls(tls)
   return core.tls(tls.verify, tls.ca_file, tls.cert_file, tls.key_file)
@@ -13,14 +18,17 @@ end
 ---@param pool jobq.Pool
 ---@param socket table
 ---@param deadline number
+---@param way jobq.Way
 ---@return boolean?, string?, boolean?
-local function secure(pool, socket, deadline)
+local function secure(pool, socket, deadline, way)
   local context, problem, final = pool:tls_context(load_tls)
   if not context then
     return nil, problem, final
   end
   local ok
-  ok, problem, final = context:secure(socket, pool.tls.server_name or pool.node.host, deadline)
+  repeat
+    ok, problem, final = context:secure(socket, pool.tls.server_name or pool.node.host, way.await and 0 or deadline)
+  until problem ~= "timeout" or not (way.await and way.await(socket, deadline))
   if not ok and (not final or problem:find("wrong version number")) then
     local hung_up = not final and problem ~= "timeout" and ", and is Redis below its maxclients" or ""
     problem = ("no TLS handshake (%s); does this port speak TLS%s?"):format(problem, hung_up)
@@ -51,7 +59,21 @@ local function open_tcp(pool, deadline)
   return nil, problem or "the host has no address"
 end
 
-function blocking.connect(pool, deadline)
+---@type jobq.Way
+local BLOCKING = {
+  open = function(pool, deadline)
+    if pool.node.port then
+      return open_tcp(pool, deadline)
+    end
+    return core.connect(pool.node.host, nil, deadline)
+  end,
+}
+
+---@param pool jobq.Pool
+---@param deadline number
+---@param way? jobq.Way
+function blocking.connect(pool, deadline, way)
+  way = way or BLOCKING
   local idle = pool.idle
   while idle[1] do
     local socket = table.remove(idle)
@@ -60,15 +82,10 @@ function blocking.connect(pool, deadline)
     end
     socket:close()
   end
-  local socket, problem, final
-  if pool.node.port then
-    socket, problem = open_tcp(pool, deadline)
-  else
-    socket, problem, final = core.connect(pool.node.host, nil, deadline)
-  end
+  local socket, problem, final = way.open(pool, deadline)
   if socket and pool.tls then
     local ok
-    ok, problem, final = secure(pool, socket, deadline)
+    ok, problem, final = secure(pool, socket, deadline, way)
     if not ok then
       socket = socket:close()
     end

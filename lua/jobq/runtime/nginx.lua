@@ -9,6 +9,33 @@ local LOOKUP_SLACK = 0.005 -- so that the socket's own timeout comes first where
 
 local nginx = { spawn = ngx.thread.spawn, wait = ngx.thread.wait, cancel = ngx.thread.kill }
 
+-- Nothing can stand between nginx and a light thread, so a guarded task is an ordinary one.
+function nginx.spawn_guarded(fn)
+  return ngx.thread.spawn(fn)
+end
+
+function nginx.thread_of(task)
+  return task
+end
+
+---@class jobq.NginxSemaphore: jobq.Semaphore
+---@field units table
+local Semaphore = {}
+Semaphore.__index = Semaphore
+
+function Semaphore:post(count)
+  self.units:post(count)
+end
+
+function Semaphore:wait(seconds)
+  ngx.update_time()
+  return self.units:wait(math.max(seconds, 0.001)) == true
+end
+
+function nginx.semaphore()
+  return setmetatable({ units = require("ngx.semaphore").new() }, Semaphore)
+end
+
 ---@param seconds number
 function nginx.sleep(seconds)
   ngx.sleep(math.max(seconds, 0.001))

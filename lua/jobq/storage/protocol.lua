@@ -40,6 +40,8 @@ return {
     done_with_record = "k",
     failed = "f",
     fatal = "x",
+    failed_together = "g", -- Its whole batch failed. If this is its last attempt, it runs alone once more.
+    fatal_together = "h", -- Its whole batch was fatal, so it runs alone once more.
     later = "l",
     unstarted = "b",
     interrupted = "u", -- It outlasted the grace period.

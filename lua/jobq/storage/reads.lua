@@ -63,14 +63,29 @@ function reads.stats(partitions)
   return list, message, code
 end
 
---- Each live worker of each partition, with its job if that is slow.
+--- What a worker last said on one partition. One of the first release says only which job is slow.
+---@param entry table from the script
+local function to_lease(entry)
+  local worker, silence, packed, job = (table.unpack or unpack)(entry)
+  local status = packed and core.unpack(packed) or { jobs = {} }
+  local lease = status.about and core.unpack(status.about) or { concurrency = 1 }
+  lease.worker, lease.silence, lease.jobs = worker, silence / 1e6, status.jobs
+  lease.running, lease.busy = status.running or (job and 1 or 0), status.busy
+  for _, each in ipairs(lease.jobs) do
+    each.age = (each.age + silence) / 1e6
+  end
+  if job and not packed then
+    lease.jobs[1] = { id = job[1], name = job[2], age = job[3] / 1e6, stuck = job[4] == 1 }
+  end
+  return lease
+end
+
 ---@param replies table[]
 local function to_leases(replies)
   local leases = {}
   for _, entries in ipairs(replies) do
     for _, entry in ipairs(entries) do
-      local job = entry[2] and { id = entry[2], name = entry[3], age = entry[4] / 1e6, stuck = entry[5] == 1 }
-      leases[#leases + 1] = { worker = entry[1], job = job }
+      leases[#leases + 1] = to_lease(entry)
     end
   end
   return leases

@@ -7,6 +7,7 @@ local core = require("jobq.core")
 local round_trip = require("jobq.net.round_trip")
 
 local BUDGET = 0.035 -- Jobs wait this long behind others, and two round trips more, before they are handed back.
+local MAX_BACKLOG = 10000 -- It fetches nothing while the listeners are this many events behind.
 local SOLO_INTERVAL = 0.2 -- While it drains for a job that runs alone, it asks this often if that is still there.
 
 --- A partition as the worker's thread knows it.
@@ -16,6 +17,7 @@ local SOLO_INTERVAL = 0.2 -- While it drains for a job that runs alone, it asks 
 ---@field ready number jobs that it is thought to have; math.huge if it has some, and their number is not known
 ---@field read_failures integer in a row
 ---@field shared? boolean as the lease there has it
+---@field woken? number a Wakeup has heard from it, which promises this many jobs
 ---@field listening? boolean a Wakeup is waiting there
 ---@field watch? string see jobq.StepReply
 ---@field returning? any see jobq.StepReply
@@ -32,6 +34,11 @@ local SOLO_INTERVAL = 0.2 -- While it drains for a job that runs alone, it asks 
 ---@field details? (string|table)[] a strlist for each job, or an error
 ---@field clock number Redis's time minus the monotonic clock
 ---@field start_by number
+---@field fetched_at number
+---@field ready_at? number when its details arrived
+---@field rate_limited? boolean
+---@field solo? boolean
+---@field begun? boolean one of its jobs has started
 ---@field job_class? table
 ---@field outcomes? table<integer, {job: table, outcome: jobq.Outcome}> those that have to be announced
 
@@ -73,13 +80,17 @@ end
 ---@return table<jobq.Source, integer> holding jobs without an outcome, for the sources that have some
 function Fetcher:survey(now)
   local loop, due, holding = self.loop, {}, {}
-  local room = Room.new(loop.slots, self.round_trip, loop:jobs_left())
+  local room = Room.new(loop.slots, self.round_trip, loop.driver.backlog < MAX_BACKLOG and loop:jobs_left() or 0)
+  room.free = room.free - loop.runner.running - loop.runner.batches:count_full()
   for _, source in ipairs(loop.sources) do
     local running, unreported = 0, 0
+    if source.woken then
+      source.due, source.ready, source.woken = 0, math.max(source.ready, source.woken), nil
+    end
     if next(source.held) then
       local unstarted
       unstarted, running, unreported = loop.claims:count(source.number)
-      room:hold(source.queue, unstarted, running)
+      room:hold(source.queue, unstarted)
       holding[source] = unstarted + running > 0 and unstarted + running or nil
     end
     due[source] = now >= source.due or unreported > 0 and not source.failing_since or nil
@@ -88,7 +99,7 @@ function Fetcher:survey(now)
     end
   end
   for _, claim in ipairs(self.outranked) do -- These take no room from the jobs that they wait for.
-    room:hold(claim.source.queue, -#claim.ids, 0)
+    room:hold(claim.source.queue, -#claim.ids)
     room.left = room.left - #claim.ids
   end
   return room, due, holding
@@ -197,9 +208,11 @@ function Fetcher:take_step(source, step, sent_at)
   if fields.want and loop.claims:add(source.number, fields.number, #ids) then
     local claim = { source = source, partition = source.number, number = fields.number, queue = source.queue.name }
     claim.ids, claim.adopted, claim.clock = ids, reply.adopted, reply.now / 1e6 - core.now()
+    claim.fetched_at, claim.rate_limited, claim.solo = sent_at, reply.start_by ~= nil, reply.solo
     -- After a lease, the details may be those of somebody else's copy.
     claim.start_by = sent_at + math.min(source.identity.lease, ((reply.start_by or math.huge) - reply.now) / 1e6)
     source.held[claim.number], self.unread[#self.unread + 1] = claim, claim
+    loop.claim_count = loop.claim_count + 1
     QueuePicker.record(source.queue, #ids)
   elseif ids[1] then -- It was given up on its way, which Redis has yet to hear.
     source.due = 0

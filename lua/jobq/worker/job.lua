@@ -1,6 +1,7 @@
 -- The methods of the `job` that a handler gets.
 local check = require("jobq.util.check")
 local core = require("jobq.core")
+local outcome = require("jobq.worker.outcome")
 
 local MAX_PROGRESS_BYTES = 64 * 1024
 
@@ -51,6 +52,19 @@ return function(loop)
     return claim ~= nil and loop.claims:cancelled(claim, job._position)
   end
 
-  check.methods(Job, { progress = progress, cancelled = cancelled })
+  --- Gives one job of a batch its outcome, in the form that a handler would return it.
+  ---@param job table
+  ---@param first any
+  ---@param second any
+  local function resolve(job, first, second)
+    local entry = loop.runner.batched[job]
+    if not entry then
+      check.misuse("job:resolve is for the jobs of a batch handler, while that runs")
+    end
+    entry.outcome = outcome.of_call(true, first, second)
+    return true
+  end
+
+  check.methods(Job, { progress = progress, cancelled = cancelled, resolve = resolve })
   return Job
 end

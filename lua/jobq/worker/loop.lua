@@ -17,6 +17,7 @@ local runtime = require("jobq.runtime")
 ---@field burst? boolean
 ---@field max_jobs number
 ---@field ran integer
+---@field started_at number
 ---@field connected? boolean
 ---@field failure? jobq.Failure why the run failed
 
@@ -27,6 +28,7 @@ local runtime = require("jobq.runtime")
 ---@field identity jobq.Identity
 ---@field slots integer
 ---@field claims table the core's
+---@field claim_count integer
 ---@field queues jobq.WorkerQueue[]
 ---@field sources jobq.Source[]
 ---@field wakeups jobq.Wakeup[]
@@ -35,6 +37,7 @@ local runtime = require("jobq.runtime")
 ---@field driver jobq.Driver
 ---@field health jobq.Health
 ---@field ended? "repartitioned"|"failed"
+---@field paused? boolean
 ---@field swept? boolean every partition has had a step since users' code last ran
 local Loop = {}
 Loop.__index = Loop
@@ -44,16 +47,20 @@ Loop.__index = Loop
 ---@param new_driver fun(loop: jobq.Loop): jobq.Driver
 ---@return jobq.Loop
 function Loop.new(worker, plan, new_driver)
-  local self = { worker = worker, router = worker._router, plan = plan, slots = 1, queues = {}, sources = {} }
+  local self =
+    { worker = worker, router = worker._router, plan = plan, slots = worker._concurrency, queues = {}, sources = {} }
   local identity = { lease = worker._lease, partitions = 0 }
   identity.worker = ("%s:%d:%s"):format(core.hostname(), core.pid(), core.token():sub(-8))
   for _, given in ipairs(worker._queues) do
     identity.partitions = identity.partitions + #given.partitions.list
   end
-  self.identity, self.claims = identity, core.claims(identity.partitions, self.slots, worker._grace)
+  local about = { concurrency = self.slots, started_at = plan.started_at, release = worker._release }
+  self.identity, self.claims =
+    identity, core.claims(identity.partitions, self.slots, worker._grace, core.pack(about, "about"))
   for rank, given in ipairs(worker._queues) do
     local queue = { name = given.partitions.name, partitions = given.partitions, weight = given.weight, rank = rank }
     queue.sources, queue.last, queue.served, queue.cost, queue.most_ahead = {}, 0, 0, 1, 0
+    queue.per_slot, queue.gathered = 1, 0
     for i, partition in ipairs(given.partitions.list) do
       local source = LeaseClient.new(#self.sources + 1, partition, self.claims, identity) --[[@as jobq.Source]]
       source.queue, source.held, source.ready, source.read_failures = queue, {}, 0, 0
@@ -61,10 +68,11 @@ function Loop.new(worker, plan, new_driver)
     end
     self.queues[rank] = queue
   end
+  self.claim_count = 0
   self.health, self.wakeups = Health.new(worker._log), Wakeup.all(self.router, self.sources)
   self.fetcher, self.runner = Fetcher.new(self), Runner.new(self)
-  self.driver = new_driver(self)
-  return setmetatable(self, Loop)
+  self.driver = new_driver(setmetatable(self, Loop))
+  return self
 end
 
 function Loop:start_threads()
@@ -122,7 +130,7 @@ function Loop:collect()
       events.collect(source.held[number], results, found)
       if complete then
         events.warn_of_losses(self.worker._log, source.held[number], results)
-        source.held[number] = nil
+        source.held[number], self.claim_count = nil, self.claim_count - 1
       end
     end
   end
@@ -201,29 +209,38 @@ function Loop:is_drained()
       source.due = 0
     end
     local quiet = source.due > 0 and not (source.failing_since or source.returning or next(source.held))
-    drained = drained and (source.abandoned or quiet and source.ready == 0)
+    drained = drained and (source.abandoned or quiet and source.ready == 0 and not source.woken)
   end
   self.swept = true
   return drained
 end
 
+---@return boolean idle whether no job is running or gathered, and the listeners have heard everything
+function Loop:is_idle()
+  return self.runner.running == 0 and not self.runner.batches.list[1] and self.driver.backlog == 0
+end
+
 --- Waits for a wake-up or for the next step that is due.
 function Loop:wait()
-  local deadline = core.now() + 1
+  local deadline =
+    math.min(core.now() + 1, self.runner.running < self.slots and self.runner.batches:next_due() or math.huge)
   for _, source in ipairs(self.sources) do
-    deadline = math.min(deadline, source.due)
+    deadline = math.min(deadline, source.woken and 0 or source.due)
   end
   for _, wakeup in ipairs(self.fetcher.has_room and deadline > 0 and self.wakeups or {}) do
     if wakeup:arm() then
       self.driver:listen(wakeup)
     end
   end
-  self.driver:wait(self.driver:is_idle() and not self:may_fetch() and 0 or deadline)
+  self.driver:wait(self:is_idle() and not self:may_fetch() and 0 or deadline)
 end
 
----@return boolean again whether another loop has to follow
+--- Works until the loop is over, or until `paused` is set. It can then be called again.
 function Loop:work()
-  while self:may_fetch() or not self.driver:is_idle() do
+  while (self:may_fetch() or not self:is_idle()) and not self.paused do
+    if self.ended or self.claims:stopping() then
+      self.claims:hand_back()
+    end
     local round = self.fetcher:send()
     local held_up = self.driver:run()
     if round then
@@ -233,12 +250,16 @@ function Loop:work()
     self:collect()
     if round or held_up then
       self.driver:wait(0)
-    elseif self.plan.burst and self.driver:is_idle() and self:is_drained() then
+    elseif self.plan.burst and self:is_idle() and self:is_drained() then
       break
     else
       self:wait()
     end
   end
+end
+
+---@return boolean again whether another loop has to follow this one
+function Loop:is_outdated()
   return self.ended == "repartitioned" and not self.claims:stopping()
 end
 

@@ -7,7 +7,8 @@ local MAX_TEXT = 8192
 local SECONDS = check.seconds(0)
 
 ---@class jobq.Outcome
----@field kind "done"|"failed"|"fatal"|"later"
+---@field kind "done"|"failed"|"fatal"|"later"|"interrupted"
+---@field together? boolean the failure is that of a whole batch
 ---@field message? string
 ---@field traceback? string
 ---@field seconds? number
@@ -68,9 +69,18 @@ function outcome.of_error(raised)
     return raised
   end
   local trace = debug.traceback("", 2):gsub("^\nstack traceback:\n\t%[C%][^\n]*", "stack traceback:")
-  trace = trace:gsub("\n\t%[C%]: in %a+ 'call'\n.*$", "")
+  trace = trace:gsub("\n\t%[C%]: in [^\n]*\n[^\n]*/worker/drivers/.*$", "")
   local message = type(raised) == "nil" and "the handler raised nil" or outcome.describe(raised)
   return setmetatable({ kind = "failed", message = message, traceback = trace:sub(1, MAX_TEXT) }, Outcome)
+end
+
+--- The outcome of a handler whose coroutine will not be resumed.
+---@param message string
+---@param thread thread
+---@return jobq.Outcome
+function outcome.of_abort(message, thread)
+  local traceback = debug.traceback(thread):sub(1, MAX_TEXT)
+  return setmetatable({ kind = "failed", message = message, traceback = traceback }, Outcome)
 end
 
 ---@param returned boolean whether the call returned, rather than raised

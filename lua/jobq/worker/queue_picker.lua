@@ -10,6 +10,8 @@
 ---@field last integer the position of the source that was fetched from last
 ---@field served number jobs fetched, divided by the weight
 ---@field cost number seconds that one of its jobs takes
+---@field per_slot integer jobs that one call of a handler took last time
+---@field gathered integer jobs that the last batch has so far
 ---@field most_ahead integer how many of its jobs may be fetched ahead at once
 
 ---@class jobq.QueuePicker

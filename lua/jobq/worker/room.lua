@@ -13,8 +13,7 @@ local GROWTH = 4 -- A batch is at most this many times the jobs that were seen t
 ---@field free number slots that no job is in hand for
 ---@field left number jobs that `max_jobs` still allows
 ---@field seconds number of work that may still be fetched ahead
----@field unstarted integer jobs in hand
----@field unstarted_seconds number
+---@field unstarted_seconds number of work in hand
 ---@field wants table<jobq.Source, {want: integer, need: integer}>
 ---@field expected {want: integer, need: integer} of the last source
 ---@field order jobq.Source[] those of `wants`
@@ -37,17 +36,23 @@ end
 ---@return jobq.Room
 function Room.new(slots, round_trip, left)
   local self = { slots = slots, round_trip = round_trip, free = slots, left = left, wants = {}, order = {} }
-  self.seconds, self.unstarted, self.unstarted_seconds = math.max(BATCH_SECONDS, 1.2 * round_trip) * slots, 0, 0
+  self.seconds, self.unstarted_seconds = math.max(BATCH_SECONDS, 1.2 * round_trip) * slots, 0
   return setmetatable(self, Room)
 end
 
---- Takes note of the jobs that are in hand.
+--- Takes note of unstarted jobs that are in hand.
 ---@param queue jobq.WorkerQueue
----@param unstarted integer
----@param running integer
-function Room:hold(queue, unstarted, running)
-  self.free, self.left = self.free - unstarted - running, self.left - unstarted
-  self.unstarted, self.unstarted_seconds = self.unstarted + unstarted, self.unstarted_seconds + unstarted * queue.cost
+---@param jobs integer
+function Room:hold(queue, jobs)
+  self.free, self.left = self.free - jobs / queue.per_slot, self.left - jobs
+  self.unstarted_seconds = self.unstarted_seconds + jobs * queue.cost
+end
+
+--- Returns how many jobs of a queue could start now. A batch handler takes many for one slot.
+---@param queue jobq.WorkerQueue
+---@return integer
+function Room:need(queue)
+  return math.max(math.floor(self.free * queue.per_slot + 0.5) - (queue.per_slot > 1 and queue.gathered or 0), 0)
 end
 
 --- Returns how many jobs of a queue there is room for.
@@ -56,10 +61,10 @@ end
 function Room:jobs(queue)
   local ahead = math.min(math.floor(self.seconds / queue.cost), queue.most_ahead)
   local lead = 2.5 * (self.round_trip + ahead * REDIS_SECONDS)
-  if self.unstarted_seconds / self.slots > lead or -self.free > 2 * queue.most_ahead then
+  if self.unstarted_seconds / self.slots > lead or -self.free * queue.per_slot > 2 * queue.most_ahead then
     ahead = 0
   end
-  return math.min(math.max(self.free, 0) + ahead, self.left, MAX_CLAIM)
+  return math.min(self:need(queue) + ahead, self.left, MAX_CLAIM)
 end
 
 --- Gives a source what room there is, and returns how much of it the source is expected to fill.
@@ -67,11 +72,12 @@ end
 ---@param most number
 ---@return number
 function Room:take(source, most)
-  local offered = math.min(self:jobs(source.queue), most, source.read_failures > 0 and 1 or most)
+  local queue = source.queue
+  local offered = math.min(self:jobs(queue), most, source.read_failures > 0 and 1 or most)
   if offered <= 0 then
     return 0
   end
-  local previous, free = self.order[#self.order], math.max(self.free, 0)
+  local previous, free = self.order[#self.order], self:need(queue)
   local want = math.min(offered, source.ready > 0 and source.ready or offered)
   local need = math.min(want, free)
   -- The last source may fill all the room, in case more jobs have arrived there. The others get their known number.
@@ -80,9 +86,9 @@ function Room:take(source, most)
   end
   self.wants[source], self.expected = { want = offered, need = math.min(offered, free) }, { want = want, need = need }
   self.order[#self.order + 1] = source
-  self.free, self.left = self.free - need, self.left - want
-  self.seconds = math.max(self.seconds - (want - need) * source.queue.cost, 0)
-  self.seconds = want - need >= math.min(source.queue.most_ahead, MAX_CLAIM - need) and 0 or self.seconds
+  self.free, self.left = self.free - need / queue.per_slot, self.left - want
+  local has_batch = want - need >= math.min(queue.most_ahead, MAX_CLAIM - need)
+  self.seconds = has_batch and 0 or math.max(self.seconds - (want - need) * queue.cost, 0)
   return want
 end
 

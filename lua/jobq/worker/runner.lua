@@ -1,21 +1,25 @@
--- Runs the jobs whose details have arrived, in order, and turns what a handler did into the outcome that is reported.
--- src/worker/runner.c does the work for each job, and records a bare success by itself.
+-- Gives a driver the next handler to call, and takes back what it did. Jobs start in the order in which their details
+-- arrived. src/worker/runner.c does the work for each job, and records a bare success by itself.
 local OUTCOME = require("jobq.storage.protocol").OUTCOME
+local Batches = require("jobq.worker.batches")
 local core = require("jobq.core")
 local job_class = require("jobq.worker.job")
 local outcome = require("jobq.worker.outcome")
+local recorder = require("jobq.worker.recorder")
 
 local LEAST_MARGIN = 0.002
-
---- How a driver calls a handler in a slot. It answers as xpcall does.
----@alias jobq.Call fun(slot: integer, handler: function, args: table, job: table): boolean, any, any
 
 ---@class jobq.Runner
 ---@field worker jobq.Worker
 ---@field claims table the core's
 ---@field plan jobq.Plan
 ---@field job_class table
+---@field batches jobq.Batches
 ---@field queue jobq.Claim[] those that may have unstarted jobs
+---@field unstarted integer at most this many are in them
+---@field running integer slots in use
+---@field entries table<integer, jobq.Entry|{batch?: jobq.Batch}> by slot, what runs there
+---@field batched table<table, jobq.Entry> the jobs of the batches that are running
 ---@field start_margin number seconds that a job needs to start after its details have arrived
 local Runner = {}
 Runner.__index = Runner
@@ -23,104 +27,150 @@ Runner.__index = Runner
 ---@param loop jobq.Loop
 ---@return jobq.Runner
 function Runner.new(loop)
-  local self = { worker = loop.worker, claims = loop.claims, plan = loop.plan, queue = {}, start_margin = LEAST_MARGIN }
-  self.job_class = job_class(loop)
+  local self = { worker = loop.worker, claims = loop.claims, plan = loop.plan, queue = {}, entries = {}, batched = {} }
+  self.unstarted, self.running, self.start_margin = 0, 0, LEAST_MARGIN
+  self.job_class, self.batches = job_class(loop), Batches.new(loop)
   return setmetatable(self, Runner)
 end
 
---- A claim that comes too late for a rate limit makes the worker ask for more time, so that it cannot miss every one.
+--- Jobs that come too late for a rate limit make the worker ask for more time, so that it cannot miss every one.
+---@param claim jobq.Claim
+function Runner:note_delay(claim)
+  local late = core.now() > claim.start_by
+  self.start_margin = math.min(math.max(self.start_margin * (late and 2 or 0.98), LEAST_MARGIN), 10)
+end
+
 ---@param claim jobq.Claim
 function Runner:add(claim)
-  local late = core.now() + LEAST_MARGIN / 2 > claim.start_by
-  self.start_margin = math.min(math.max(self.start_margin * (late and 2 or 0.98), LEAST_MARGIN), 10)
-  claim.job_class, self.queue[#self.queue + 1] = self.job_class, claim
+  claim.job_class, claim.ready_at, self.queue[#self.queue + 1] = self.job_class, core.now(), claim
+  self.unstarted = self.unstarted + #claim.ids
 end
 
----@param job table
----@param result jobq.Outcome
----@param keep boolean
----@return string outcome
----@return string? note
-function Runner:encode(job, result, keep)
-  if result.kind == "later" then
-    return OUTCOME.later, ("%.0f"):format(result.seconds * 1000)
-  elseif result.kind ~= "done" then
-    local traceback = result.traceback or ""
-    return OUTCOME[result.kind], #traceback .. ":" .. traceback .. result.message
-  elseif not keep or type(result.result) == "nil" then
-    return keep and OUTCOME.done_with_record or OUTCOME.done
+--- Forgets the first claim, which has no job left to start.
+function Runner:drop_claim()
+  local claim = table.remove(self.queue, 1)
+  self.unstarted = self.queue[1] and self.unstarted or 0
+  if claim.rate_limited then
+    self:note_delay(claim)
   end
-  local packed, problem = core.pack(result.result, "result")
-  if not packed then
-    self.worker._log("error", "job %s of queue %s is done, but its result is not kept: %s", job.id, job.queue, problem)
-  end
-  return OUTCOME.done_with_record, packed
-end
-
---- How a run ended, as the core tells it.
----@class jobq.Run
----@field keep boolean
----@field timeout number
----@field interruption? "timeout"|"shutdown"
-
----@param claim jobq.Claim
----@param position integer
----@param job table
----@param run jobq.Run
----@param result jobq.Outcome
-function Runner:record(claim, position, job, run, result)
-  if run.interruption == "shutdown" then
-    self.worker._log("warn", "job %s of queue %s outlasted the grace period, and is handed back", job.id, job.queue)
-    return self.claims:record(claim, position, OUTCOME.interrupted)
-  elseif run.interruption then
-    local message = ("timeout: still running after %g s"):format(run.timeout)
-    result = { kind = "failed", message = message, traceback = result.traceback }
-  end
-  if result.kind ~= "done" or self.worker._listeners.done then
-    claim.outcomes = claim.outcomes or {}
-    claim.outcomes[position] = { job = job, outcome = result }
-  end
-  self.claims:record(claim, position, self:encode(job, result, run.keep))
 end
 
 --- Ends a job whose details are gone or damaged.
 ---@param slot integer
----@param claim jobq.Claim
----@param job table
+---@param entry jobq.Entry
 ---@param problem string
-function Runner:refuse(slot, claim, job, problem)
-  local run, details = self.claims:finish(slot), claim.details[job._position]
+function Runner:refuse(slot, entry, problem)
+  local details = entry.claim.details[entry.position]
+  entry.run = self.claims:suspend(slot)
   if details == "" then
-    return self.claims:record(claim, job._position, OUTCOME.missing)
+    return self.claims:record(entry.claim, entry.position, OUTCOME.missing)
   end
   problem = type(details) == "table" and "damaged details: the key is not a hash" or problem
-  self:record(claim, job._position, job, run, { kind = "fatal", message = problem })
+  recorder.record(self.worker, entry, { kind = "fatal", message = problem })
 end
 
---- Runs the next job to its end. Returns false if there is none that may start now.
+--- Puts a batch's jobs in a slot. Those whose lease was lost, or that a rate limit no longer allows, are left out.
 ---@param slot integer
----@param call jobq.Call
----@return boolean
-function Runner:run_next(slot, call)
-  local claims, worker, claim = self.claims, self.worker, self.queue[1]
-  if not claim then
-    return false
-  end
-  local job, args, problem = claims:start(slot, claim)
-  if job == nil then
-    table.remove(self.queue, 1)
-  elseif problem then
-    self:refuse(slot, claim, job, problem)
-  elseif job then
-    local position, handlers = job._position, worker._wrapped
-    self.plan.ran = self.plan.ran + 1
-    local returned, first, second = call(slot, handlers[job.name] or handlers["*"], args, job)
-    local run = claims:finish(slot, returned and not worker._listeners.done, first, second)
-    if run then
-      self:record(claim, position, job, run, outcome.of_call(returned, first, second))
+---@param batch jobq.Batch
+---@return table? job what the middleware gets
+function Runner:begin_batch(slot, batch)
+  local entries, jobs, now = {}, {}, core.now()
+  for _, entry in ipairs(batch.entries) do
+    local claim = entry.claim
+    local late = claim.rate_limited and now > claim.start_by
+    if not late and self.claims:join(slot, claim, entry.position, entry.id, batch.name, entry.run.timeout) then
+      entries[#entries + 1], jobs[#jobs + 1], self.batched[entry.job] = entry, entry.job, entry
+    else
+      self.plan.ran = self.plan.ran - 1
+      self.claims:record(claim, entry.position, OUTCOME.unstarted)
+      self:note_delay(claim)
     end
   end
-  return job ~= false
+  batch.entries = entries
+  self.entries[slot] = jobs[1] and { batch = batch }
+  return jobs[1] and { name = batch.name, queue = batch.queue.name, jobs = jobs }
+end
+
+--- Takes the next job of a claim. Returns it if its handler is to be called now, and false if no job may start.
+---@param slot integer
+---@param claim jobq.Claim
+---@return table|false|nil job
+function Runner:begin_job(slot, claim)
+  local worker, job, problem = self.worker, self.claims:start(slot, claim)
+  if job == nil or job and job._position == #claim.ids then
+    self:drop_claim()
+  end
+  if not job then
+    return job
+  end
+  local entry = { claim = claim, position = job._position, job = job, id = job.id }
+  local options = worker._batches[worker._wrapped[job.name] and job.name or "*"]
+  claim.begun, self.unstarted = true, math.max(self.unstarted - 1, 0)
+  if problem then
+    return self:refuse(slot, entry, problem)
+  end
+  self.plan.ran = self.plan.ran + 1
+  if options then
+    entry.run = self.claims:suspend(slot)
+    return self.batches:add(entry, options)
+  end
+  self.entries[slot], claim.source.queue.per_slot = entry, 1
+  return job
+end
+
+--- Starts the next job or batch in a slot, and returns the call to make. Returns nothing if none may start now.
+---@param slot integer
+---@return function? handler
+---@return table? args
+---@return table? job
+function Runner:begin(slot)
+  local job
+  while job == nil do
+    local claim = self.queue[1]
+    local batch = self.batches.list[1] and self.batches:take(claim)
+    if batch then
+      job = self:begin_batch(slot, batch)
+    else
+      job = claim ~= nil and self:begin_job(slot, claim)
+    end
+  end
+  if job then
+    local handlers = self.worker._wrapped
+    self.running = self.running + 1
+    return handlers[job.name] or handlers["*"], job.args, job
+  end
+end
+
+--- The jobs of a batch that were not resolved share its outcome.
+---@param batch jobq.Batch
+---@param result jobq.Outcome
+function Runner:finish_batch(batch, result)
+  local shared = result
+  if batch.entries[2] and (result.kind == "failed" or result.kind == "fatal") then
+    shared = { kind = result.kind, message = result.message, traceback = result.traceback, together = true }
+  end
+  for _, entry in ipairs(batch.entries) do
+    self.batched[entry.job] = nil
+    recorder.record(self.worker, entry, entry.outcome or shared)
+  end
+end
+
+--- Frees a slot. The other arguments are what xpcall gave for the handler.
+---@param slot integer
+---@param returned boolean
+---@param first any
+---@param second any
+function Runner:finish(slot, returned, first, second)
+  local entry = self.entries[slot]
+  local run = self.claims:finish(slot, returned and not (entry.batch or self.worker._listeners.done), first, second)
+  self.running, self.entries[slot] = self.running - 1, nil
+  local result = run and recorder.outcome_of(run, outcome.of_call(returned, first, second))
+  if entry.batch then
+    self:finish_batch(entry.batch, result)
+  elseif run then
+    entry.run = run
+    recorder.record(self.worker, entry, result)
+  end
 end
 
 return Runner

@@ -1,6 +1,7 @@
 -- What `jobq work` needs of a worker beyond its public methods.
 local Partitions = require("jobq.storage.partitions")
 local Router = require("jobq.net.router")
+local launch = require("jobq.worker.launch")
 
 local supervised = {}
 
@@ -10,10 +11,13 @@ local supervised = {}
 ---@field worker string its id
 ---@field queues {name: string, partitions: integer}[]
 
---- Why Redis will never accept this worker, such as a refused login. An outage is no reason: the worker waits.
+--- Why this worker can never run, such as a refused login. An outage is no reason: the worker waits.
 ---@param worker jobq.Worker
 ---@return string? problem
 function supervised.refusal(worker)
+  if launch.problem(worker) then
+    return launch.problem(worker)
+  end
   local request = worker._queues[1].partitions.list[1]:request("workers")
   request.once = true
   local pending = worker._router:begin(request)
@@ -43,6 +47,13 @@ function supervised.evict(plan)
     end
   end
   return recovered, problem
+end
+
+--- Overrides the option that the app gave.
+---@param worker jobq.Worker
+---@param concurrency? integer
+function supervised.set_concurrency(worker, concurrency)
+  worker._concurrency = concurrency or worker._concurrency
 end
 
 ---@param worker jobq.Worker

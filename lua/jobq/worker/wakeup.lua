@@ -13,6 +13,7 @@ local PAUSE_AFTER_FAILURE = 1 -- The regular steps find the work meanwhile.
 ---@field replies? jobq.Replies so far, while the command is waiting
 ---@field overdue number when to give up on the answer, or to try again after a failure
 ---@field node? string
+---@field stop_reading? fun() ends the task in which a concurrent driver reads it
 local Wakeup = {}
 Wakeup.__index = Wakeup
 
@@ -44,12 +45,20 @@ function Wakeup:expect(replies)
 end
 
 ---@param pause? number
-function Wakeup:close(pause)
+function Wakeup:disconnect(pause)
   if self.connection then
     self.connection:close()
   end
   self.connection, self.overdue = nil, core.now() + (pause or 0)
   self:expect(nil)
+end
+
+---@param pause? number
+function Wakeup:close(pause)
+  if self.stop_reading then
+    self.stop_reading()
+  end
+  self:disconnect(pause)
 end
 
 ---@return (string|number)[]
@@ -99,12 +108,12 @@ function Wakeup:read(deadline)
   elseif count == 1 and not replies.errors then
     self:expect(nil)
   else
-    self:close(PAUSE_AFTER_FAILURE)
+    self:disconnect(PAUSE_AFTER_FAILURE)
   end
   local key = type(replies[1]) == "table" and replies[1][1]
   for _, source in ipairs(replies[1] == false and {} or self.sources) do
     if not source.failing_since and (not key or key == source.partition.keys.wake) then
-      source.due, source.ready = 0, (key or self.foreign) and math.huge or source.ready
+      source.woken = (key or self.foreign) and math.huge or source.woken or 0
     end
   end
 end

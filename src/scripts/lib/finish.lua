@@ -168,6 +168,13 @@ local function end_run(id, outcome, note)
     -- If it has details, it has been enqueued again since, and that copy is waiting.
     to_back[#to_back + 1] = not job and promote_followup(id) or nil
     return RESULT.lost
+  elseif
+    outcome == OUTCOME.fatal_together
+    or outcome == OUTCOME.failed_together and job.failures + 1 >= job.header.attempts
+  then
+    jobs.set(job, { alone = "1", expires = false }) -- No job dies of a neighbour's fault.
+    to_front[#to_front + 1] = job
+    return RESULT.handed_back
   elseif outcome == OUTCOME.unstarted or outcome == OUTCOME.interrupted or outcome == OUTCOME.suspect then
     if outcome ~= OUTCOME.unstarted then
       jobs.set(job, { solo = outcome == OUTCOME.suspect and "1" or nil, expires = false })

@@ -57,6 +57,15 @@ function lease.write(held)
   redis.call("HSET", keys.lease .. held.worker, "state", cmsgpack.pack(held))
 end
 
+--- Stores what client:workers shows. The first release reads the oldest job from the lease's state.
+---@param held jobq.script.Lease
+---@param status table see src/worker/status.h
+function lease.write_status(held, status)
+  local oldest = status.jobs[1]
+  held.job = oldest and { id = oldest.id, name = oldest.name, since = clock.now - oldest.age, stuck = oldest.stuck }
+  redis.call("HSET", keys.lease .. held.worker, "status", cmsgpack.pack(status), "status_at", clock.stamp)
+end
+
 ---@param worker string
 function lease.remove(worker)
   redis.call("ZREM", keys.leases, worker)

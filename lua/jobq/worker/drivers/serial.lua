@@ -11,25 +11,27 @@ local describe_error = core.protect(outcome.of_error)
 ---@field announce fun(self: jobq.Driver, found: jobq.Event[])
 ---@field listen fun(self: jobq.Driver, wakeup: jobq.Wakeup) is told of a Wakeup that has just been armed
 ---@field wait fun(self: jobq.Driver, deadline: number) until then, or until there may be something to do
----@field is_idle fun(self: jobq.Driver): boolean whether none of users' code is running
+---@field backlog integer events that the listeners have yet to hear
 ---@field close fun(self: jobq.Driver)
 
 ---@class jobq.SerialDriver: jobq.Driver
 ---@field loop jobq.Loop
----@field call jobq.Call
 local Serial = {}
 Serial.__index = Serial
 
 function Serial:run()
-  local loop = self.loop
-  if not loop.runner.queue[1] then
+  local runner, claims = self.loop.runner, self.loop.claims
+  if not (runner.queue[1] or runner.batches:find()) then
     return false
   end
-  loop.claims:set_busy(true)
-  repeat
-  until not loop.runner:run_next(1, self.call)
-  if loop.claims:set_busy(false) then
-    loop:slow_down()
+  claims:set_busy(true)
+  local handler, args, job = runner:begin(1)
+  while handler do
+    runner:finish(1, claims:call(1, describe_error, handler, args, job))
+    handler, args, job = runner:begin(1)
+  end
+  if claims:set_busy(false) then
+    self.loop:slow_down()
   end
   return true
 end
@@ -54,19 +56,11 @@ function Serial:wait(deadline)
   end
 end
 
-function Serial.is_idle()
-  return true
-end
-
 function Serial.listen() end
 function Serial.close() end
 
 ---@param loop jobq.Loop
 ---@return jobq.Driver
 return function(loop)
-  local claims = loop.claims
-  local function call(slot, handler, args, job)
-    return claims:call(slot, describe_error, handler, args, job)
-  end
-  return setmetatable({ loop = loop, call = call }, Serial)
+  return setmetatable({ loop = loop, backlog = 0 }, Serial)
 end

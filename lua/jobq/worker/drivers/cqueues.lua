@@ -1,0 +1,41 @@
+-- Runs a worker's loop on cqueues: in the caller's controller if it is in one, and else in one of its own.
+local concurrent = require("jobq.worker.drivers.concurrent")
+local cqueues = require("cqueues")
+local runtime = require("jobq.runtime.cqueues")
+
+local on_cqueues = {}
+
+---@param loop jobq.Loop
+---@return jobq.Driver
+function on_cqueues.driver(loop)
+  local driver = concurrent(loop, runtime)
+  runtime.spawn(driver:new_host().serve, driver.host)
+  return driver
+end
+
+--- Calls a function where it may yield to cqueues.
+---@param work function
+---@param log jobq.Log
+function on_cqueues.run(work, log)
+  if runtime.can_yield() then
+    return work()
+  end
+  local controller, ended, ok, problem = cqueues.new(), false, nil, nil
+  controller:wrap(function()
+    ok, problem = pcall(work)
+    ended = true
+  end)
+  -- Handlers may leave coroutines of their own behind, which must neither end the run nor keep it from ending.
+  while not ended do
+    local stepped, failure = controller:step()
+    if not stepped then
+      log("error", "a coroutine in the worker's cqueues controller failed: %s", tostring(failure))
+    end
+  end
+  controller:close()
+  if not ok then
+    error(problem, 0)
+  end
+end
+
+return on_cqueues

@@ -1,0 +1,154 @@
+-- The parent of a concurrent driver's slots. It starts their tasks, and cancels those whose handler is past its timeout
+-- or the grace period. In nginx only a task's parent may cancel it, and one host serves for one timer.
+local core = require("jobq.core")
+local outcome = require("jobq.worker.outcome")
+
+local TICK, IDLE_TICK = 0.015, 0.1
+
+local describe_error = core.protect(outcome.of_error)
+
+---@class jobq.Host
+---@field driver jobq.ConcurrentDriver
+---@field tasks table<integer, {thread: any}> by slot
+---@field idle integer slots that are waiting for a job and have not been woken
+---@field wanted integer slots to start
+---@field jobs jobq.Semaphore wakes idle slots
+---@field events jobq.Semaphore wakes the listeners' task
+---@field signal jobq.Semaphore wakes `serve`
+---@field listening? boolean the listeners' task is alive
+---@field retired? boolean it takes no more jobs, and `serve` returns when its last has ended
+local Host = {}
+Host.__index = Host
+
+---@param driver jobq.ConcurrentDriver
+---@return jobq.Host
+function Host.new(driver)
+  local semaphore = driver.runtime.semaphore
+  local self = { driver = driver, tasks = {}, idle = 0, wanted = 0 }
+  self.jobs, self.events, self.signal = semaphore(), semaphore(), semaphore()
+  return setmetatable(self, Host)
+end
+
+--- Makes up to so many more slots look for a job.
+---@param count integer
+function Host:wake(count)
+  local woken = math.min(count, self.idle)
+  if woken > 0 then
+    self.idle = self.idle - woken
+    self.jobs:post(woken)
+  end
+  local wanted = math.min(count - woken, #self.driver.free)
+  if wanted > self.wanted then
+    self.wanted = wanted
+    self.signal:post(1)
+  end
+end
+
+function Host:wake_listeners()
+  self.events:post(1)
+end
+
+function Host:retire()
+  self.retired = true
+  self:wake(self.idle)
+  self.events:post(1)
+  self.signal:post(1)
+end
+
+---@param slot integer
+function Host:free(slot)
+  self.tasks[slot] = nil
+  table.insert(self.driver.free, slot)
+  self.driver:notify()
+  if self.retired then
+    self.signal:post(1)
+  end
+end
+
+--- The body of a slot's task.
+---@param slot integer
+---@param task table
+function Host:run_slot(slot, task)
+  local driver = self.driver
+  local runner = driver.loop.runner
+  while not self.retired do
+    local handler, args, job = runner:begin(slot)
+    if handler then
+      local returned, first, second = xpcall(handler, describe_error, args, job)
+      if self.tasks[slot] ~= task then -- nginx can resume a cancelled task through a coroutine that the handler made.
+        return
+      end
+      runner:finish(slot, returned, first, second)
+      driver:notify()
+    else
+      driver:notify()
+      self.idle = self.idle + 1
+      repeat
+      until self.jobs:wait(60)
+    end
+  end
+  self:free(slot)
+end
+
+--- Ends the job of a slot whose task will not go on.
+---@param slot integer
+---@param message string
+function Host:abort(slot, message)
+  local task, runner = self.tasks[slot], self.driver.loop.runner
+  if runner.entries[slot] then
+    runner:finish(slot, false, outcome.of_abort(message, self.driver.runtime.thread_of(task.thread)))
+  end
+  self.driver.runtime.cancel(task.thread)
+  self:free(slot)
+end
+
+function Host:start_slots()
+  local driver, claims = self.driver, self.driver.loop.claims
+  while self.wanted > 0 and driver.free[1] and not self.retired do
+    local slot, task = table.remove(driver.free), {}
+    self.wanted, self.tasks[slot] = self.wanted - 1, task
+    task.thread = driver.runtime.spawn_guarded(function()
+      self:run_slot(slot, task)
+    end, function(thread, ...)
+      return select(2, claims:call(slot, thread, coroutine.resume, thread, ...))
+    end, function(message)
+      self:abort(slot, message)
+    end)
+  end
+  self.wanted = 0
+end
+
+function Host:run_listeners()
+  while not self.retired do
+    self.driver:tell_listeners()
+    self.events:wait(60)
+  end
+  self.listening = false
+  self.signal:post(1)
+end
+
+--- Runs until the host is retired and its tasks have ended.
+---@param on_tick? fun()
+function Host:serve(on_tick)
+  local driver, loop, was_stopping = self.driver, self.driver.loop, false
+  self.listening = true
+  driver.runtime.spawn(self.run_listeners, self)
+  while not self.retired or next(self.tasks) or self.listening do
+    self:start_slots()
+    self.signal:wait(loop.runner.running > 0 and TICK or IDLE_TICK)
+    if on_tick then
+      on_tick()
+    end
+    for _, slot in ipairs(driver.closed and {} or loop.claims:interrupted()) do
+      if self.tasks[slot] then
+        self:abort(slot, "interrupted by jobq")
+      end
+    end
+    if not (was_stopping or driver.closed) and loop.claims:stopping() then
+      was_stopping = true
+      driver:notify()
+    end
+  end
+end
+
+return Host

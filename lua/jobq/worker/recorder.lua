@@ -1,0 +1,68 @@
+-- Turns what a handler did into the outcome that is reported to Redis.
+local OUTCOME = require("jobq.storage.protocol").OUTCOME
+local core = require("jobq.core")
+
+--- What the core knows of a run.
+---@class jobq.Run
+---@field keep boolean
+---@field timeout number
+---@field alone? boolean the job has failed in a batch, and runs in one of its own
+---@field interruption? "timeout"|"shutdown"
+
+local recorder = {}
+
+local TOGETHER = { failed = OUTCOME.failed_together, fatal = OUTCOME.fatal_together }
+
+---@param log jobq.Log
+---@param job table
+---@param result jobq.Outcome
+---@param keep boolean
+---@return string outcome
+---@return string? note
+local function encode(log, job, result, keep)
+  if result.kind == "later" then
+    return OUTCOME.later, ("%.0f"):format(result.seconds * 1000)
+  elseif result.kind ~= "done" then
+    local traceback = result.traceback or ""
+    return (result.together and TOGETHER or OUTCOME)[result.kind], #traceback .. ":" .. traceback .. result.message
+  elseif not keep or type(result.result) == "nil" then
+    return keep and OUTCOME.done_with_record or OUTCOME.done
+  end
+  local packed, problem = core.pack(result.result, "result")
+  if not packed then
+    log("error", "job %s of queue %s is done, but its result is not kept: %s", job.id, job.queue, problem)
+  end
+  return OUTCOME.done_with_record, packed
+end
+
+--- An interruption overrides whatever the handler returned or raised.
+---@param run jobq.Run
+---@param result jobq.Outcome
+---@return jobq.Outcome
+function recorder.outcome_of(run, result)
+  if run.interruption == "shutdown" then
+    return { kind = "interrupted" }
+  elseif run.interruption then
+    local message = ("timeout: still running after %g s"):format(run.timeout)
+    return { kind = "failed", message = message, traceback = result.traceback }
+  end
+  return result
+end
+
+---@param worker jobq.Worker
+---@param entry {claim: jobq.Claim, position: integer, job: table, run: jobq.Run}
+---@param result jobq.Outcome
+function recorder.record(worker, entry, result)
+  local claim, position, job = entry.claim, entry.position, entry.job
+  local claims = claim.source.claims
+  if result.kind == "interrupted" then
+    worker._log("warn", "job %s of queue %s outlasted the grace period, and is handed back", job.id, job.queue)
+    return claims:record(claim, position, OUTCOME.interrupted)
+  elseif result.kind ~= "done" or worker._listeners.done then
+    claim.outcomes = claim.outcomes or {}
+    claim.outcomes[position] = { job = job, outcome = result }
+  end
+  claims:record(claim, position, encode(worker._log, job, result, entry.run.keep))
+end
+
+return recorder
