@@ -45,7 +45,7 @@ local function check_round_trip(value)
   assert(not packed or core.pack(core.unpack(packed), "value") == packed, "the value changed on its way")
 end
 
----@param fields table|string
+---@param fields string[]
 local function check_details(fields)
   local job = core.decode(fields)
   local name, args, problem = job.name, job.args, job.problem
@@ -55,7 +55,7 @@ local function check_details(fields)
   end
 end
 
---- How the bytes are split makes no difference, and any list or string can be taken for a job's details.
+--- How the bytes are split makes no difference, and any list of strings can be taken for a job's details.
 ---@param bytes string
 ---@param strlists boolean
 local function check_replies(bytes, strlists)
@@ -66,9 +66,11 @@ local function check_replies(bytes, strlists)
     assert(type(whole[position].err) == "string", "an error without a text")
   end
   for _, reply in ipairs(whole) do
-    if type(reply) == "table" or type(reply) == "string" then
-      check_details(reply)
+    local fields = {}
+    for _, field in ipairs(type(reply) == "table" and reply or { reply }) do
+      fields[#fields + 1] = type(field) == "string" and field or nil
     end
+    check_details(fields)
   end
 end
 

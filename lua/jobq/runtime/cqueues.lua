@@ -148,8 +148,8 @@ function runtime.semaphore()
   return setmetatable({ units = 0, changed = condition.new() }, Semaphore)
 end
 
---- cqueues cannot end one of its coroutines. So a task runs in an inner one, and the outer one passes its waits on to the
---- controller, together with a condition that a cancel signals.
+--- cqueues cannot end one of its coroutines. So a task runs in an inner one, and the outer one passes its waits on to
+--- the controller, together with a condition that a cancel signals.
 ---@class jobq.Task
 ---@field thread thread
 ---@field changed table signalled when it is cancelled or has ended

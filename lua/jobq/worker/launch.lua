@@ -45,7 +45,7 @@ end
 ---@return string? problem
 function launch.problem(worker)
   if worker._concurrency > 1 and not pcall(require, "cqueues") then
-    return "option 'concurrency' above 1 needs cqueues: install that rock, or Debian's lua-cqueues; or run more processes"
+    return "option 'concurrency' above 1 needs cqueues: install that rock or Debian's lua-cqueues, or add processes"
   end
 end
 
