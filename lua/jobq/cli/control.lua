@@ -1,4 +1,5 @@
--- The commands that act on jobs and queues: retry, cancel, purge, pause and resume.
+-- The commands that act on jobs and queues: retry, promote, cancel, delete, purge, destroy, pause and resume.
+local backoff = require("jobq.queue.backoff")
 local connection = require("jobq.cli.connection")
 local copies = require("jobq.queue.copies")
 local core = require("jobq.core")
@@ -9,7 +10,7 @@ local json = require("jobq.util.json")
 local output = require("jobq.cli.output")
 local purge = require("jobq.queue.control").purge
 
-local control = { retry = {}, cancel = {}, purge = {} }
+local control = { retry = {}, promote = {}, cancel = {}, delete = {}, purge = {}, destroy = {} }
 
 local NO_SUCH_QUEUE = " (no such queue existed)"
 
@@ -60,21 +61,36 @@ local function retry_like(args, queue)
   end
 end
 
-function control.retry.describe(command)
+---@param command any
+---@param state string
+local function describe_selection(command, state)
   command:argument("queue")
-  command:argument("id", "These dead jobs."):args("*"):target("ids")
-  command:flag("--all", "Every dead job.")
-  command:option("--name", "The dead jobs with this name.")
-  command:option("--error", "The dead jobs with exactly this message."):argname("<message>")
-  command:option("--like", "The dead jobs in the same group of `jobq errors` as this one."):argname("<id>")
+  command:argument("id", ("These %s jobs."):format(state)):args("*"):target("ids")
+  command:flag("--all", ("Every %s job."):format(state))
+  command:option("--name", ("The %s jobs with this name."):format(state))
+  command:option("--error", ("The %s jobs with exactly this message."):format(state)):argname("<message>")
+  command
+    :option("--like", ("The %s jobs in the same group of `jobq errors` as this one."):format(state))
+    :argname("<id>")
   output.describe(command)
 end
 
-function control.retry.run(args, options)
+---@param args table
+---@return table filter
+local function read_selection(args)
   local filter = { name = args.name, error = args.error }
   if (args.ids[1] and 1 or 0) + (args.all and 1 or 0) + (args.like and 1 or 0) + (next(filter) and 1 or 0) ~= 1 then
     exit.misuse("say which jobs in one way: ids, --all, --like, or --name and --error")
   end
+  return filter
+end
+
+function control.retry.describe(command)
+  describe_selection(command, "dead")
+end
+
+function control.retry.run(args, options)
+  local filter = read_selection(args)
   if args.ids[1] then
     return for_each_id(args, options, "retry", "retried")
   end
@@ -86,6 +102,29 @@ function control.retry.run(args, options)
   report(args, is_new, "retried", { retried = count, failed = {} })
 end
 
+function control.promote.describe(command)
+  describe_selection(command, "delayed")
+end
+
+function control.promote.run(args, options)
+  local filter = read_selection(args)
+  if args.ids[1] then
+    return for_each_id(args, options, "promote", "promoted")
+  end
+  local queue, is_new = connection.queue(options, args.queue)
+  local count
+  if args.like then
+    local job = exit.unless(queue:get(args.like)) -- It may have come due since, and still names the cause.
+    if not job.error then
+      exit.fail("the job '%s' is %s, and has no error", job.id, job.state)
+    end
+    count = exit.unless(backoff.promote(queue, (errors.cause(job))))
+  else
+    count = exit.unless(queue:promote_all(filter))
+  end
+  report(args, is_new, "promoted", { promoted = count, failed = {} })
+end
+
 function control.cancel.describe(command)
   command:argument("queue")
   command:argument("id"):args("+"):target("ids")
@@ -94,6 +133,12 @@ end
 
 function control.cancel.run(args, options)
   return for_each_id(args, options, "cancel", "cancelled")
+end
+
+control.delete.describe = control.cancel.describe
+
+function control.delete.run(args, options)
+  return for_each_id(args, options, "delete", "deleted")
 end
 
 function control.purge.describe(command)
@@ -134,6 +179,24 @@ function control.purge.run(args, options)
     exit.fail("stopped after %s; run it again for the rest: %s", output.count(so_far, "job"), message)
   end
   report(args, is_new, "purged", { purged = count })
+end
+
+function control.destroy.describe(command)
+  command:argument("queue")
+  command:flag("-y --yes", "Do not ask.")
+  output.describe(command)
+end
+
+function control.destroy.run(args, options)
+  local queue, is_new = connection.queue(options, args.queue)
+  if not args.yes then
+    local stats = exit.unless(queue:stats())
+    local count = output.count(stats.waiting + stats.delayed + (stats.blocked or 0) + stats.running + stats.dead, "job")
+    confirm(("queue '%s' with its %s, its schedules and its settings"):format(queue.name, count))
+  end
+  exit.unless(queue:destroy())
+  local result = { destroyed = true, no_such_queue = is_new }
+  output.result(args, result, "destroyed %s%s", queue.name, is_new and NO_SUCH_QUEUE or "")
 end
 
 ---@param method string

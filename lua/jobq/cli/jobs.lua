@@ -1,4 +1,5 @@
 -- The commands that look at jobs: show, list and errors.
+local backoff = require("jobq.queue.backoff")
 local connection = require("jobq.cli.connection")
 local errors = require("jobq.queue.errors")
 local excerpts = require("jobq.util.excerpt").distinct
@@ -12,6 +13,7 @@ local values = require("jobq.cli.values")
 local jobs = { show = {}, list = {}, errors = {} }
 
 local MAX_PAGE = 1000
+local MAX_DELAYED = 100000 -- `errors` looks at this many of the soonest delayed jobs of a queue.
 local FIELDS = {
   { "id" },
   { "queue" },
@@ -39,8 +41,8 @@ function jobs.exported(queue, job)
 end
 
 function jobs.show.describe(command)
-  command:usage("Usage: jobq show [--json] [<queue>] <id>")
-  command:argument("id", "The job's id. Without a queue before it, every queue is searched."):args("1-2"):target("job")
+  command:usage("Usage: jobq show [--json] [<queue>] <id>\n       jobq show [--json] <queue> <id> <id>...")
+  command:argument("id", "The job's id. Without a queue before it, every queue is searched."):args("+"):target("job")
   output.describe(command)
 end
 
@@ -67,11 +69,8 @@ local function find(options, name, id)
   return found --[[@as table]]
 end
 
-function jobs.show.run(args, options)
-  local job = find(options, args.job[2] and args.job[1], args.job[#args.job])
-  if args.json then
-    return output.json(job)
-  end
+---@param job table
+local function print_job(job)
   for _, field in ipairs(FIELDS) do
     local label, value = field[1], job[field[1]]
     local text = value ~= nil and (field[2] or tostring)(value)
@@ -84,6 +83,35 @@ function jobs.show.run(args, options)
       output.write(("%-12s %s\n"):format(label, output.safe(text)))
     end
   end
+end
+
+---@param args table
+---@param options table
+---@return integer status
+local function show_many(args, options)
+  local queue, status = connection.queue(options, table.remove(args.job, 1)), exit.OK
+  local found = exit.unless(queue:get_many(args.job))
+  for i, job in ipairs(found) do
+    if not job then
+      output.note("queue '%s' has no job '%s'", queue.name, args.job[i])
+      status = exit.FAILURE
+    elseif jobs.exported(queue, job) and not args.json then
+      print_job(job)
+      output.write(found[i + 1] == nil and "" or "\n")
+    end
+  end
+  if args.json then
+    output.json(found)
+  end
+  return status
+end
+
+function jobs.show.run(args, options)
+  if args.job[3] then
+    return show_many(args, options)
+  end
+  local job = find(options, args.job[2] and args.job[1], args.job[#args.job])
+  return (args.json and output.json or print_job)(job)
 end
 
 function jobs.list.describe(command)
@@ -107,31 +135,72 @@ function jobs.list.run(args, options)
   for i, job in ipairs(args.json and {} or all) do
     local detail = state == "dead" and (job.error or "") or json.encode(job.args)
     rows[i] = { job.id, job.name or "-", job.attempt, output.time(job.ended_at or job.run_at), output.clip(detail, 80) }
+    rows[i][6] = state == "delayed" and output.clip(job.error or "-", 80) or nil
   end
   local live = state == "waiting" or state == "delayed" or state == "running"
   local headings = { "ID", "NAME", ">ATTEMPT", live and "RUN AT" or "ENDED AT", state == "dead" and "ERROR" or "ARGS" }
+  headings[6] = state == "delayed" and "LAST ERROR" or nil
   output.listing(args, { jobs = all, cursor = cursor }, headings, rows, ("No %s jobs."):format(state))
   if cursor and not args.json then
     output.note("there are more: add --cursor %s", cursor)
   end
 end
 
-jobs.errors.describe = overview.describe
+function jobs.errors.describe(command)
+  overview.describe(command)
+  command
+    :option("--state", "Dead jobs, delayed ones in backoff, or all (the default; with --json, dead).")
+    :choices({ "dead", "delayed", "all" })
+end
+
+local GROUPS_OF = {
+  dead = errors.groups,
+  delayed = function(queue)
+    local groups, message, code = backoff.groups(queue, MAX_DELAYED)
+    if groups and groups.partial then
+      output.note("queue '%s': only the %d delayed jobs that are due first were read", queue.name, MAX_DELAYED)
+    end
+    return groups, message, code
+  end,
+}
+local NO_ERRORS = { dead = "No dead jobs.", delayed = "No jobs in backoff.", all = "No dead jobs. None in backoff." }
+local ADVICE = {
+  dead = "to retry one group: jobq retry QUEUE --like EXAMPLE",
+  delayed = "to end one group's backoff: jobq promote QUEUE --like EXAMPLE",
+}
 
 function jobs.errors.run(args, options)
   local queues, all, rows = connection.queues(options, args.queues), {}, {}
-  local by_name, status = connection.each(queues, errors.groups)
+  local wanted, advice = args.state or args.json and "dead" or "all", {}
+  local states = wanted == "all" and { "dead", "delayed" } or { wanted }
+  local by_name, status = connection.each(queues, function(queue)
+    local by_state = {}
+    for _, state in ipairs(states) do
+      local groups, message, code = GROUPS_OF[state](queue)
+      if not groups then
+        return nil, message, code
+      end
+      by_state[state] = groups
+    end
+    return by_state
+  end)
   for _, queue in ipairs(queues) do
-    local groups = by_name[queue.name] or {}
-    local labels = excerpts(groups, "pattern", 120)
-    for i, group in ipairs(groups) do
-      group.queue, group.jobs, group.cause, all[#all + 1] = queue.name, nil, nil, group
-      rows[#all] = { queue.name, group.count, group.name, output.time(group.last_at), group.id, labels[i] }
+    for _, state in ipairs(by_name[queue.name] and states or {}) do
+      local groups = by_name[queue.name][state]
+      local labels = excerpts(groups, "pattern", 120)
+      for i, group in ipairs(groups) do
+        group.queue, group.state, group.jobs, group.cause, all[#all + 1] = queue.name, state, nil, nil, group
+        local time = output.time(group.last_at or group.next_at)
+        rows[#all], advice[state] = { queue.name, group.count, group.name, state, time, group.id, labels[i] }, true
+      end
     end
   end
-  output.listing(args, all, { "QUEUE", ">COUNT", "NAME", "LAST", "EXAMPLE", "ERROR" }, rows, "No dead jobs.", status)
-  if all[1] and not args.json then
-    output.note("to retry one group: jobq retry QUEUE --like EXAMPLE")
+  local headings = { "QUEUE", ">COUNT", "NAME", "STATE", "DIED OR DUE", "EXAMPLE", "ERROR" }
+  output.listing(args, all, headings, rows, NO_ERRORS[wanted], status)
+  for _, state in ipairs(args.json and {} or states) do
+    if advice[state] then
+      output.note("%s", ADVICE[state])
+    end
   end
   return status
 end

@@ -1,6 +1,7 @@
 -- Acting on jobs that are in a queue.
 local changes = require("jobq.storage.changes")
 local check = require("jobq.util.check")
+local destroy = require("jobq.storage.destroy")
 local inspect = require("jobq.queue.inspect")
 
 local control = { methods = {} }
@@ -31,6 +32,29 @@ end
 ---@param filter? {name?: string, error?: string}
 function methods.retry_dead(self, filter)
   return changes.retry_dead(self._partitions, check.options(filter, FILTER))
+end
+
+---@param self jobq.Queue
+---@param id string|integer
+function methods.delete(self, id)
+  return inspect.by_id(self, id, "dead or kept job", changes.delete)
+end
+
+---@param self jobq.Queue
+---@param id string|integer
+function methods.promote(self, id)
+  return inspect.by_id(self, id, "job", changes.promote)
+end
+
+---@param self jobq.Queue
+---@param filter? {name?: string, error?: string}
+function methods.promote_all(self, filter)
+  return changes.promote_all(self._partitions, check.options(filter, FILTER))
+end
+
+---@param self jobq.Queue
+function methods.destroy(self)
+  return destroy(self._partitions)
 end
 
 ---@param queue jobq.Queue

@@ -1,6 +1,7 @@
 -- Looking at a queue.
 local check = require("jobq.util.check")
 local core = require("jobq.core")
+local get_many = require("jobq.storage.get_many")
 local log = require("jobq.util.log")
 local reads = require("jobq.storage.reads")
 
@@ -46,6 +47,24 @@ end
 ---@param id string|integer
 function methods.get(self, id)
   return inspect.by_id(self, id, "job", reads.job)
+end
+
+---@param self jobq.Queue
+---@param given (string|integer)[]
+function methods.get_many(self, given)
+  local ids = {}
+  for _ in pairs(check.value(given, check.table, "the list of ids")) do
+    local position = #ids + 1
+    if given[position] == nil then
+      check.misuse("the ids must be a list without holes")
+    end
+    local id, message, code = core.check_id(given[position])
+    if not id then
+      return nil, ("id %d: %s"):format(position, message), code
+    end
+    ids[position] = id
+  end
+  return get_many(self._partitions, ids)
 end
 
 --- q:stats, and beside it the histograms' fields summed over the partitions.

@@ -24,6 +24,19 @@ end
 changes.cancel = on_job("cancel", "change")
 changes.retry = on_job("retry", "change")
 changes.forget = on_job("forget", "request")
+changes.delete = on_job("delete", "change")
+
+---@param partitions jobq.Partitions
+---@param id string
+function changes.promote(partitions, id)
+  local reply, message, code = partitions:call(id, function(partition)
+    return partition:change("promote", { id })
+  end)
+  if type(reply) == "string" and reply ~= "not_found" then
+    return nil, ("the job '%s' is %s, not delayed"):format(log.printable(id), reply), "conflict"
+  end
+  return reply and reply ~= "not_found", message, code
+end
 
 --- Runs a script's bounded steps to their end on every partition. Each step has a deadline of its own.
 ---@param partitions jobq.Partitions
@@ -49,12 +62,17 @@ local function run_in_steps(partitions, script, words, progress)
   return count
 end
 
----@param partitions jobq.Partitions
----@param only {name?: string, error?: string}
-function changes.retry_dead(partitions, only)
-  local words = { only.name and "=" .. only.name or "", only.error and "=" .. only.error or "" }
-  return run_in_steps(partitions, "retry_dead", words)
+---@param script string
+---@return fun(partitions: jobq.Partitions, only: {name?: string, error?: string}): integer?, string?, string?
+local function on_matching(script)
+  return function(partitions, only)
+    local words = { only.name and "=" .. only.name or "", only.error and "=" .. only.error or "" }
+    return run_in_steps(partitions, script, words)
+  end
 end
+
+changes.retry_dead = on_matching("retry_dead")
+changes.promote_all = on_matching("promote_all")
 
 ---@param partitions jobq.Partitions
 ---@param state string

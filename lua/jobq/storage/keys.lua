@@ -75,4 +75,15 @@ function keys.of(meta, plain_queue)
   }, lazy)
 end
 
+--- Lists those of a partition's keys that are no prefixes.
+---@param of_partition table<string, string>
+---@return string[]
+function keys.fixed(of_partition)
+  local fixed = { of_partition.meta, of_partition.queue, of_partition.wake }
+  for _, key in pairs(bookkeeping(of_partition.meta:sub(1, -5))) do
+    fixed[#fixed + 1] = key:sub(-1) ~= ":" and key or nil
+  end
+  return fixed
+end
+
 return keys

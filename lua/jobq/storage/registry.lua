@@ -21,4 +21,11 @@ function registry.request(router, name, force)
   return { slot = Partition.slot_of(key), script = script, bytes = bytes }
 end
 
+---@param router jobq.Router
+---@param name string
+function registry.remove(router, name)
+  local key = keys.registry(router.config.prefix)
+  return router:call({ slot = Partition.slot_of(key), bytes = core.command({ "SREM", key, name }) })
+end
+
 return registry
