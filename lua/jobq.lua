@@ -8,6 +8,7 @@ return {
   new = Client.new,
   fatal = outcome.fatal,
   later = outcome.later,
+  retry = outcome.retry,
   sleep = runtime.sleep,
   null = core.null,
   version = "0.2.0",

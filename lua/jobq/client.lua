@@ -14,6 +14,7 @@ local runtime = require("jobq.runtime")
 ---@class jobq.Client
 ---@field _router jobq.Router
 ---@field _log jobq.Log
+---@field _hooks function[]
 ---@field _partitions table<string, jobq.Partitions> shared by the queue objects of one name
 local Client = {}
 Client.__index = Client
@@ -30,7 +31,15 @@ function methods.queue(self, name, defaults)
   check.value(name, check.name, "the queue name")
   local partitions = self._partitions[name] or Partitions.new(self._router, name)
   self._partitions[name] = partitions
-  return Queue.new(partitions, defaults, self._log)
+  return Queue.new(partitions, defaults, self._log, self._hooks)
+end
+
+---@param self jobq.Client
+---@param hook fun(request: {queue: string, name: string, args: table, opts: table})
+---@return jobq.Client
+function methods.use(self, hook)
+  table.insert(self._hooks, (check.value(hook, check.callback, "the function")))
+  return self
 end
 
 ---@param self jobq.Client
@@ -133,6 +142,7 @@ return {
     return setmetatable({
       _router = Router.new(config.new(options)),
       _log = log.new(options and options.log),
+      _hooks = {},
       _partitions = setmetatable({}, { __mode = "v" }),
     }, Client)
   end,

@@ -7,6 +7,7 @@ local core = require("jobq.core")
 ---@field _partitions jobq.Partitions
 ---@field _defaults table?
 ---@field _log jobq.Log
+---@field _hooks function[] the client's
 local Queue = {}
 Queue.__index = Queue
 
@@ -18,13 +19,15 @@ return {
   ---@param partitions jobq.Partitions
   ---@param defaults? table
   ---@param log jobq.Log
+  ---@param hooks function[]
   ---@return jobq.Queue
-  new = function(partitions, defaults, log)
+  new = function(partitions, defaults, log, hooks)
     local problem = core.check_defaults(defaults)
     if problem then
       check.misuse("%s", problem)
     end
     local copy = defaults and core.unpack(core.pack(defaults, "options"))
-    return setmetatable({ name = partitions.name, _partitions = partitions, _defaults = copy, _log = log }, Queue)
+    local queue = { name = partitions.name, _partitions = partitions, _defaults = copy, _log = log, _hooks = hooks }
+    return setmetatable(queue, Queue)
   end,
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "codec/options.h"
 #include "codec/pack.h"
 #include "codec/strlist.h"
 #include "core.h"
@@ -27,20 +28,19 @@ static bool cut(text *rest, text *part) {
 }
 
 static bool read_options(text letters, details *d) {
-  for (size_t at = 0, end = 0; at < letters.size; at = end) {
-    int64_t value = 0;
-    for (end = at + 1; end < letters.size && letters.data[end] <= '9';) end++;
-    if (!parse_integer((text){letters.data + at + 1, end - at - 1}, &value)) return false;
-    if (letters.data[at] == 't') d->timeout_ms = value;
-    if (letters.data[at] == 'q' && !d->enqueued_us) d->enqueued_us = value;
-    if (letters.data[at] == 'k') d->keep_ms = value;
+  char letter = 0;
+  int64_t value = 0;
+  while (letters.size > 0) {
+    if (!options_take(&letters, &letter, &value)) return false;
+    if (letter == 't') d->timeout_ms = value;
+    if (letter == 'q' && !d->enqueued_us) d->enqueued_us = value;
+    if (letter == 'k') d->keep_ms = value;
   }
   return true;
 }
 
 static bool read_header(lua_State *L, text rest, details *d) {
   text version;
-  text letters;
   int64_t number = 0;
   if (!rest.data) return damaged(L, "no jobq:job field (to run other programs' jobs, configure 'foreign')");
   if (!cut(&rest, &version) || version.size > MAX_VERSION_SHOWN || !parse_integer(version, &number))
@@ -50,7 +50,7 @@ static bool read_header(lua_State *L, text rest, details *d) {
     lua_pushfstring(L, "the job has format version %s, and this jobq reads " FORMAT_VERSION, lua_tostring(L, -1));
     return false;
   }
-  if (!cut(&rest, &d->tags) || !cut(&rest, &letters) || !read_options(letters, d))
+  if (!cut(&rest, &d->tags) || !cut(&rest, &d->letters) || !read_options(d->letters, d))
     return damaged(L, "the jobq:job field is malformed");
   d->name = rest;
   return true;
@@ -59,6 +59,7 @@ static bool read_header(lua_State *L, text rest, details *d) {
 static void read_reserved(const field *f, text *header, details *d) {
   int64_t number = 0;
   if (text_is(f->name, LITERAL("jobq:job"))) *header = f->value;
+  else if (text_is(f->name, LITERAL(META_FIELD))) d->meta = f->value;
   else if (!parse_integer(f->value, &number) || number < 0) return;
   else if (text_is(f->name, LITERAL("jobq:failures"))) d->failures = number < INT32_MAX ? number : INT32_MAX;
   else if (text_is(f->name, LITERAL("jobq:alone"))) d->alone = true;
@@ -143,7 +144,33 @@ bool details_push(lua_State *L, text list, details *d) {
   return whole;
 }
 
-/* core.decode(fields) -> {name, args | problem, failures, enqueued_at}, from a list of a hash's fields and values */
+/* Sets enqueued_at, opts and meta in the table on top of the stack. */
+static void describe(lua_State *L, const details *d) {
+  if (d->enqueued_us > 0) lua_pushnumber(L, (double)d->enqueued_us / 1e6);
+  else lua_pushnil(L);
+  lua_setfield(L, -2, "enqueued_at");
+  options_push(L, d->letters);
+  lua_setfield(L, -2, "opts");
+  if (d->meta.data && unpack_value(L, d->meta)) lua_setfield(L, -2, "meta");
+}
+
+/* core.describe(strlist) -> {enqueued_at, opts, meta}, without decoding the arguments */
+static int describe_details(lua_State *L) {
+  text header = {NULL, 0};
+  details d = {.letters = LITERAL("")};
+  for (text list = check_text(L, 1); list.size > 0;) {
+    field f = {.name = strlist_take(&list)};
+    f.value = strlist_take(&list);
+    read_reserved(&f, &header, &d);
+  }
+  read_header(L, header, &d);
+  lua_createtable(L, 0, 4);
+  describe(L, &d);
+  return 1;
+}
+
+/* core.decode(fields) -> {name, args | problem, failures, enqueued_at, opts, meta}, from a list of a hash's fields and
+ * values */
 static int decode(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
   scratch *s = scratch_push(L);
@@ -160,14 +187,12 @@ static int decode(lua_State *L) {
   lua_setfield(L, -2, "name");
   push_int64(L, d.failures);
   lua_setfield(L, -2, "failures");
-  if (d.enqueued_us > 0) lua_pushnumber(L, (double)d.enqueued_us / 1e6);
-  else lua_pushnil(L);
-  lua_setfield(L, -2, "enqueued_at");
+  describe(L, &d);
   scratch_release(s);
   return 1;
 }
 
 void open_details(lua_State *L) {
-  static const luaL_Reg functions[] = {{"decode", decode}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"decode", decode}, {"describe", describe_details}, {NULL, NULL}};
   add_functions(L, functions);
 }

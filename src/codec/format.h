@@ -7,9 +7,11 @@
 #define FORMAT_VERSION "1"
 #define RESERVED_PREFIX "jobq:"
 #define ESCAPE_PREFIX "jobq:arg:"
+#define META_FIELD "jobq:meta"
 
 enum {
   MAX_JOB_BYTES = 16 << 20,
+  MAX_META_BYTES = 8 << 10,
   MAX_DEPTH = 32,
   MAX_NAME_BYTES = 512,
   LARGE_JOB_BYTES = 2048, /* from here on the header gives the size, so that a fetch can bound its bytes */

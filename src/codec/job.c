@@ -157,6 +157,17 @@ static bool push_id(encoder *e, const options *o) {
   return true;
 }
 
+static bool add_meta(encoder *e, const options *o) {
+  const char *code = NULL;
+  buffer *packed = emptied(e, BUF_VALUE);
+  const char *problem = options_pack_meta(o, e->scratch, packed, &code);
+  if (problem) return fail(e, code, problem);
+  strlist_add(&e->scratch->buffers[BUF_FIELDS], LITERAL(META_FIELD));
+  strlist_add(&e->scratch->buffers[BUF_FIELDS], buffer_text(packed));
+  e->bytes += packed->size;
+  return true;
+}
+
 static void finish_header(encoder *e, const options *o, buffer *header) {
   buffer_add_char(header, '|');
   options_write(o, header);
@@ -182,6 +193,7 @@ static bool push_job(encoder *e) {
   buffer *fields = emptied(e, BUF_FIELDS);
   buffer_add_text(header, LITERAL(FORMAT_VERSION "|"));
   if (!add_arguments(e, !o.has_id && !o.random_id)) return fail(e, e->packer.code, push_refusal(&e->packer, "args"));
+  if (o.meta_from && !add_meta(e, &o)) return false;
   finish_header(e, &o, header);
   if (!push_id(e, &o)) return false;
 
@@ -208,7 +220,7 @@ static int finish(encoder *e, int results) {
   return e->code ? return_failure(e->L, e->message, e->code) : results;
 }
 
-/* An encoded job is a strlist of the id, the header, and each argument's field and value.
+/* An encoded job is a strlist of the id, the header, and the field and value of each argument and of `meta`.
  * core.encode_job(queue, defaults, name, args, opts) -> id, encoded job | nil, message, code */
 static int encode_job(lua_State *L) {
   encoder e;

@@ -3,18 +3,19 @@
 #include <float.h>
 #include <math.h>
 
-#include "codec/scalar.h"
+#include "codec/pack.h"
 #include "core.h"
 
 #define MAX_SECONDS 1e9 /* about 30 years; microsecond times stay exact in a double */
 #define MAX_UNIX_SECONDS 8e9
 #define MAX_INTEGER 2147483647
-enum { FOREVER = -1, UNSET = -2 };
+enum { FOREVER = -1, UNSET = -2, MAX_PAUSES = 100, PAUSE_LETTER = 'l' };
 
-typedef enum { SECONDS, POSITIVE_SECONDS, TIMEOUT, DEDUP, MOMENT, COUNT, INTEGER, FLAG, UNTIL } rule;
+typedef enum { SECONDS, BACKOFF, POSITIVE_SECONDS, TIMEOUT, DEDUP, MOMENT, COUNT, INTEGER, FLAG, UNTIL } rule;
 
 static const char *const EXPECTED[] = {
     [SECONDS] = "a number of seconds from 0 to 1e9",
+    [BACKOFF] = "a number of seconds from 0 to 1e9, or a list of 1 to 100 of them",
     [POSITIVE_SECONDS] = "a number of seconds above 0, at most 1e9",
     [TIMEOUT] = "a number of seconds above 0, or math.huge",
     [DEDUP] = "a number of seconds from 0 to 1e9, math.huge or false",
@@ -33,7 +34,8 @@ static const struct {
   int64_t fallback;
 } OPTIONS[OPT_COUNT] = {
     [OPT_ATTEMPTS] = {"attempts", 'a', COUNT, 3},
-    [OPT_BACKOFF] = {"backoff", 'b', SECONDS, 1000},
+    [OPT_BACKOFF] = {"backoff", 'b', BACKOFF, 1000},
+    [OPT_BACKOFF_MAX] = {"backoff_max", 'c', SECONDS, UNSET},
     [OPT_DEDUP] = {"dedup", 'd', DEDUP, 10000},
     [OPT_EXPIRES] = {"expires", 'e', POSITIVE_SECONDS, UNSET},
     [OPT_KEEP] = {"keep", 'k', SECONDS, 0},
@@ -45,6 +47,7 @@ static const struct {
     [OPT_TIMEOUT] = {"timeout", 't', TIMEOUT, DEFAULT_TIMEOUT_MS},
     [OPT_UNIQUE_UNTIL] = {"unique_until", 'u', UNTIL, 0},
     [OPT_DELAY] = {"delay", 'w', SECONDS, 0},
+    [OPT_DEADLINE] = {"deadline", 'x', POSITIVE_SECONDS, UNSET},
 };
 
 #define BIT(option) (1U << (unsigned)(option))
@@ -53,6 +56,7 @@ static const int START_OPTIONS[] = {OPT_DELAY, OPT_AT, OPT_DEBOUNCE};
 void options_init(options *o) {
   for (int i = 0; i < OPT_COUNT; i++) o->values[i] = OPTIONS[i].fallback;
   o->has_id = o->random_id = false;
+  o->meta_from = o->pauses_from = 0;
 }
 
 static bool read_seconds(double number, double least, double most, int64_t *value) {
@@ -70,6 +74,7 @@ static bool read_value(lua_State *L, rule r, int64_t *value) {
   }
   switch (r) {
   case DEDUP: return read_seconds(lua_toboolean(L, -1) ? number : 0, 0, MAX_SECONDS, value);
+  case BACKOFF:
   case SECONDS: return read_seconds(number, 0, MAX_SECONDS, value);
   case TIMEOUT:
   case POSITIVE_SECONDS: return read_seconds(number, DBL_TRUE_MIN, MAX_SECONDS, value);
@@ -83,6 +88,30 @@ static bool read_value(lua_State *L, rule r, int64_t *value) {
     return *value || text_is(to_text(L, -1), LITERAL("started"));
   }
   return false;
+}
+
+/* Tells whether the table on top of the stack is a list of pauses, and nothing else. */
+static bool is_pause_list(lua_State *L) {
+  int list = lua_gettop(L);
+  int count = 0;
+  int64_t pause = 0;
+  bool valid = true;
+  for (lua_pushnil(L); valid && lua_next(L, list); lua_pop(L, 2)) {
+    lua_rawgeti(L, list, ++count);
+    valid = count <= MAX_PAUSES && read_value(L, SECONDS, &pause);
+  }
+  lua_settop(L, list);
+  return valid && count > 0;
+}
+
+/* Reads the value on top of the stack, which is from the options at `index`. */
+static bool read_option(lua_State *L, int index, int option, options *o) {
+  if (option == OPT_BACKOFF) {
+    o->pauses_from = lua_istable(L, -1) ? index : 0;
+    o->values[option] = OPTIONS[option].fallback;
+    if (o->pauses_from) return is_pause_list(L);
+  }
+  return read_value(L, OPTIONS[option].rule, &o->values[option]);
 }
 
 static int find_option(text name) {
@@ -113,9 +142,14 @@ const char *options_merge(lua_State *L, int index, options *o) {
       o->has_id = true;
       continue;
     }
+    if (text_is(name, LITERAL("meta"))) {
+      if (!lua_istable(L, -1)) return lua_pushfstring(L, "option 'meta' must be a table, got %s", luaL_typename(L, -1));
+      o->meta_from = index;
+      continue;
+    }
     int i = find_option(name);
     if (i < 0) return lua_pushfstring(L, "unknown job option '%s'", name.data);
-    if (!read_value(L, OPTIONS[i].rule, &o->values[i]))
+    if (!read_option(L, index, i, o))
       return lua_pushfstring(L, "option '%s' must be %s", name.data, EXPECTED[OPTIONS[i].rule]);
     if (i == OPT_DEDUP) o->random_id = !lua_toboolean(L, -1);
     given |= BIT(i);
@@ -131,7 +165,25 @@ const char *options_check(const options *o) {
   return NULL;
 }
 
+static void push_given(lua_State *L, int index, const char *name) {
+  lua_pushstring(L, name);
+  lua_rawget(L, index);
+}
+
+static void write_pauses(lua_State *L, int index, buffer *header) {
+  push_given(L, index, "backoff");
+  for (int i = 1, count = (int)lua_rawlen(L, -1); i <= count; i++, lua_pop(L, 1)) {
+    int64_t pause = 0;
+    lua_rawgeti(L, -1, i);
+    read_value(L, SECONDS, &pause);
+    buffer_add_char(header, PAUSE_LETTER);
+    buffer_add_integer(header, pause);
+  }
+  lua_pop(L, 1);
+}
+
 void options_write(const options *o, buffer *header) {
+  if (o->pauses_from) write_pauses(header->L, o->pauses_from, header);
   for (int i = 0; i < OPT_COUNT; i++) {
     if (o->values[i] == OPTIONS[i].fallback) continue;
     buffer_add_char(header, OPTIONS[i].letter);
@@ -139,16 +191,82 @@ void options_write(const options *o, buffer *header) {
   }
 }
 
-/* core.check_defaults(options) -> message | nil */
+const char *options_pack_meta(const options *o, scratch *s, buffer *out, const char **code) {
+  lua_State *L = out->L;
+  packer p;
+  push_given(L, o->meta_from, "meta");
+  packer_init(&p, L, s, lua_gettop(L));
+  packer_aim(&p, out, FORM_EXACT, MAX_META_BYTES);
+  bool packed = pack_value(&p, p.root);
+  if (packed && out->size <= MAX_META_BYTES) {
+    lua_pop(L, 1);
+    return NULL;
+  }
+  *code = packed ? "too_big" : p.code;
+  bool too_long = packed || strstr(p.reason, "16 MiB");
+  return too_long ? "option 'meta' is larger than the limit of 8 KiB" : push_refusal(&p, "meta");
+}
+
+static void push_value(lua_State *L, rule r, int64_t value) {
+  if (r == FLAG) lua_pushboolean(L, value != 0);
+  else if (r == UNTIL) lua_pushstring(L, value ? "finished" : "started");
+  else if (r == COUNT || r == INTEGER) push_int64(L, value);
+  else if (value == FOREVER) lua_pushnumber(L, INFINITY);
+  else if (value % 1000 == 0) push_int64(L, value / 1000);
+  else lua_pushnumber(L, (double)value / 1000);
+}
+
+void options_push(lua_State *L, text letters) {
+  options o;
+  int pauses = 0;
+  char letter = 0;
+  int64_t value = 0;
+  options_init(&o);
+  lua_createtable(L, 0, OPT_COUNT);
+  while (letters.size > 0 && options_take(&letters, &letter, &value)) {
+    for (int i = 0; i < OPT_COUNT; i++)
+      if (OPTIONS[i].letter == letter) o.values[i] = value;
+    if (letter != PAUSE_LETTER) continue;
+    if (pauses == 0) lua_newtable(L);
+    push_value(L, SECONDS, value);
+    lua_rawseti(L, -2, ++pauses);
+  }
+  if (pauses > 0) lua_setfield(L, -2, "backoff");
+  for (int i = 0; i < OPT_COUNT; i++) {
+    /* A delay of 0 is left out, since it could not be given beside `at` or `debounce`. */
+    bool unset = o.values[i] == UNSET && OPTIONS[i].rule != INTEGER;
+    if (unset || (i == OPT_BACKOFF && pauses > 0) || (i == OPT_DELAY && o.values[i] == 0)) continue;
+    push_value(L, OPTIONS[i].rule, o.values[i]);
+    lua_setfield(L, -2, OPTIONS[i].name);
+  }
+}
+
+/* core.check_defaults(options) -> message | nil, the letters that a header would have */
 static int check_defaults(lua_State *L) {
   options o;
+  const char *code = NULL;
+  lua_settop(L, 1);
+  scratch *s = scratch_push(L);
+  buffer *letters = &s->buffers[BUF_HEADER];
   options_init(&o);
   const char *problem = options_merge(L, 1, &o);
-  lua_pushstring(L, !problem && o.has_id ? "option 'id' belongs to one job, so it cannot be given here" : problem);
+  if (!problem && o.has_id) problem = "option 'id' belongs to one job, so it cannot be given here";
+  if (!problem && o.meta_from) problem = options_pack_meta(&o, s, &s->buffers[BUF_VALUE], &code);
+  if (!problem) options_write(&o, letters);
+  lua_pushstring(L, problem);
+  push_text(L, buffer_text(letters));
+  scratch_release(s);
+  return 2;
+}
+
+/* core.read_options(letters) -> options */
+static int read_options(lua_State *L) {
+  options_push(L, check_text(L, 1));
   return 1;
 }
 
 void open_options(lua_State *L) {
-  static const luaL_Reg functions[] = {{"check_defaults", check_defaults}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"check_defaults", check_defaults}, {"read_options", read_options}, {NULL, NULL}};
   add_functions(L, functions);
 }

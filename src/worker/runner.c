@@ -51,6 +51,8 @@ static void push_job(lua_State *L, const claim *from, int position, const detail
   set_integer(L, "attempt", d->failures + 1);
   set_integer(L, "_claim", from->number);
   set_integer(L, "_position", position);
+  lua_pushvalue(L, FIELDS);
+  lua_setfield(L, -2, "_details");
   lua_getfield(L, CLAIM, "job_class");
   lua_setmetatable(L, -2);
 }

@@ -1,6 +1,7 @@
 -- jobq configure: changes the settings that are given, and prints them all.
 local connection = require("jobq.cli.connection")
 local exit = require("jobq.cli.exit")
+local json = require("jobq.util.json")
 local output = require("jobq.cli.output")
 local settings = require("jobq.queue.settings")
 local values = require("jobq.cli.values")
@@ -14,6 +15,7 @@ local SETTINGS = {
   { "max_dead", "<n>", values.whole(), "Dead jobs kept (default: 10000)." },
   { "dead_ttl", "<time>", values.period, "How long they are kept (default: 14d)." },
   { "foreign", "<mode>", tostring, "Run jobs that other programs push: details, bare or none." },
+  { "foreign_options", "<json>", values.job_options, 'Their job options, as in {"keep": 600, "attempts": 5}.' },
   { "partitions", "<n>", values.whole(), "Spread an empty queue over a cluster." },
 }
 
@@ -42,6 +44,7 @@ function configure.run(args, options)
   for i, setting in ipairs(SETTINGS) do
     local name, value = setting[1], stored[setting[1]]
     local text = name == "rate" and value and ("%d/%.10gs"):format(value.n, value.per)
+      or name == "foreign_options" and value and json.encode(value)
       or name == "dead_ttl" and value and ("%.10gs"):format(value)
     shown[name], rows[i] = value, { (name:gsub("_", "-")), text or value or "default" }
   end

@@ -19,11 +19,14 @@ local OPTIONS = {
   { "debounce", "<time>", values.seconds, "Replace a waiting copy, and start this long from now." },
   { "debounce_max", "<time>", values.seconds, "Never put it off for longer than this." },
   { "attempts", "<n>", values.whole(), "Runs before it is dead (3)." },
-  { "backoff", "<time>", values.seconds, "Before the first retry (1s)." },
+  { "backoff", "<time>", values.backoff, "Before the first retry (1s); or before each, as in 5s,1m,6h." },
+  { "backoff_max", "<time>", values.seconds, "The longest pause that doubling reaches (1h)." },
   { "timeout", "<time>", values.seconds, "The limit of one run (30m), or forever." },
   { "delay", "<time>", values.seconds, "Start this long from now." },
   { "at", "<moment>", values.moment, "Start then: Unix seconds, or as in 2030-01-31T09:00Z." },
   { "expires", "<time>", values.seconds, "Drop it if it is not fetched within this time." },
+  { "deadline", "<time>", values.seconds, "Start no attempt later than this long from now." },
+  { "meta", "<json>", values.object, "A JSON object beside the arguments, such as a trace id." },
   { "priority", "<n>", values.whole(), "A higher one goes first (0)." },
   { "keep", "<time>", values.seconds, "Keep the finished record and result (0; with --wait, 60s)." },
 }
@@ -87,8 +90,10 @@ function enqueue.run(args, client_options)
   for _, option in ipairs(OPTIONS) do
     options[option[1]] = args[option[1]]
   end
-  if options.expires and options.expires <= (options.delay or options.debounce or 0) then
-    output.note("--expires counts from the enqueue, so this will expire before it is due")
+  for _, limit in ipairs({ "expires", "deadline" }) do
+    if options[limit] and options[limit] <= (options.delay or options.debounce or 0) then
+      output.note("--%s counts from the enqueue, so this will expire before it is due", limit)
+    end
   end
   if args.name == "-" and not args.text or args.text == "-" then
     if wait or options.id then

@@ -25,6 +25,8 @@ local FIELDS = {
   { "ended_at", output.time },
   { "worker" },
   { "args", json.encode },
+  { "meta", json.encode },
+  { "opts", json.encode },
   { "progress", json.encode },
   { "result", json.encode },
   { "error" },
@@ -37,6 +39,7 @@ local FIELDS = {
 ---@return table
 function jobs.exported(queue, job)
   job.queue, job.args = queue.name, job.args and json.object(job.args)
+  job.meta = type(job.meta) == "table" and next(job.meta) == nil and json.object(job.meta) or job.meta
   return job
 end
 

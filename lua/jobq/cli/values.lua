@@ -1,4 +1,6 @@
 -- Converters for argparse: a flag's text to its value, or nil and what was expected.
+local json = require("jobq.util.json")
+
 local values = {}
 
 local UNITS = { [""] = 1, ms = 0.001, s = 1, m = 60, min = 60, h = 3600, d = 86400 }
@@ -14,6 +16,46 @@ function values.seconds(text)
     return nil, ("'%s' is not a duration: write seconds, or as in 500ms, 30s, 5m, 2h or 7d"):format(text)
   end
   return tonumber(digits) * UNITS[unit]
+end
+
+--- One duration, or several with commas between.
+---@param text string
+---@return number|number[]|nil
+---@return string? problem
+function values.backoff(text)
+  local pauses = {}
+  for item in (text:gsub("^%s*[%[{](.*)[%]}]%s*$", "%1"):gsub(",%s*$", "") .. ","):gmatch("([^,]*),") do
+    local pause, problem = values.seconds(item)
+    if not pause then
+      return nil, problem
+    end
+    pauses[#pauses + 1] = pause
+  end
+  return text:find("[,%[{]") and pauses or pauses[1]
+end
+
+---@param text string
+---@return table?
+---@return string? problem
+function values.object(text)
+  local value, problem = json.decode(text)
+  if problem or type(value) ~= "table" or json.is_array(value) then
+    return nil,
+      ([[%s is not a JSON object, as '{"key": "value"}' is%s]]):format(text, problem and ": " .. problem or "")
+  end
+  return value
+end
+
+--- A JSON object of job options, in which "forever" stands for math.huge.
+---@param text string
+---@return table?
+---@return string? problem
+function values.job_options(text)
+  local options, problem = values.object(text)
+  for name, value in pairs(options or {}) do
+    options[name] = (value == "forever" or value == "Infinity") and math.huge or value
+  end
+  return options, problem
 end
 
 --- A duration that has an end.

@@ -2,6 +2,7 @@
 local bulk = require("jobq.storage.bulk")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
+local hooks = require("jobq.queue.hooks")
 local runtime = require("jobq.runtime")
 local send = require("jobq.storage.enqueue")
 
@@ -23,6 +24,32 @@ function enqueue.encoded(first, second, code)
   return first, second, code
 end
 
+---@param queue jobq.Queue
+---@param name string
+---@param args? table
+---@param options? table
+---@return string? id
+---@return string encoded_job_or_message
+---@return string? code
+function enqueue.encode(queue, name, args, options)
+  if queue._hooks[1] then
+    name, args, options = hooks.apply(queue._hooks, queue, name, args, options)
+  end
+  local id, encoded_job, code = core.encode_job(queue.name, queue._defaults, name, args, options)
+  return id, encoded_job, code == "misuse" and check.misuse("%s", encoded_job) or code
+end
+
+---@param queue jobq.Queue
+---@param jobs table[]
+---@return string[]? ids
+---@return any encoded_jobs_or_message
+---@return string? code
+function enqueue.encode_all(queue, jobs)
+  check.value(jobs, check.table, "the list of jobs")
+  jobs = queue._hooks[1] and hooks.apply_to_all(queue._hooks, queue, jobs) or jobs
+  return enqueue.encoded(core.encode_jobs(queue.name, queue._defaults, jobs))
+end
+
 --- Why the queue would refuse an entry of `enqueue_many`, if it would.
 ---@param queue jobq.Queue
 ---@param job table
@@ -37,7 +64,7 @@ end
 ---@param args? table
 ---@param options? table
 function methods.enqueue(self, name, args, options)
-  local id, encoded_job, code = enqueue.encoded(core.encode_job(self.name, self._defaults, name, args, options))
+  local id, encoded_job, code = enqueue.encode(self, name, args, options)
   if not id then
     return nil, encoded_job, code
   end
@@ -47,8 +74,7 @@ end
 ---@param self jobq.Queue
 ---@param jobs table[]
 function methods.enqueue_many(self, jobs)
-  check.value(jobs, check.table, "the list of jobs")
-  local ids, encoded_jobs, refused = enqueue.encoded(core.encode_jobs(self.name, self._defaults, jobs))
+  local ids, encoded_jobs, refused = enqueue.encode_all(self, jobs)
   if not ids then
     return nil, encoded_jobs, refused
   end
@@ -64,7 +90,7 @@ end
 ---@param args? table
 ---@param options? table
 function methods.enqueue_later(self, name, args, options)
-  local id, encoded_job, code = enqueue.encoded(core.encode_job(self.name, self._defaults, name, args, options))
+  local id, encoded_job, code = enqueue.encode(self, name, args, options)
   if not id then
     return nil, encoded_job, code
   elseif runtime.in_nginx() then
@@ -83,6 +109,9 @@ end
 ---@param name string
 ---@param args? table
 function methods.id(self, name, args)
+  if self._hooks[1] then
+    name, args = hooks.apply(self._hooks, self, name, args)
+  end
   local id, message, code = enqueue.encoded(core.encode_job(self.name, nil, name, args))
   if not id then
     return nil, message, code

@@ -1,6 +1,7 @@
 -- A queue's settings. Times are stored in milliseconds.
 local Partitions = require("jobq.storage.partitions")
 local check = require("jobq.util.check")
+local foreign_options = require("jobq.queue.foreign_options")
 local storage = require("jobq.storage.settings")
 
 local settings = { methods = {} }
@@ -21,6 +22,7 @@ local OPTIONS = {
   max_dead = check.or_false(check.whole(0)),
   dead_ttl = check.or_false(PERIOD),
   foreign = check.or_false(check.one_of("details", "bare", "none")),
+  foreign_options = check.or_false(check.table),
   partitions = check.or_false(check.whole(1, Partitions.MAX)),
 }
 local DIVIDED = { "rate", "concurrency", "max_waiting" }
@@ -33,6 +35,7 @@ local function to_stored(given)
     stored[name] = value
   end
   stored.partitions = nil
+  stored.foreign_options = given.foreign_options and foreign_options.write(given.foreign_options)
   stored.dead_ttl = given.dead_ttl and given.dead_ttl * 1000
   stored.per = given.rate and (given.rate.per or given.rate[2]) * 1000
   stored.rate = given.rate and (given.rate.n or given.rate[1])
@@ -51,6 +54,7 @@ function settings.read(queue)
   end
   stored.rate, stored.per = stored.rate and { n = stored.rate, per = stored.per / 1000 }, nil
   stored.dead_ttl = stored.dead_ttl and stored.dead_ttl / 1000
+  stored.foreign_options = stored.foreign_options and foreign_options.read(stored.foreign_options)
   stored.paused, stored.partitions = stored.paused ~= nil, #queue._partitions.list
   return stored
 end
@@ -74,11 +78,11 @@ end
 ---@param options table
 function methods.configure(self, options)
   local partitions, given = self._partitions, check.options(check.value(options, check.table, "the settings"), OPTIONS)
+  local changes = to_stored(given)
   local stored, message, code = storage.read(partitions, "force")
   if not stored then
     return nil, message, code
   end
-  local changes = to_stored(given)
   for name, value in pairs(changes) do
     stored[name] = value or nil
   end
@@ -86,7 +90,15 @@ function methods.configure(self, options)
   local problem = incompatibility(stored, count, partitions.router.config.layout)
   if problem then
     return nil, problem, "invalid"
-  elseif count ~= #partitions.list then
+  end
+  if changes.foreign_options then
+    local raised
+    raised, message, code = partitions:raise("foreign_options")
+    if not raised then
+      return nil, message, code
+    end
+  end
+  if count ~= #partitions.list then
     return storage.repartition(partitions, count, stored)
   end
   return storage.change(partitions, changes)

@@ -7,6 +7,8 @@ local record = {}
 ---@field id string
 ---@field name string
 ---@field args? table
+---@field opts table
+---@field meta? table
 ---@field state string
 ---@field attempt integer
 ---@field enqueued_at? number
@@ -45,10 +47,13 @@ end
 function record.new(reply)
   local state, fields = reply[2], record.fields(reply[3])
   local job = core.decode(reply[3])
+  job.opts.deadline = fields["jobq:deadline"] and job.opts.deadline -- q:retry clears it.
   return {
     id = reply[1],
     name = job.name,
     args = job.args,
+    opts = job.opts,
+    meta = job.meta,
     state = state,
     attempt = job.failures + ((state == "running" or state == "done") and 1 or 0),
     enqueued_at = job.enqueued_at,

@@ -5,6 +5,24 @@ local outcome = require("jobq.worker.outcome")
 
 local MAX_PROGRESS_BYTES = 64 * 1024
 
+-- Few handlers read these fields, so they are decoded when one is first asked for.
+local DESCRIBED = { attempts = true, enqueued_at = true, meta = true }
+
+---@param job table
+---@param field string
+---@return any
+local function describe(job, field)
+  local details = rawget(job, "_details")
+  local found = type(details) == "string" and core.describe(details)
+  if found then
+    job._details, found.attempts = nil, found.opts.attempts
+    for name in pairs(DESCRIBED) do
+      job[name] = rawget(job, name) or found[name]
+    end
+  end
+  return rawget(job, field)
+end
+
 ---@param loop jobq.Loop
 ---@return table metatable
 return function(loop)
@@ -20,7 +38,9 @@ return function(loop)
   end
 
   local Job = {}
-  Job.__index = Job
+  function Job.__index(job, field)
+    return Job[field] or DESCRIBED[field] and describe(job, field) or nil
+  end
 
   ---@param job table
   ---@param value any

@@ -61,6 +61,16 @@ function outcome.later(seconds)
   return setmetatable({ kind = "later", seconds = check.value(seconds, SECONDS, "the delay") }, Outcome)
 end
 
+--- A failure that names the pause before its retry.
+---@param message any
+---@param seconds number
+---@return jobq.Outcome
+function outcome.retry(message, seconds)
+  check.value(seconds, SECONDS, "the pause, after the message,")
+  local text = type(message) == "nil" and "retry" or outcome.describe(message)
+  return setmetatable({ kind = "failed", message = text, seconds = seconds }, Outcome)
+end
+
 --- The message handler of a handler's call.
 ---@param raised any
 ---@return jobq.Outcome

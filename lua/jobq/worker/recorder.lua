@@ -24,7 +24,9 @@ local function encode(log, job, result, keep)
     return OUTCOME.later, ("%.0f"):format(result.seconds * 1000)
   elseif result.kind ~= "done" then
     local traceback = result.traceback or ""
-    return (result.together and TOGETHER or OUTCOME)[result.kind], #traceback .. ":" .. traceback .. result.message
+    local pause = result.seconds and ("/%.0f"):format(math.abs(result.seconds) * 1000) or ""
+    local note = #traceback .. pause .. ":" .. traceback .. result.message
+    return (result.together and TOGETHER or OUTCOME)[result.kind], note
   elseif not keep or type(result.result) == "nil" then
     return keep and OUTCOME.done_with_record or OUTCOME.done
   end

@@ -148,6 +148,7 @@ function Runner:finish_batch(batch, result)
   local shared = result
   if batch.entries[2] and (result.kind == "failed" or result.kind == "fatal") then
     shared = { kind = result.kind, message = result.message, traceback = result.traceback, together = true }
+    shared.seconds = result.seconds
   end
   for _, entry in ipairs(batch.entries) do
     self.batched[entry.job] = nil

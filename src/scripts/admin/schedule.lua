@@ -11,6 +11,7 @@ local keys = partition.keys
 local MAX_SCHEDULES = 1000
 
 script.open({ must_exist = true })
+require("lib.enqueue_job").need_features(require("lib.header").parse(ARGV[5]))
 local timing, name = ARGV[2], ARGV[4]
 local key, scheduled = keys.schedule .. name, partition.read("ZSCORE", keys.ticks, name)
 if not scheduled and redis.call("ZCARD", keys.ticks) >= MAX_SCHEDULES then

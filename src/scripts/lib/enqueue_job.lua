@@ -61,9 +61,12 @@ function enqueue_job.create(job)
   end
   variadic("HSET", job.key, words)
   job.stamp = clock.stamp
-  if options.delay or options.at or options.debounce or options.expires then
-    local run_at = (options.delay or options.at or options.debounce) and require("lib.start_time")(options, clock.now)
-    require("lib.jobs").set(job, { run_at = run_at, expires = options.expires and clock.now + options.expires * 1000 })
+  if options.is_placed and (options.delay or options.at or options.debounce or options.expires or options.deadline) then
+    require("lib.jobs").set(job, {
+      run_at = (options.delay or options.at or options.debounce) and require("lib.start_time")(options, clock.now),
+      expires = options.expires and clock.now + options.expires * 1000,
+      deadline = options.deadline and clock.now + options.deadline * 1000,
+    })
   end
   totals.add("queued")
 end
@@ -97,6 +100,14 @@ local function meet_copies(request)
   return nil, is_running
 end
 
+--- Fails if a job's options need a feature that the partition does not have yet.
+---@param options jobq.script.Header
+function enqueue_job.need_features(options)
+  if options.pauses or options.backoff_max or options.deadline then
+    require("lib.features").need("retry_options")
+  end
+end
+
 --- Reads what a batch has to know before its first write. One command spares most batches a look at each id, and jobs
 --- that only join the list need no other key checked.
 ---@param requests jobq.script.Request[]
@@ -105,6 +116,9 @@ function enqueue_job.check(requests)
   local details, placed = {}, partition.settings.max_waiting
   for i = 1, #requests do
     details[i], placed = requests[i].key, placed or requests[i].header.is_placed
+  end
+  for i = 1, placed and #requests or 0 do
+    enqueue_job.need_features(requests[i].header)
   end
   local any_live = partition.has_adopted and true or redis.call("EXISTS", unpack(details)) > 0
   if any_live or placed then

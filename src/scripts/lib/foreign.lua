@@ -6,7 +6,6 @@
 local clock = require("lib.clock")
 local enqueue_job = require("lib.enqueue_job")
 local followups = require("lib.followups")
-local header = require("lib.header")
 local jobs = require("lib.jobs")
 local marker = require("lib.marker")
 local partition = require("lib.partition")
@@ -43,7 +42,7 @@ local function adopt(id, pushed, key)
   for _, field in ipairs(redis.call("HKEYS", key)) do
     bytes = bytes + #field + redis.call("HSTRLEN", key, field)
   end
-  local job = enqueue_job.request(id, { header.foreign(partition.name, math.floor(bytes / 1024)) }, {}, 1)
+  local job = enqueue_job.request(id, { jobs.foreign_header(math.floor(bytes / 1024)) }, {}, 1)
   job.key = key
   enqueue_job.create(job)
   redis.call("HSET", keys.meta, "adopted", "1")

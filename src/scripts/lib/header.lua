@@ -6,10 +6,12 @@ local header = { FOREVER = -1, FOREIGN = "*" }
 ---@field tags string
 ---@field attempts number
 ---@field backoff number
+---@field pauses? number[] a list that was given as `backoff`
 ---@field dedup number
 ---@field keep number
 ---@field priority number
----@field is_placed? boolean an option may put it elsewhere than at the end of the list, or note something beside it
+---@field is_placed? boolean an option may put it elsewhere than at the end of the list, note something beside it, or
+--- need a feature
 ---@field [string] any
 
 local parsed = {}
@@ -21,10 +23,14 @@ local function read_options(h, options)
   local names = {
     a = "attempts", b = "backoff", d = "dedup", e = "expires", k = "keep", m = "debounce_max", n = "debounce",
     p = "priority", r = "replace", s = "at", t = "timeout", u = "until_finished", w = "delay", z = "kib",
+    c = "backoff_max", x = "deadline",
   }
   for letter, digits in options:gmatch("(%l)(%-?%d+)") do
     if letter == "q" then
       h.stamp = digits
+    elseif letter == "l" and #digits <= 13 then
+      h.pauses, h.is_placed = h.pauses or {}, true
+      h.pauses[#h.pauses + 1] = tonumber(digits)
     elseif names[letter] and #digits <= 13 then
       h[names[letter]] = tonumber(digits)
       h.is_placed = h.is_placed or not ("abdktu"):find(letter, 1, true)
@@ -56,12 +62,13 @@ function header.with_stamp(text, stamp)
   return text:sub(1, options - 1) .. "q" .. stamp .. text:sub(options)
 end
 
---- The header of an adopted job: all arguments are strings, and all options are the defaults.
+--- The header of an adopted job: all arguments are strings.
 ---@param name string
+---@param options? string their letters
 ---@param kib? number
 ---@return string
-function header.foreign(name, kib)
-  return "1|" .. header.FOREIGN .. "|" .. (kib and kib >= 2 and "z" .. kib or "") .. "|" .. name
+function header.foreign(name, options, kib)
+  return "1|" .. header.FOREIGN .. "|" .. (options or "") .. (kib and kib >= 2 and "z" .. kib or "") .. "|" .. name
 end
 
 return header

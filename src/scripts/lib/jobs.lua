@@ -14,6 +14,7 @@ local jobs = {}
 ---@field stamp? string the enqueue time
 ---@field run_at? number
 ---@field expires? number
+---@field deadline? number
 ---@field rank? string
 ---@field solo? string|boolean
 ---@field watched? string|boolean
@@ -29,6 +30,13 @@ local function whole(text)
   return text and #text <= 16 and text:find("^%d+$") and tonumber(text) or nil
 end
 
+--- Returns the header that a foreign job has in this queue.
+---@param kib? number
+---@return string
+function jobs.foreign_header(kib)
+  return header.foreign(partition.name, partition.foreign and partition.settings.foreign_options or nil, kib)
+end
+
 ---@param id string
 ---@param key string
 ---@return jobq.script.Job?
@@ -39,7 +47,7 @@ function jobs.read(id, key)
   if not f[1] and not f.err and redis.call("EXISTS", key) == 0 then
     return nil
   end
-  local h = header.parse(f[1] or header.foreign(partition.name))
+  local h = header.parse(f[1] or jobs.foreign_header())
   local stamp = f[2] or h.stamp
   return {
     id = id,
@@ -49,6 +57,7 @@ function jobs.read(id, key)
     failures = whole(f[3]) or 0,
     run_at = whole(f[4]),
     expires = whole(f[5]),
+    deadline = h.deadline and f[1] and whole(redis.call("HGET", key, "jobq:deadline")) or nil,
     rank = f[6] or nil,
     solo = f[7],
     watched = f[8],
@@ -126,6 +135,13 @@ end
 ---@return boolean
 function jobs.is_argument(field)
   return field:sub(1, 5) ~= "jobq:" or field:sub(1, 9) == "jobq:arg:"
+end
+
+--- Tells whether a field comes from the enqueue call, beside the header.
+---@param field string
+---@return boolean
+function jobs.is_given(field)
+  return jobs.is_argument(field) or field == "jobq:meta"
 end
 
 --- Reads a job's arguments now, and gives a function that tells whether a job has equal ones. 1 and 1.0 are equal.

@@ -22,7 +22,7 @@ function records.of(job, state)
   local holder = state == "running" and running.holder(job.id)
   local fields = job.broken and {} or redis.call("HGETALL", job.key)
   if job.raw and partition.foreign and not job.broken and not job.stamp then
-    fields[#fields + 1], fields[#fields + 2] = "jobq:job", require("lib.header").foreign(partition.name)
+    fields[#fields + 1], fields[#fields + 2] = "jobq:job", jobs.foreign_header()
   end
   return { job.id, state, fields, holder and (lease.parse_holder(holder)) }
 end

@@ -14,7 +14,7 @@ local function overwrite(copy, request)
   local words = { "jobq:job", request.template[1], "jobq:at", copy.stamp or clock.stamp }
   redis.call("HSET", copy.key, unpack(words)) -- This comes first, because a hash with no field would vanish.
   for _, field in ipairs(redis.call("HKEYS", copy.key)) do
-    if jobs.is_argument(field) then
+    if jobs.is_given(field) then
       redis.call("HDEL", copy.key, field)
     end
   end
@@ -39,6 +39,7 @@ return function(copy, request)
     waiting.remove(copy)
   end
   local fields = { expires = header.expires and clock.now + header.expires * 1000 or false }
+  fields.deadline = header.deadline and clock.now + header.deadline * 1000 or false
   fields.run_at = moves and start or nil
   if overwrite(copy, request) then -- It keeps its attempts, or equal requests would keep a failing job alive.
     fields.run_at = fields.run_at and math.max(fields.run_at, copy.run_at or 0)

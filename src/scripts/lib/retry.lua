@@ -4,30 +4,37 @@ local clock = require("lib.clock")
 
 local MAX_BACKOFF = 3600 * 1000
 
---- The pause doubles, and gets up to a quarter added. Redis seeds math.random the same for every script.
+--- The pause doubles or comes from a list, and gets up to a quarter added.
+--- Redis seeds math.random the same for every script.
 ---@param job jobq.script.Job
 ---@param failures number
 ---@return number microseconds
 local function backoff(job, failures)
   local jitter = tonumber(redis.sha1hex(job.id .. clock.stamp):sub(1, 4), 16) / 65536
-  return math.min(job.header.backoff * 2 ^ math.min(failures - 1, 40) * (1 + jitter / 4), MAX_BACKOFF) * 1000
+  local options, pauses = job.header, job.header.pauses
+  if pauses then
+    return pauses[math.min(failures, #pauses)] * (1 + jitter / 4) * 1000
+  end
+  local most = options.backoff_max or math.max(MAX_BACKOFF, options.backoff)
+  return math.min(options.backoff * 2 ^ math.min(failures - 1, 40) * (1 + jitter / 4), most) * 1000
 end
 
 ---@param job jobq.script.Job
 ---@param outcome string
----@param note string milliseconds for `later`; otherwise the traceback's length, a colon, the traceback and the message
+---@param note string milliseconds for `later`; otherwise the traceback's length, perhaps a slash and the pause
+--- that the handler named, a colon, the traceback and the message
 ---@return table fields the reserved fields to set; without `run_at`, the job is dead
 return function(job, outcome, note)
   if outcome == OUTCOME.later then
     return { failures = job.failures, run_at = clock.now + tonumber(note) * 1000, expires = false, progress = false }
   end
-  local length, text = note:match("^(%d+):(.*)$")
+  local length, pause, text = note:match("^(%d+)/?(%d*):(.*)$")
   local traceback, failures = text:sub(1, tonumber(length)), job.failures + 1
   local fields = { failures = failures, traceback = traceback ~= "" and traceback, expires = false }
   fields.error = not job.broken and text:sub(#traceback + 1) or nil -- jobs.own has said what a broken key held.
   if outcome ~= OUTCOME.fatal and failures < job.header.attempts then
     local crashed = outcome == OUTCOME.crashed
-    fields.run_at = math.floor(clock.now + (crashed and 0 or backoff(job, failures)))
+    fields.run_at = math.floor(clock.now + (crashed and 0 or pause ~= "" and pause * 1000 or backoff(job, failures)))
     fields.solo, fields.progress = crashed and "1" or nil, false
   end
   return fields

@@ -35,10 +35,10 @@ return function(id)
   -- stylua: ignore
   jobs.set(job, {
     run_at = clock.now, failures = false, state = false, ended = false, error = false, traceback = false,
-    progress = false, expires = false,
+    progress = false, expires = false, deadline = false,
   })
   if job.raw and partition.foreign and has_arguments(job) then -- It died because `foreign` was not set yet.
-    redis.call("HSET", job.key, "jobq:job", header.foreign(partition.name))
+    redis.call("HSET", job.key, "jobq:job", jobs.foreign_header())
     redis.call("HSET", keys.meta, "adopted", "1")
     job.raw = false
   end

@@ -31,7 +31,7 @@ local function read(name)
   local stored, template, values, timing = redis.pcall("HGETALL", keys.schedule .. name), { false }, {}, nil
   for i = 1, #stored, 2 do
     local field, value = stored[i], stored[i + 1]
-    if jobs.is_argument(field) then
+    if jobs.is_given(field) then
       template[#template + 1], values[#values + 1] = field, value
     end
     template[1] = field == "jobq:job" and value or template[1]

@@ -15,10 +15,11 @@ local function note(job)
     redis.call("HSET", keys.sizes, job.id, job.header.kib)
     partition.present.sizes = true
   end
-  if job.expires then
-    redis.call("ZADD", keys.expiring, clock.digits(job.expires), job.id)
+  if job.expires or job.deadline then
+    local expiry = math.min(job.expires or math.huge, job.deadline or math.huge)
+    redis.call("ZADD", keys.expiring, clock.digits(expiry), job.id)
     partition.present.expiring = true
-    wakeup.due_at(job.expires)
+    wakeup.due_at(expiry)
   end
 end
 
