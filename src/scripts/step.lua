@@ -33,6 +33,9 @@ end
 
 if clock.now >= partition.due or partition.due > clock.now + MAX_UPKEEP_INTERVAL then
   reply.recovered = require("lib.upkeep")(request)
+  if partition.features and not request.renewing and partition.features:find("zones", 1, true) then
+    reply.zones = require("lib.zones").take_due()
+  end
 end
 
 if request.want then

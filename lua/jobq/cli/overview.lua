@@ -91,7 +91,7 @@ function overview.schedules.run(args, options)
     for _, entry in ipairs(by_name[queue.name] or {}) do
       entry.queue, entry.args = queue.name, json.object(entry.args or {})
       local when, shown = entry.cron or ("every %.13gs"):format(entry.every), output.clip(json.encode(entry.args), 60)
-      all[#all + 1] = entry
+      all[#all + 1], when = entry, entry.tz and when .. " in " .. entry.tz or when
       rows[#all] = { queue.name, entry.key, when, output.time(entry.next_at), entry.name or "-", shown }
     end
   end

@@ -8,6 +8,7 @@ local every_queue = require("jobq.queue.every")
 local inspect = require("jobq.queue.inspect")
 local log = require("jobq.util.log")
 local reads = require("jobq.storage.reads")
+local zone = require("jobq.util.zone")
 
 local schedule = { methods = {} }
 local methods = schedule.methods
@@ -20,8 +21,14 @@ end)
 local ANY = check.rule("", function()
   return true
 end)
-local OPTIONS =
-  { every = check.seconds(0.01), cron = check.string, name = check.string, args = ANY, opts = check.table }
+local OPTIONS = {
+  every = check.seconds(0.01),
+  cron = check.string,
+  tz = check.string,
+  name = check.string,
+  args = ANY,
+  opts = check.table,
+}
 local NOT_FOR_TICKS = { "id", "at", "replace", "debounce", "debounce_max" }
 
 --- The queue's defaults under the schedule's options. A tick has an id of its own, so it needs no marker.
@@ -52,6 +59,8 @@ function methods.schedule(self, key, options)
   local given = check.options(check.value(options, check.table, "the schedule"), OPTIONS)
   if (given.every == nil) == (given.cron == nil) then
     check.misuse("a schedule needs either option 'every' or option 'cron'")
+  elseif given.tz and given.every then
+    check.misuse("option 'tz' needs option 'cron': 'every' counts elapsed time, which is the same in every zone")
   end
   check.value(given.name, check.string, "option 'name'")
   local id, encoded_job, code =
@@ -61,9 +70,13 @@ function methods.schedule(self, key, options)
   elseif #encoded_job > MAX_JOB_BYTES then
     return nil, "a schedule's job is limited to 64 KiB", "too_big"
   end
+  local unreadable = given.tz and select(2, zone.offsets(given.tz))
+  if unreadable then
+    return nil, "option 'tz': " .. unreadable, "invalid"
+  end
   local timing, problem = given.every and ("every %.0f"):format(given.every * 1000), nil ---@type string?, string?
   if given.cron then
-    timing, problem = cron.compile(given.cron:sub(1, 1024))
+    timing, problem = cron.compile(given.cron:sub(1, 1024), given.tz)
   end
   if not timing then
     return nil, "option 'cron' is not a valid expression: " .. log.printable(problem or ""), "invalid"

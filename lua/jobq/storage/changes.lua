@@ -1,8 +1,10 @@
 -- The scripts that act on jobs and schedules. Each returns false if it finds nothing to act on, and on a failure nil,
 -- a message and a code.
 local core = require("jobq.core")
+local cron_zone = require("jobq.util.cron").zone
 local log = require("jobq.util.log")
 local status = require("jobq.storage.status")
+local zone = require("jobq.util.zone")
 
 local changes = {}
 
@@ -86,8 +88,16 @@ end
 ---@param cron? string as the caller wrote it
 ---@param encoded_job string with the schedule's key as its id
 function changes.schedule(partitions, timing, cron, encoded_job)
+  local offsets, problem, name = "", nil, cron_zone(timing) ---@type string?, string?, string?
+  if name then
+    offsets, problem = zone.offsets(name)
+  end
+  if not offsets then
+    return nil, problem, "invalid"
+  end
+  local job = core.pack(core.job_words(encoded_job), "the schedule") -- Some servers limit the words of a request.
   local stored, message, code = partitions:call(nil, function(partition)
-    local request = partition:request("schedule", { timing, cron or "" }, core.job_words(encoded_job))
+    local request = partition:request("schedule", { timing, cron or "", offsets, job })
     request.writes = true
     return request
   end, "force")
@@ -97,6 +107,16 @@ function changes.schedule(partitions, timing, cron, encoded_job)
     return nil, message, code
   end
   return true
+end
+
+--- Stores a time zone's offsets as this machine has them. Returns what kept it from doing so.
+---@param partitions jobq.Partitions
+---@param name string
+---@return string? problem
+function changes.renew_zone(partitions, name)
+  local offsets, problem = zone.offsets(name)
+  local in_use, message = partitions.router:call(partitions.list[1]:request("renew_zone", { name, offsets or "" }))
+  return message or in_use == 1 and problem or nil
 end
 
 ---@param partitions jobq.Partitions

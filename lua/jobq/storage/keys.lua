@@ -46,6 +46,8 @@ local function bookkeeping(base)
     rate = base .. "rate",
     ticks = base .. "ticks",
     schedule = base .. "schedule:",
+    zones = base .. "zones",
+    offsets = base .. "offsets",
     history = base .. "history:",
     timings = base .. "timings",
     adopted = base .. "adopted:",

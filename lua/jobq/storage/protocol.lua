@@ -28,6 +28,7 @@
 ---@field wait number microseconds until there may be more
 ---@field watch? string a key to which other programs may push jobs
 ---@field returning? boolean|number jobs may be about to become ready again
+---@field zones? string[] time zones whose offsets the worker has to store again
 ---@field recovered? number jobs taken back from workers that are gone
 
 return {

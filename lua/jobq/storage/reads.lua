@@ -1,5 +1,6 @@
 -- The scripts that read a queue, with their replies under names. On a failure each returns nil, a message and a code.
 local core = require("jobq.core")
+local cron = require("jobq.util.cron")
 local record = require("jobq.storage.record")
 local survey = require("jobq.storage.survey")
 
@@ -114,6 +115,7 @@ local function to_schedules(entries)
       args = job.args,
       every = every and every / 1000,
       cron = not every and fields["jobq:given"] or nil,
+      tz = cron.zone(fields["jobq:timing"] or ""),
       next_at = entry[2] / 1e6,
     }
   end

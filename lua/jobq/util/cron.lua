@@ -80,9 +80,10 @@ local function has_a_date(dates, months)
 end
 
 ---@param expression string
+---@param zone? string its name
 ---@return string? timing
 ---@return string? problem
-function cron.compile(expression)
+function cron.compile(expression, zone)
   local text, words, sets = expression:lower():match("^%s*(.-)%s*$"), {}, {}
   for word in (ALIASES[text] or text):gmatch("%S+") do
     words[#words + 1] = word
@@ -108,7 +109,14 @@ function cron.compile(expression)
   if joined == "and" and not has_a_date(sets[3], sets[4]) then
     return nil, "it never matches: no month in the month field has a day in the day of month field"
   end
-  return ("cron %s %s"):format(table.concat(sets, " "), joined)
+  local clock = zone and (words[2]:find("^%*") and " elapsed " or " wall ") .. zone or ""
+  return ("cron %s %s%s"):format(table.concat(sets, " "), joined, clock)
+end
+
+---@param timing string
+---@return string? zone
+function cron.zone(timing)
+  return timing:match("^cron [%d ]+ %a+ %a+ (%S+)$")
 end
 
 return cron

@@ -6,6 +6,7 @@ local LeaseClient = require("jobq.worker.lease_client")
 local Room = require("jobq.worker.room")
 local Runner = require("jobq.worker.runner")
 local Wakeup = require("jobq.worker.wakeup")
+local changes = require("jobq.storage.changes")
 local core = require("jobq.core")
 local events = require("jobq.worker.events")
 local mend_schemas = require("jobq.storage.schemas")
@@ -145,6 +146,12 @@ end
 function Loop:succeed(source, reply)
   self.plan.connected = true
   self.health:working(source)
+  for i = 1, reply.zones and #reply.zones or 0 do
+    local problem = changes.renew_zone(source.queue.partitions, reply.zones[i])
+    if problem then
+      self.worker._log("warn", "cannot renew a time zone of queue %s's schedules: %s", source.queue.name, problem)
+    end
+  end
   if reply.recovered then
     self.worker._log(
       "warn",

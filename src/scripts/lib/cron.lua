@@ -1,8 +1,10 @@
 -- When a schedule ticks next. Its timing is "every MILLISECONDS", or "cron" and what jobq.cron makes of an
 -- expression: a string of 0 and 1 for each field, then whether the two day fields are joined by "and" or "or".
+-- With a time zone, "wall" or "elapsed" and the zone's name follow. An elapsed timing has * in its hour field.
 local cron = {}
 
 local MAX_DAYS = 41 * 366 -- 29 February on a given weekday can be 40 years away
+local DAY = 86400e6
 
 --- The month and day of a day since 1970, counting years from March so that the leap day comes last.
 ---@param days number
@@ -37,18 +39,16 @@ local function first_minute(minutes, hours, from)
   end
 end
 
+--- Finds the next tick on a clock that is never changed.
 ---@param timing string
 ---@param after number microseconds
+---@param last number the day that holds this time is the last one searched
 ---@return number? microseconds
-function cron.next_tick(timing, after)
-  local every = tonumber(timing:match("^every (%d+)$"))
-  if every then
-    return (math.floor(after / (every * 1000)) + 1) * every * 1000
-  end
-  local minutes, hours, dates, months, weekdays, joined = timing:match("^cron (%d+) (%d+) (%d+) (%d+) (%d+) (%a+)$")
+local function next_match(timing, after, last)
+  local minutes, hours, dates, months, weekdays, joined = timing:match("^cron (%d+) (%d+) (%d+) (%d+) (%d+) (%a+)")
   local start = math.floor(after / 60e6) + 1
   local today = math.floor(start / 1440)
-  for day = today, minutes and today + MAX_DAYS or 0 do
+  for day = today, minutes and math.floor(last / DAY) or 0 do
     local month, date = calendar(day)
     local by_date, by_weekday = has(dates, date), has(weekdays, (day + 4) % 7 + 1)
     if has(months, month) and (by_date and by_weekday or joined == "or" and (by_date or by_weekday)) then
@@ -58,6 +58,50 @@ function cron.next_tick(timing, after)
       end
     end
   end
+end
+
+--- Looks in each period between two clock changes in turn. A wall timing goes on from the time that the clock showed
+--- just before the change. So a skipped time ticks at the change, and a repeated one does not tick again.
+---@param timing string
+---@param after number microseconds
+---@param offsets string see lua/jobq/util/zone.lua
+---@return number? microseconds
+local function next_in_zone(timing, after, offsets)
+  local starts, shifts, is_wall = {}, {}, timing:find(" wall ", 1, true)
+  for start, shift in offsets:gmatch("(%d+):(%-?%d+)") do
+    starts[#starts + 1], shifts[#shifts + 1] = start * 1e6, shift * 1e6
+  end
+  for i, start in ipairs(starts) do
+    local stop, shift = starts[i + 1] or math.huge, shifts[i]
+    if after < stop then
+      local from = start - 1 + (is_wall and shifts[i - 1] or shift)
+      from = after >= start and math.max(from, after + shift) or from
+      local match = next_match(timing, from, math.min(stop + shift, from + MAX_DAYS * DAY))
+      if match and match - shift < stop then
+        return math.max(match - shift, start)
+      end
+    end
+  end
+end
+
+---@param timing string
+---@return string? zone
+function cron.zone(timing)
+  return timing:match("^cron [%d ]+ %a+ %a+ (%S+)$")
+end
+
+---@param timing string
+---@param after number microseconds
+---@param offsets? string those of the timing's zone
+---@return number? microseconds
+function cron.next_tick(timing, after, offsets)
+  local every = tonumber(timing:match("^every (%d+)$"))
+  if every then
+    return (math.floor(after / (every * 1000)) + 1) * every * 1000
+  elseif offsets then
+    return next_in_zone(timing, after, offsets)
+  end
+  return next_match(timing, after, after + MAX_DAYS * DAY)
 end
 
 return cron

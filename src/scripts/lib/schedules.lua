@@ -47,7 +47,7 @@ end
 ---@param name string
 local function fire(name)
   local timing, enqueue = read(name)
-  local following = timing and require("lib.cron").next_tick(timing, clock.now)
+  local following = timing and require("lib.zones").next_tick(timing)
   if not following then
     redis.call("ZREM", keys.ticks, name)
     return
