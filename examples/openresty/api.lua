@@ -9,6 +9,11 @@ local MAX_LIMIT, MAX_WAIT = 20000000, 30
 local client = jobq.new({ timeout = 1 })
 local reports = client:queue("reports", { dedup = 3600, keep = 3600 })
 
+-- Each job carries the id of the request that made it, and worker.lua logs that.
+client:use(function(request)
+  request.opts.meta = { trace = ngx.ctx.trace }
+end)
+
 -- Keys are looked up by digest, so that the time a lookup takes tells nothing about them.
 local customers = {}
 for name, key in (os.getenv("API_KEYS") or ""):gmatch("([^=,]+)=([^,]+)") do
@@ -18,6 +23,7 @@ end
 local function respond(status, body)
   ngx.status = status
   ngx.header["Content-Type"] = "application/json"
+  ngx.header["X-Request-Id"] = ngx.ctx.trace
   ngx.say(json.encode(body, { keyorder = { "id", "new", "state" } }))
 end
 
@@ -63,6 +69,7 @@ local function show(customer, id)
 end
 
 return function()
+  ngx.ctx.trace = ngx.var.request_id -- Read it once: nginx may make another at each read.
   local customer = customers[ngx.sha1_bin((ngx.var.http_authorization or ""):match("^Bearer (.+)$") or "")]
   local method, id = ngx.req.get_method(), ngx.var.uri:match("^/reports/(" .. ("%x"):rep(32) .. ")$")
   if not customer then

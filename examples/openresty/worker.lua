@@ -3,6 +3,12 @@ local jobq = require("jobq")
 
 local worker = jobq.new():worker({ queues = { "reports" } })
 
+worker:use(function(job, run)
+  local trace = job.meta and job.meta.trace or "none"
+  io.stderr:write(("trace=%s job=%s attempt=%d/%d\n"):format(trace, job.id, job.attempt, job.attempts))
+  return run()
+end)
+
 worker:handle("primes", function(args, job)
   local composite, count, largest = {}, 0, nil
   for n = 1, args.limit do

@@ -17,6 +17,11 @@ describe("the example", function()
     end)
   end
 
+  it("of an app's spec passes", function()
+    local output, status = lab:shell(Lab.LUA .. " /usr/bin/busted --output=TAP examples/signup/app_spec.lua")
+    assert.same({ 0, 4 }, { status, (select(2, output:gsub("%f[^%z\n]ok ", ""))) }, output)
+  end)
+
   it("in the README runs", function()
     lab:use(lab:start_server())
     local readme = Lab.read("README.md")

@@ -5,10 +5,10 @@ local json = require("dkjson")
 
 describe("the report API", function()
   local lab = Lab.each(before_each, after_each, true)
-  local port, process
+  local port, process, trace -- the last is the id of the first request
 
   local function start(...)
-    port = assert(require("jobq.process").free_port())
+    trace, port = nil, assert(require("jobq.process").free_port())
     local argv = { "env", "API_KEYS=one=key-1,two=key-2", ... }
     table.move({ "examples/openresty/run", tostring(port) }, 1, 2, #argv + 1, argv)
     process = lab:spawn(argv)
@@ -25,6 +25,7 @@ describe("the report API", function()
 
   local function call(key, path, body)
     local response = Nginx.fetch(port, path, { body = body, headers = { Authorization = key and "Bearer " .. key } })
+    trace = trace or response.headers["x-request-id"]
     return response.status, (json.decode(response.body))
   end
 
@@ -35,6 +36,7 @@ describe("the report API", function()
     assert.same({ 202, { id = order.id, new = false } }, { call("key-1", "/reports", '{ "limit": 1e5 }') })
     local done = { id = order.id, state = "done", result = { count = 9592, largest = 99991 } }
     assert.same({ 200, done }, { call("key-1", "/reports/" .. order.id .. "?wait=30") })
+    assert.matches(("trace=%s job=%s attempt=1/3"):format(trace, order.id), process:output(), 1, true)
     assert.equal(404, (call("key-2", "/reports/" .. order.id)))
     assert.equal(404, (call("key-1", "/reports/" .. ("0"):rep(32))))
     assert.equal(400, (call("key-1", "/reports/" .. order.id .. "?wait=nan")))

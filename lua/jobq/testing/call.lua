@@ -1,0 +1,183 @@
+-- Runs a handler without Redis, through the argument encoding and the middleware.
+local Worker = require("jobq.worker")
+local check = require("jobq.util.check")
+local core = require("jobq.core")
+local encoded = require("jobq.queue.enqueue").encoded
+local outcome = require("jobq.worker.outcome")
+
+local call = {}
+
+local MAX_PROGRESS_BYTES = 64 * 1024
+local JOB_OPTIONS =
+  { attempt = check.whole(1), attempts = check.whole(1), cancelled = check.boolean, meta = check.table }
+local CALL_OPTIONS = setmetatable({ id = check.string, report = check.boolean }, { __index = JOB_OPTIONS })
+
+--- What became of one job.
+---@class jobq.CallReport
+---@field result? any
+---@field message? string
+---@field code? string "failed", "fatal", "later", or why the arguments were refused
+---@field seconds? number of jobq.later or jobq.retry
+---@field traceback? string
+---@field progress any[] each value that the handler gave to job:progress
+
+---@class jobq.TestRun
+---@field job table
+---@field progress any[]
+---@field in_batch? boolean
+---@field outcome? jobq.Outcome from job:resolve
+
+--- Decodes an encoded job as a worker would.
+---@param encoded_job string
+---@return table
+function call.decode(encoded_job)
+  local words = core.job_words(encoded_job)
+  words[1] = "jobq:job" -- in place of the id, before the header
+  return core.decode(words)
+end
+
+---@param run jobq.TestRun
+---@param given table
+---@return table<string, function>
+local function job_methods(run, given)
+  return {
+    progress = function(_, value)
+      local packed, message, code = core.pack(value, "progress")
+      if not packed then
+        return nil, message, code
+      elseif #packed > MAX_PROGRESS_BYTES then
+        return nil, "progress is limited to 64 KiB", "too_big"
+      end
+      run.progress[#run.progress + 1] = core.unpack(packed)
+      return true
+    end,
+    cancelled = function()
+      return given.cancelled == true
+    end,
+    resolve = function(_, first, second)
+      if not run.in_batch then
+        check.misuse("job:resolve is for the jobs of a batch handler, while that runs")
+      end
+      run.outcome = outcome.of_call(true, first, second)
+      return true
+    end,
+  }
+end
+
+---@param worker jobq.Worker
+---@param name string
+---@param args? table
+---@param given table
+---@return jobq.TestRun? run
+---@return string? message
+---@return string? code
+local function prepare(worker, name, args, given)
+  local queue, options = worker._queues[1].partitions.name, { meta = given.meta, attempts = given.attempts }
+  local id, encoded_job, code = encoded(core.encode_job(queue, nil, name, args, options))
+  if not id then
+    return nil, encoded_job, code
+  end
+  local stored, run = call.decode(encoded_job), { progress = {} }
+  run.job = setmetatable({
+    id = given.id or id,
+    name = name,
+    queue = queue,
+    args = stored.args,
+    meta = stored.meta,
+    attempt = given.attempt or 1,
+    attempts = stored.opts.attempts,
+    enqueued_at = os.time(),
+  }, { __index = job_methods(run, given) })
+  return run
+end
+
+---@param worker jobq.Worker
+---@param name string
+---@return boolean
+local function is_batch_handler(worker, name)
+  return worker._batches[worker._wrapped[name] and name or "*"] ~= nil
+end
+
+---@param worker jobq.Worker
+---@param name string
+---@param runs jobq.TestRun[] one, unless the handler takes batches
+---@return jobq.CallReport[]
+local function execute(worker, name, runs)
+  local handler, job = worker._wrapped[name] or worker._wrapped["*"], runs[1].job
+  if is_batch_handler(worker, name) then
+    job = { name = name, queue = job.queue, jobs = {} }
+    for i, run in ipairs(runs) do
+      job.jobs[i], run.in_batch = run.job, true
+    end
+  end
+  local shared, reports = outcome.of_call(xpcall(handler, outcome.of_error, job.args, job)), {}
+  for i, run in ipairs(runs) do
+    local ending = run.outcome or shared
+    run.in_batch = false
+    reports[i] =
+      { result = ending.result, seconds = ending.seconds, traceback = ending.traceback, progress = run.progress }
+    if ending.kind ~= "done" then
+      reports[i].code, reports[i].message = ending.kind, ending.message or ("put off for %g s"):format(ending.seconds)
+    end
+  end
+  return reports
+end
+
+---@param worker any
+local function check_worker(worker)
+  if getmetatable(worker) ~= Worker.class then
+    check.misuse("the first argument must be a worker")
+  end
+end
+
+---@param worker jobq.Worker
+---@param name string
+---@param args? table
+---@param options? table
+---@return any result or nil; with option `report`, a jobq.CallReport
+---@return string? message
+---@return string? code
+---@return number? seconds
+function call.one(worker, name, args, options)
+  check_worker(worker)
+  local given = check.options(options, CALL_OPTIONS)
+  local run, message, code = prepare(worker, name, args, given)
+  local report = run and execute(worker, name, { run })[1] or { message = message, code = code, progress = {} }
+  if given.report then
+    return report
+  elseif not report.code then
+    return report.result
+  elseif not run then
+    return nil, message, code
+  end
+  return nil, report.message, report.code, report.seconds
+end
+
+---@param worker jobq.Worker
+---@param name string
+---@param list table[] each job's arguments
+---@param options? table
+---@return jobq.CallReport[]? reports
+---@return string? message
+---@return string? code
+function call.batch(worker, name, list, options)
+  check_worker(worker)
+  local given, runs = check.options(options, JOB_OPTIONS), {}
+  if not is_batch_handler(worker, check.value(name, check.string, "the job name")) then
+    check.misuse("the worker has no batch handler for '%s': register one with handle_batch, or use testing.call", name)
+  end
+  local size = (worker._batches[name] or worker._batches["*"]).size
+  if #check.value(list, check.list_of(check.table), "the jobs' arguments") > size then
+    check.misuse("the handler's batches have a size of at most %d, and this one has %d", size, #list)
+  end
+  for i, args in ipairs(list) do
+    local run, message, code = prepare(worker, name, args, given)
+    if not run then
+      return nil, ("job %d: %s"):format(i, message), code
+    end
+    runs[i] = run
+  end
+  return execute(worker, name, runs)
+end
+
+return call

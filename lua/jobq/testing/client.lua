@@ -1,0 +1,139 @@
+-- A client with no Redis, which checks what is enqueued as any client does, and records it.
+local Client = require("jobq.client")
+local check = require("jobq.util.check")
+local decode = require("jobq.testing.call").decode
+local enqueue = require("jobq.queue.enqueue")
+local status = require("jobq.storage.status")
+
+local CONFLICT = require("jobq.storage.protocol").STATUS.conflict
+local NO_REDIS = "a client from testing.client has no Redis: use testing.server for this call"
+local SET_UP_CALLS = { "configure", "schedule", "pause", "resume" } -- An app may make these as it loads.
+
+---@class jobq.Recording
+---@field jobs table[] in the order of their enqueues
+---@field by_id table<string, table> by queue and id
+local Recording = {}
+Recording.__index = Recording
+
+--- A recorded job never runs, so an id that comes again meets a waiting copy.
+---@param queue string
+---@param id string
+---@param encoded_job string
+---@return string? status
+---@return string? message
+---@return string? code
+function Recording:add(queue, id, encoded_job)
+  local job, key = decode(encoded_job), queue .. " " .. id
+  local copy = self.by_id[key]
+  if copy and copy.name ~= job.name then
+    return nil, status.refusal(CONFLICT, id, queue)
+  elseif copy and not (job.opts.replace or job.opts.debounce) then
+    return "duplicate"
+  end
+  local record = copy or { queue = queue, id = id, name = job.name }
+  record.args, record.opts, record.meta = job.args, job.opts, job.meta
+  self.by_id[key], self.jobs[#self.jobs + 1] = record, not copy and record or nil
+  return copy and "replaced" or "queued"
+end
+
+---@param recording jobq.Recording
+---@return table<string, function>
+local function queue_methods(recording)
+  local methods = {}
+
+  function methods.enqueue(queue, name, args, options)
+    local id, encoded_job, code = enqueue.encode(queue, name, args, options)
+    if not id then
+      return nil, encoded_job, code
+    end
+    local said, message, why = recording:add(queue.name, id, encoded_job)
+    if not said then
+      return nil, message, why
+    end
+    return id, said
+  end
+
+  function methods.enqueue_later(queue, name, args, options)
+    local id, message, code = methods.enqueue(queue, name, args, options)
+    if not id then
+      return nil, message, code
+    end
+    return id
+  end
+
+  function methods.enqueue_many(queue, jobs)
+    local ids, encoded_jobs, code = enqueue.encode_all(queue, jobs)
+    if not ids then
+      return nil, encoded_jobs, code
+    end
+    local statuses, first_refusal = {}, nil
+    for i, id in ipairs(ids) do
+      local said, message, why = recording:add(queue.name, id, encoded_jobs[i])
+      statuses[i], code = said or false, code or why
+      first_refusal = first_refusal or message and ("job %d: %s"):format(i, message)
+    end
+    if code then
+      return nil, first_refusal, code, ids, statuses
+    end
+    return ids, statuses
+  end
+
+  return methods
+end
+
+--- Makes a method that has passed its checks when it first asks for Redis.
+---@param method function
+---@return function
+local function checks_only(method)
+  return function(...)
+    local returned, result, message, code = pcall(method, ...)
+    if returned then
+      return result, message, code
+    elseif not tostring(result):find(NO_REDIS, 1, true) then
+      check.misuse("%s", tostring(result):match("jobq: (.*)") or error(result, 0))
+    end
+    return true
+  end
+end
+
+---@param options? table those of jobq.new
+---@return table client
+return function(options)
+  local client = Client.new(options) --[[@as table]]
+  local recording = setmetatable({ jobs = {}, by_id = {} }, Recording)
+  local overrides = queue_methods(recording)
+  client._router = setmetatable({ config = client._router.config, close = function() end }, {
+    __index = function()
+      check.misuse("%s", NO_REDIS)
+    end,
+  })
+
+  function client.queue(self, name, defaults)
+    local queue = Client.class.queue(self, name, defaults)
+    for _, method in ipairs(SET_UP_CALLS) do
+      queue[method] = checks_only(queue[method])
+    end
+    for method, override in pairs(overrides) do
+      queue[method] = function(receiver, a, b, c)
+        check.self(receiver, getmetatable(queue))
+        return override(receiver, a, b, c)
+      end
+    end
+    return queue
+  end
+
+  function client.enqueued(self, queue)
+    check.self(self, Client.class)
+    local found = {}
+    for _, job in ipairs(recording.jobs) do
+      found[#found + 1] = (queue == nil or job.queue == check.value(queue, check.name, "the queue name")) and job or nil
+    end
+    return found
+  end
+
+  function client._forget_enqueued()
+    recording.jobs, recording.by_id = {}, {}
+  end
+
+  return client
+end

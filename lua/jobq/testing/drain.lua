@@ -1,0 +1,76 @@
+-- Runs a worker until its queues have no live job, without waiting for delays and backoffs.
+local Worker = require("jobq.worker")
+local changes = require("jobq.storage.changes")
+local check = require("jobq.util.check")
+local core = require("jobq.core")
+local inspect = require("jobq.queue.inspect")
+local runtime = require("jobq.runtime")
+
+local OPTIONS = { max_jobs = check.whole(1), timeout = check.seconds(0, math.huge) }
+local LIVE = { "waiting", "delayed", "blocked", "running" }
+local PAUSE = 0.01 -- while jobs wait for a rate limit, or for another worker
+
+--- Makes the delayed jobs due, and describes the live ones.
+---@param worker jobq.Worker
+---@return string? live "" if there are none
+---@return string? message
+---@return string? code
+local function advance(worker)
+  local live = {}
+  for _, queue in ipairs(worker._queues) do
+    local name = queue.partitions.name
+    local stats, message, code = inspect.measure({ _partitions = queue.partitions } --[[@as jobq.Queue]])
+    if not stats then
+      return nil,
+        message, --[[@as string]]
+        code
+    elseif stats.paused and stats.waiting + stats.delayed > 0 then
+      return nil, ("queue '%s' has jobs, and is paused"):format(name), "conflict"
+    end
+    for _, state in ipairs(LIVE) do
+      live[#live + 1] = (stats[state] or 0) > 0 and ("%d %s in '%s'"):format(stats[state], state, name) or nil
+    end
+    if stats.delayed > 0 then
+      message, code = select(2, changes.promote_all(queue.partitions, {}))
+    end
+    if code then
+      return nil,
+        message, --[[@as string]]
+        code
+    end
+  end
+  return table.concat(live, ", ")
+end
+
+---@param worker jobq.Worker|{run: function}
+---@param options? {max_jobs?: integer, timeout?: number}
+---@return integer? ran
+---@return string? message
+---@return string? code
+return function(worker, options)
+  if getmetatable(worker) ~= Worker.class then
+    check.misuse("the first argument must be a worker")
+  end
+  local given, total = check.options(options, OPTIONS), 0
+  local most, timeout = given.max_jobs or 10000, given.timeout or 30
+  local deadline = core.now() + timeout
+  while true do
+    local ran, message, code = worker:run({ burst = true, max_jobs = most - total })
+    local live
+    if ran then
+      total = total + ran
+      live, message, code = advance(worker)
+    end
+    if not live then
+      return nil, message, code
+    elseif live == "" then
+      return total
+    elseif total >= most then
+      return nil, ("jobs are left after max_jobs, %d runs: %s"):format(total, live), "too_big"
+    elseif core.now() > deadline then
+      return nil, ("jobs are left after %g s and %d runs: %s"):format(timeout, total, live), "timeout"
+    elseif ran == 0 then
+      runtime.current().sleep(PAUSE)
+    end
+  end
+end

@@ -1,0 +1,39 @@
+-- Removes all that jobq has stored for a client, so that the next test starts afresh.
+local Client = require("jobq.client")
+local check = require("jobq.util.check")
+local scan = require("jobq.storage.scan")
+
+---@param client jobq.Client|{_forget_enqueued?: function}
+---@return true? ok
+---@return string? message
+---@return string? code
+return function(client)
+  if getmetatable(client) ~= Client.class then
+    check.misuse("the first argument must be a client")
+  elseif client._forget_enqueued then
+    client._forget_enqueued()
+    return true
+  end
+  local router = client._router
+  local function unlink(keys)
+    return scan.unlink(router, keys)
+  end
+  local patterns = { router.config.prefix .. ":{*", router.config.prefix .. ":queues" }
+  local ok, message, code = true, nil, nil ---@type any, string?, string?
+  if router.config.layout == "plain" then -- A queue's list has the queue's own name.
+    patterns[3], patterns[4] = "job:*", "jobDetails:*"
+    ok, message, code = client:queues()
+    if ok then
+      ok, message, code = unlink(ok)
+    end
+  end
+  for _, pattern in ipairs(patterns) do
+    if ok then
+      ok, message, code = scan.each(router, pattern, unlink)
+    end
+  end
+  if not ok then
+    return nil, message, code
+  end
+  return true
+end
