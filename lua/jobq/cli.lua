@@ -29,6 +29,8 @@ local COMMANDS = {
   { "delete", "Remove dead or kept records.", "control" },
   { "purge", "Delete all of a queue's jobs in one state.", "control" },
   { "destroy", "Remove a queue and all of its keys.", "control" },
+  { "export", "Write a queue's jobs as JSON Lines.", "transfer" },
+  { "import", "Add the jobs of an export to a queue.", "transfer" },
   { "pause", "Stop workers fetching from queues.", "control" },
   { "resume", "Undo pause.", "control" },
   { "configure", "Show or change a queue's settings.", "configure" },

@@ -1,6 +1,18 @@
 -- Writes the first inputs, valid ones for each of spec/fuzz/targets.lua, into the directory given.
 local TABLE = "\131\161a\147\1\203\63\240\0\0\0\0\0\1\192\2\211\128\0\0\0\0\0\0\0\195\196\2\0\255"
 
+local function zone_block(width)
+  local counts = string.pack(">I4I4I4I4I4I4", 0, 0, 0, 2, 2, 4)
+  local times = string.pack((">i%d"):format(width):rep(2), 1790000000, 1800003600)
+  return "TZif2"
+    .. ("\0"):rep(15)
+    .. counts
+    .. times
+    .. "\1\0"
+    .. string.pack(">i4BBi4BB", 3600, 0, 0, 7200, 1, 0)
+    .. "ABC\0"
+end
+
 -- stylua: ignore
 local SEEDS = {
   "r+OK\r\n:-42\r\n$-1\r\n*-1\r\n-MOVED 1 127.0.0.1:7000\r\n",
@@ -11,6 +23,13 @@ local SEEDS = {
   "djobq:job\n1|*||foreign" .. ("\nfield\nvalue"):rep(40),
   "m" .. TABLE,
   "m" .. ("\145"):rep(31) .. "\128",
+  [=[i{"id":1,"name":"a","args":{"a":1.0,"b":{"$bytes":"ff"},"c":{"$map":[[1,{"$float":"nan"}],[true,[null,{}]]]}}}]=],
+  [[i{"id":"a","name":"a","state":"done","attempt":2,"result":9223372036854775807,"progress":0.5,"meta":{"t":"\n"},]]
+    .. [["opts":{"keep":60,"backoff":[1,2.0],"expires":5,"dedup":"forever"},"enqueued_at":1800000000.5,"error":"x"}]],
+  "z" .. zone_block(4) .. zone_block(8) .. "\nCET-1CEST,M3.5.0,M10.5.0/3\n",
+  "z" .. zone_block(4) .. zone_block(8) .. "\n<-03>3:30<-02>2,J60/-1:30,300/25\n",
+  "b5s, 1m,0.25,6h",
+  "ba5l1000l60000c5x9d-1",
 }
 
 for i, seed in ipairs(SEEDS) do

@@ -1,6 +1,7 @@
--- What the core parses, and what has to hold for any bytes. An input's first byte picks the target. A raised error is
+-- What jobq parses, and what has to hold for any bytes. An input's first byte picks the target. A raised error is
 -- a finding, like a sanitizer's report.
 local core = ...
+package.path, package.loaded["jobq.core"] = "lua/?.lua;" .. package.path, core
 
 -- LuaJIT's compiler holds its buffers by pointers that lie outside them, which look like leaks.
 if jit then
@@ -96,6 +97,44 @@ function targets.m(bytes)
   local value = core.unpack(bytes)
   if type(value) ~= "nil" then
     check_round_trip(value)
+  end
+end
+
+--- Lines of jobq import. Values that it accepts come back the same from the JSON that an export would write.
+function targets.i(bytes)
+  local exact_json, json = require("jobq.util.exact_json"), require("jobq.util.json")
+  local entry, problem = require("jobq.queue.job_line").read("q", bytes)
+  assert(entry or type(problem) == "string", "neither job nor problem")
+  if entry then
+    local words = core.job_words(entry.encoded_job)
+    words[1] = "jobq:job"
+    local args = core.verbatim(core.decode, words).args
+    local back = exact_json.read(core.verbatim(json.decode, json.encode(exact_json.write(args))))
+    assert(core.pack(back, "args") == core.pack(args, "args"), "the arguments changed on their way")
+    assert(require("jobq.storage.import").pack(entry))
+  end
+end
+
+--- Zone files. With any offsets that they give, a daily schedule has a later tick within a few days.
+function targets.z(bytes)
+  local now = 1800000000
+  local offsets, problem = require("jobq.util.zone").parse(bytes, now)
+  assert(offsets and offsets:find("^0:") or type(problem) == "string", "neither offsets nor problem")
+  if offsets then
+    local timing = require("jobq.util.cron").compile("30 2 * * *", "Zone")
+    local tick = dofile("src/scripts/lib/cron.lua").next_tick(timing, now * 1e6, offsets)
+    assert(tick > now * 1e6 and tick < (now + 4 * 86400) * 1e6, "no tick in time")
+  end
+end
+
+--- Backoff lists as a flag gives them, which come back from a header as they went in; and the letters of any header.
+function targets.b(bytes)
+  assert(type(core.read_options(bytes).attempts) ~= "nil", "an option lost its default")
+  local given = require("jobq.cli.values").backoff(bytes)
+  local problem, letters = core.check_defaults({ backoff = given })
+  local stored = not problem and core.read_options(letters).backoff
+  for i, pause in ipairs(stored and type(given) == "table" and given or {}) do
+    assert(#stored == #given and math.abs(stored[i] - pause) <= 0.0011, "the list changed on its way")
   end
 end
 

@@ -39,6 +39,12 @@ static void read_number(lua_State *L, int index, scalar *s) {
 }
 
 static void read_other(lua_State *L, int index, scalar *s) {
+  if (lua_type(L, index) == LUA_TUSERDATA && lua_getmetatable(L, index)) {
+    luaL_getmetatable(L, WHOLE_FLOAT);
+    bool boxed = lua_rawequal(L, -1, -2);
+    lua_pop(L, 2);
+    if (boxed) *s = (scalar){KIND_FLOAT, .number = *(double *)lua_touserdata(L, index)};
+  }
   if (lua_type(L, index) != LUAJIT_TCDATA) return;
   lua_pushvalue(L, index);
   lua_getfield(L, LUA_REGISTRYINDEX, INT64_HELPER);
@@ -61,7 +67,8 @@ void push_int64(lua_State *L, int64_t value) {
   memcpy((void *)lua_topointer(L, -1), &value, sizeof value);
 }
 
-/* LuaJIT has one kind of number, so under core.verbatim a whole float becomes an object that prints as a float. */
+/* LuaJIT has one kind of number, so under core.verbatim a whole float becomes an object that prints and is stored
+ * as a float. */
 void push_float(lua_State *L, double value) {
   lua_getfield(L, LUA_REGISTRYINDEX, VERBATIM);
   bool boxed = lua_toboolean(L, -1) && floor(value) == value && fabs(value) <= (double)EXACT_LIMIT;
@@ -168,9 +175,15 @@ static int verbatim(lua_State *L) {
   return failed ? lua_error(L) : 1;
 }
 
+/* core.float(number) -> that number as a float, in the form that a decoder would give it */
+static int make_float(lua_State *L) {
+  push_float(L, luaL_checknumber(L, 1));
+  return 1;
+}
+
 void open_scalar(lua_State *L) {
   static const luaL_Reg methods[] = {{"__tostring", whole_float_text}, {NULL, NULL}};
-  static const luaL_Reg functions[] = {{"verbatim", verbatim}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"verbatim", verbatim}, {"float", make_float}, {NULL, NULL}};
   define_class(L, WHOLE_FLOAT, methods);
   add_functions(L, functions);
   open_int64(L);

@@ -1,5 +1,6 @@
 -- Jobs as JSON Lines on standard input. Every line is checked before any is sent.
 local core = require("jobq.core")
+local each_line = require("jobq.cli.input")
 local enqueue = require("jobq.queue.enqueue")
 local exit = require("jobq.cli.exit")
 local json = require("jobq.util.json")
@@ -7,7 +8,6 @@ local output = require("jobq.cli.output")
 
 local lines = {}
 
-local MAX_REPORTED = 20
 local JOB_KEYS = { name = true, args = true, opts = true }
 
 ---@param value any
@@ -81,27 +81,12 @@ end
 ---@return table[] jobs
 ---@return integer[] numbers of their lines
 local function read_all(queue, name)
-  local text, unreadable = io.stdin:read("*a")
-  if not text then
-    exit.fail("cannot read standard input: %s", unreadable)
-  elseif text:sub(1, 4):find("%z") or text:find("^\255\254") or text:find("^\254\255") then
-    exit.misuse("standard input looks like UTF-16: save it as UTF-8")
-  elseif text:find("^%s*%[", text:match("^\239\187\191()") or 1) then
-    exit.misuse("line 1: this is a JSON array, not one object a line; jq -c '.[]' converts it")
-  end
-  local jobs, numbers, number, bad = {}, {}, 0, 0
-  for line in (text:gsub("\r\n?", "\n") .. "\n"):gmatch("([^\n]*)\n") do
-    number = number + 1
-    if line:find("%S", line:match("^\239\187\191()") or 1) then
-      local job, problem = read_job(queue, name, line)
-      bad = job and bad or bad + 1
-      if job then
-        jobs[#jobs + 1], numbers[#numbers + 1] = job, number
-      elseif bad <= MAX_REPORTED then
-        output.note("line %d: %s", number, problem)
-      end
-    end
-  end
+  local jobs, numbers = {}, {}
+  local bad = each_line(io.stdin, function(line, number)
+    local job, problem = read_job(queue, name, line)
+    jobs[#jobs + 1], numbers[#numbers + 1] = job, job and number
+    return problem
+  end)
   if bad > 0 then
     exit.misuse("%s, so nothing was enqueued; each line must be one JSON object", output.count(bad, "bad line"))
   end

@@ -48,6 +48,7 @@ local function bookkeeping(base)
     schedule = base .. "schedule:",
     zones = base .. "zones",
     offsets = base .. "offsets",
+    imported = base .. "imported:",
     history = base .. "history:",
     timings = base .. "timings",
     adopted = base .. "adopted:",

@@ -34,6 +34,8 @@
 return {
   -- What an enqueue did with a job.
   STATUS = { queued = "q", duplicate = "d", replaced = "r", conflict = "c", full = "f", wrong_type = "w" },
+  -- What else an import can do with one: it was imported within the last day, or its record is past a limit.
+  IMPORT_STATUS = { repeated = "i", outdated = "o" },
 
   -- What is reported of a run, always in lower case. src/worker/claims.h has those that the core writes.
   OUTCOME = {

@@ -6,7 +6,7 @@ local dkjson = require("dkjson")
 local json = {}
 
 local int64 = jit and require("ffi").typeof("int64_t")
-local MAX_DEPTH = 64
+local MAX_DEPTH = 128 -- An exported table with keys that are no strings takes three levels.
 local OBJECT, ARRAY = { __jsontype = "object" }, { __jsontype = "array" }
 local CONSTANTS = { ["true"] = true, ["false"] = false, null = core.null }
 local UTF8 = {
@@ -160,7 +160,7 @@ local function read_number(word, position)
     refuse(word == "" and "expected a value" or ("'%s' is not a JSON value"):format(word:sub(1, 30)), position)
   elseif rest ~= "" then
     local number = tonumber(word)
-    return number and math.abs(number) < math.huge and number or refuse("a number is too large", position)
+    return number and math.abs(number) < math.huge and core.float(number) or refuse("a number is too large", position)
   elseif #digits > 19 or #digits == 19 and digits > (sign == "" and "9223372036854775807" or "9223372036854775808") then
     refuse("an integer does not fit in 64 bits (quote it)", position)
   elseif int64 and #digits > 15 then

@@ -24,6 +24,15 @@ function dead.delete(id)
   dead.remove(id)
 end
 
+--- Tells whether a job that died at a time can be added, without that one or another being pruned for it.
+---@param ended number
+---@return boolean
+function dead.has_room(ended)
+  local settings = partition.settings
+  return redis.call("ZCARD", keys.dead) < partition.share(settings.max_dead or MAX_DEAD)
+    and ended > clock.now - (settings.dead_ttl or DEAD_TTL) * 1000
+end
+
 --- Removes some of the jobs that are past a limit.
 ---@param added? number how many have just died; that many more may be removed
 ---@return boolean more

@@ -21,6 +21,8 @@ local COMPACT_VALUE = 64 -- Redis stores a hash compactly while no value is long
 ---@field template jobq.script.Template
 ---@field values string[] has the arguments' values, from position `first` on
 ---@field first integer
+---@field restored? table the reserved fields that an imported job had
+---@field at? string the enqueue time of such a job
 
 ---@param id string
 ---@param template jobq.script.Template
@@ -67,6 +69,10 @@ function enqueue_job.create(job)
       expires = options.expires and clock.now + options.expires * 1000,
       deadline = options.deadline and clock.now + options.deadline * 1000,
     })
+  end
+  if job.restored then
+    job.stamp = job.restored.at or job.stamp
+    require("lib.jobs").set(job, job.restored)
   end
   totals.add("queued")
 end

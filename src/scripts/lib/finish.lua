@@ -57,20 +57,20 @@ end
 ---@param result? string
 local function keep_record(job, state, result)
   local keep, index = job.header.keep, kept[state] or { longest = 0 }
-  local fields = { state = state, ended = clock.unique(), result = result }
+  local fields = { state = state, ended = job.ended or clock.unique(), result = result }
   if state == "done" and job.failures > 0 then
     fields.error, fields.traceback = false, false
   end
   jobs.set(job, fields)
   jobs.move(job, keys.finished .. job.id)
-  redis.call("PEXPIRE", job.key, clock.digits(keep))
+  redis.call("PEXPIRE", job.key, clock.digits(math.ceil(keep - math.max(clock.now - job.ended, 0) / 1000)))
   index[#index + 1], index[#index + 2] = clock.digits(job.ended + keep * 1000), job.id
   kept[state], index.longest = index, math.max(index.longest, keep)
 end
 
 ---@param job jobq.script.Job
 local function bury(job)
-  jobs.set(job, { state = "dead", ended = clock.unique() })
+  jobs.set(job, { state = "dead", ended = job.ended or clock.unique() })
   jobs.move(job, keys.dead_job .. job.id)
   redis.call("UNLINK", keys.finished .. job.id)
   redis.call("ZADD", keys.dead, clock.digits(job.ended), job.id)
@@ -251,6 +251,15 @@ function finish.waiting(ids, state)
   end
   commit()
   return ended
+end
+
+--- Ends a job that has just been created by an import, at the time in its field `ended`.
+---@param job jobq.script.Job
+---@param state "done"|"dead"|"expired"|"cancelled"
+---@param result? string
+function finish.imported(job, state, result)
+  end_jobs({ job.id }, state, { job }, { result })
+  commit()
 end
 
 --- Cancels the follow-ups of ids.
