@@ -33,6 +33,7 @@ local COMMANDS = {
   { "import", "Add the jobs of an export to a queue.", "transfer" },
   { "pause", "Stop workers fetching from queues.", "control" },
   { "resume", "Undo pause.", "control" },
+  { "unschedule", "Remove a schedule.", "control" },
   { "configure", "Show or change a queue's settings.", "configure" },
   { "doctor", "Check that Redis is fit to keep jobs.", "doctor" },
   { "metrics", "Print Prometheus metrics.", "overview" },

@@ -1,7 +1,10 @@
 -- A worker: its handlers, and the frame of a run. The work itself is in jobq/worker/.
 local Partitions = require("jobq.storage.partitions")
+local Queue = require("jobq.queue")
 local check = require("jobq.util.check")
 local launch = require("jobq.worker.launch")
+local outcome = require("jobq.worker.outcome")
+local schedule = require("jobq.queue.schedule")
 
 ---@class jobq.Worker
 ---@field _router jobq.Router
@@ -16,6 +19,8 @@ local launch = require("jobq.worker.launch")
 ---@field _middleware function[]
 ---@field _wrapped table<string, function> the handlers inside the middleware
 ---@field _listeners table<string, function[]>
+---@field _schedules {queue: string, key: string, register: function}[]
+---@field _quiet_until? number it logs no job without a handler before this
 ---@field _running? boolean
 ---@field _stopped? boolean
 ---@field _loop? jobq.Loop
@@ -70,12 +75,11 @@ local function read_queues(router, given)
   return queues
 end
 
---- An ordinary failure, so that a worker with newer code still gets the job.
+--- The job is put off, so that a worker with newer code still gets it.
 ---@param job table
----@return nil
----@return string
+---@return jobq.Outcome
 local function no_handler(_, job)
-  return nil, ("no handler for the job name '%s'"):format(job.name)
+  return outcome.no_handler(job.name)
 end
 
 --- The first middleware is the outermost.
@@ -141,6 +145,23 @@ function methods.on(self, event, listener)
   return self
 end
 
+--- A schedule that belongs to the app. Anything wrong with it raises, so that such a release fails to load.
+---@param self jobq.Worker
+---@param queue string|jobq.Queue
+---@param key string
+---@param options table
+function methods.schedule(self, queue, key, options)
+  local is_object = type(queue) == "table" and queue._partitions ~= nil
+  local name = check.value(is_object and queue.name or queue, check.name, "the queue name") --[[@as string]]
+  local own = Queue.new(Partitions.new(self._router, name), is_object and queue._defaults or nil, self._log, {})
+  local register, message = schedule.prepare(own, key, options)
+  if not register then
+    check.misuse("%s", message)
+  end
+  table.insert(self._schedules, { queue = name, key = key, register = register })
+  return self
+end
+
 ---@param self jobq.Worker
 ---@param options? {burst?: boolean, max_jobs?: integer}
 function methods.run(self, options)
@@ -184,6 +205,7 @@ return {
       _wrapped = { ["*"] = no_handler },
       _middleware = {},
       _listeners = {},
+      _schedules = {},
     }, Worker)
   end,
 }

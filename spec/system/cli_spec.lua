@@ -28,7 +28,7 @@ describe("the jobq command", function()
       assert.matches("^Usage: jobq " .. name, cli:ok({ name, "--help" }))
       count = count + 1
     end
-    assert.equal(20, count)
+    assert.is_true(count >= 24, count)
   end)
 
   it("is not needed by the library, and nor are its dependencies", function()

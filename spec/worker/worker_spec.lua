@@ -22,12 +22,6 @@ describe("a worker", function()
     assert.equal(0, worker:run({ burst = true }))
   end)
 
-  it("fails a name that it has no handler for, in the ordinary way", function()
-    local id = lab.q:enqueue("new", {}, { backoff = 100 })
-    lab.client:worker({ queues = { "q" } }):run({ burst = true })
-    assert.same({ "delayed", "no handler for the job name 'new'" }, { lab.q:get(id).state, lab.q:get(id).error })
-  end)
-
   it("goes on after whatever a handler raises or returns", function()
     local function recurse()
       return 1 + recurse()

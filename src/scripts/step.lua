@@ -20,7 +20,10 @@ script.open({ must_exist = true })
 require("lib.key_types")()
 partition.ignore_memory_limit()
 local due_before, held = partition.due, lease.renew(request.worker, request.lease)
-local reply = { now = clock.now } -- It is a jobq.StepReply by the end.
+local reply = { now = clock.now, born = partition.born or clock.stamp } -- It is a jobq.StepReply by the end.
+if not partition.born then
+  redis.call("HSET", keys.meta, "born", reply.born)
+end
 
 local results, unstarted = require("lib.report")(held, reports, accounted)
 reply.results = {}

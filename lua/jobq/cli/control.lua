@@ -199,6 +199,23 @@ function control.destroy.run(args, options)
   output.result(args, result, "destroyed %s%s", queue.name, is_new and NO_SUCH_QUEUE or "")
 end
 
+control.unschedule = {}
+
+function control.unschedule.describe(command)
+  command:argument("queue")
+  command:argument("key", "As `jobq schedules` shows it.")
+  output.describe(command)
+end
+
+function control.unschedule.run(args, options)
+  local queue, is_new = connection.queue(options, args.queue)
+  local ok, message = queue:unschedule(args.key)
+  if not ok then
+    exit.fail("%s%s", message, is_new and NO_SUCH_QUEUE or "")
+  end
+  output.result(args, { unscheduled = 1 }, "removed the schedule %s", args.key)
+end
+
 ---@param method string
 ---@param past string
 ---@return jobq.Command

@@ -1,6 +1,7 @@
 -- jobq doctor: whether Redis could lose jobs or stop them, and what to do about it.
 local acl = require("jobq.client.acl")
 local exit = require("jobq.cli.exit")
+local inspect = require("jobq.queue.inspect")
 local jobq = require("jobq")
 local output = require("jobq.cli.output")
 local servers = require("jobq.client.servers")
@@ -150,12 +151,17 @@ local function examine_queue(queue)
   end
   local jobs = stats.waiting + stats.delayed + stats.running
   local fact = ("%s and %s"):format(output.count(jobs, "job"), output.count(stats.workers, "worker"))
+  local unhandled = inspect.unhandled(queue) or {}
   if stats.paused then
     return "warn", "paused, with " .. fact, "jobq resume " .. queue.name
   elseif stats.workers == 0 and jobs > 0 then
     return "warn", output.count(jobs, "job") .. " and no worker", "Start a worker for this queue: jobq work app.lua"
   elseif stats.workers == 0 and (queue:schedules() or {})[1] then
     return "warn", "schedules and no worker", "Start a worker for this queue: jobq work app.lua"
+  elseif unhandled[1] then
+    local more = unhandled[2] and (" and %s"):format(output.count(#unhandled - 1, "other name")) or ""
+    local advice = "Deploy a handler, or cancel such jobs: they are dead after 24 hours. One is " .. unhandled[1].id
+    return "warn", ("no handler for the job name '%s'%s"):format(unhandled[1].name, more), advice
   elseif stats.totals.lost > 0 then
     local advice = "Check the eviction policy, and what else deletes keys under the prefix."
     return "warn", output.count(stats.totals.lost, "job") .. " lost so far, for want of details", advice

@@ -86,6 +86,13 @@ local function print_job(job)
       output.write(("%-12s %s\n"):format(label, output.safe(text)))
     end
   end
+  if job.unhandled_since then
+    local note = "put off without using attempts since %s; it is dead after 24 hours unless a worker gets a handler"
+    output.line("%-12s " .. note, "note", output.time(job.unhandled_since))
+  end
+  for part in pairs(job.omitted or {}) do
+    output.line("%-12s not shown: it seems to be past Redis's client-output-buffer-limit", part)
+  end
 end
 
 ---@param args table

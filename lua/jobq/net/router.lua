@@ -12,6 +12,7 @@ local FIRST_PAUSE, LONGEST_PAUSE = 0.005, 0.2
 local LEAST_CONNECT = 1
 local MAX_HOPS = 5 -- tries without a pause between them
 local LEAST_SIZE_LIMIT = 2 ^ 20 -- Redis's limits on a request's size cannot be set lower
+local SUSPICIOUS_CUTS = 3 -- this many hang-ups in place of a reply are put down to its size
 local ASKING = core.command({ "ASKING" })
 
 ---@class jobq.Request
@@ -25,6 +26,7 @@ local ASKING = core.command({ "ASKING" })
 ---@field confirm? boolean wait for the replicas
 ---@field once? boolean the caller does the waiting and trying again
 ---@field purpose? string
+---@field smaller? fun(): jobq.Request one for a smaller reply, in case Redis keeps hanging up on this one
 
 --- A request that has been sent, and the state of its retries.
 ---@class jobq.Pending
@@ -37,12 +39,14 @@ local ASKING = core.command({ "ASKING" })
 ---@field redirect_to? jobq.Node
 ---@field uncertain? boolean it was sent, and no reply came
 ---@field hung_up? boolean the server closed a connection during the request
+---@field replies_cut? integer how often it did so in place of this request's reply
 ---@field timed_out_before? boolean it has given up on one silent connection already
 
 ---@class jobq.Router
 ---@field config jobq.Config
 ---@field endpoints table<string, jobq.Endpoint>
 ---@field topology jobq.Topology
+---@field registered? table see storage/registered.lua
 ---@field unresponsive table<string, {failure: jobq.Failure, until_time: number}> cluster nodes that just timed out
 local Router = {}
 Router.__index = Router
@@ -212,6 +216,7 @@ function Router:receive(pending)
   if not replies then
     pending.timed_out_before = pending.timed_out_before or problem and problem.timed_out
     pending.hung_up = pending.hung_up or problem and not problem.timed_out
+    pending.replies_cut = (pending.replies_cut or 0) + (problem and not problem.timed_out and 1 or 0)
     pending.failure, pending.uncertain = problem, request.writes
     return nil
   end
@@ -255,6 +260,8 @@ local function give_up(pending)
   if size > LEAST_SIZE_LIMIT and (pending.hung_up and last.kind == "connection" or last.kind == "Protocol error") then
     local hint = "%s; a request of %.1f MiB may be past Redis's client-query-buffer-limit or proto-max-bulk-len"
     message = hint:format(message, size / 2 ^ 20)
+  elseif (pending.replies_cut or 0) >= SUSPICIOUS_CUTS and not pending.request.writes then
+    message = message .. "; the reply may be past Redis's client-output-buffer-limit"
   end
   -- A script that was applied does not fail in these ways when it is sent again, so they prove that it was not.
   if pending.uncertain and last.code ~= "full" and last.code ~= "schema" and last.code ~= "feature" then
@@ -279,6 +286,9 @@ function Router:finish(pending)
     self:note_timeout(pending)
     if last.reroute then
       self.topology:invalidate()
+    end
+    if pending.request.smaller and (pending.replies_cut or 0) >= SUSPICIOUS_CUTS then
+      pending.request, pending.replies_cut, pause = pending.request.smaller(), 0, FIRST_PAUSE
     end
     hops = hops + 1
     if (pending.preamble or pending.redirect_to) and hops <= MAX_HOPS and left > 0 then

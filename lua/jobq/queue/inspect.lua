@@ -67,6 +67,11 @@ function methods.get_many(self, given)
   return get_many(self._partitions, ids)
 end
 
+---@param queue jobq.Queue
+function inspect.unhandled(queue)
+  return reads.unhandled(queue._partitions)
+end
+
 --- q:stats, and beside it the histograms' fields summed over the partitions.
 ---@param queue jobq.Queue
 ---@return table? stats

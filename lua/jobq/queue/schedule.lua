@@ -8,6 +8,7 @@ local every_queue = require("jobq.queue.every")
 local inspect = require("jobq.queue.inspect")
 local log = require("jobq.util.log")
 local reads = require("jobq.storage.reads")
+local registered = require("jobq.storage.registered")
 local zone = require("jobq.util.zone")
 
 local schedule = { methods = {} }
@@ -51,10 +52,14 @@ local function job_options(queue, key, given)
   return options
 end
 
+--- Checks a schedule without Redis, and returns a function that registers it.
 ---@param self jobq.Queue
 ---@param key string
 ---@param options table
-function methods.schedule(self, key, options)
+---@return (fun(): true?, string?, string?)? register
+---@return string? message
+---@return string? code
+function schedule.prepare(self, key, options)
   check.value(key, KEY, "the schedule's key")
   local given = check.options(check.value(options, check.table, "the schedule"), OPTIONS)
   if (given.every == nil) == (given.cron == nil) then
@@ -82,13 +87,33 @@ function methods.schedule(self, key, options)
     return nil, "option 'cron' is not a valid expression: " .. log.printable(problem or ""), "invalid"
   end
 
-  return changes.schedule(self._partitions, timing, given.cron, encoded_job)
+  local function register()
+    local ok, message, why = changes.schedule(self._partitions, timing, given.cron, encoded_job)
+    if not ok then
+      return nil, message, why
+    end
+    registered.schedule(self._partitions, key, register)
+    return true
+  end
+  return register
+end
+
+---@param self jobq.Queue
+---@param key string
+---@param options table
+function methods.schedule(self, key, options)
+  local register, message, code = schedule.prepare(self, key, options)
+  if not register then
+    return nil, message, code
+  end
+  return register()
 end
 
 ---@param self jobq.Queue
 ---@param key string
 function methods.unschedule(self, key)
-  return inspect.by_id(self, check.value(key, KEY, "the schedule's key"), "schedule", changes.unschedule)
+  registered.schedule(self._partitions, check.value(key, KEY, "the schedule's key"), nil)
+  return inspect.by_id(self, key, "schedule", changes.unschedule)
 end
 
 ---@param self jobq.Queue

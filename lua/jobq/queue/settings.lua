@@ -2,6 +2,7 @@
 local Partitions = require("jobq.storage.partitions")
 local check = require("jobq.util.check")
 local foreign_options = require("jobq.queue.foreign_options")
+local registered = require("jobq.storage.registered")
 local storage = require("jobq.storage.settings")
 
 local settings = { methods = {} }
@@ -98,10 +99,18 @@ function methods.configure(self, options)
       return nil, message, code
     end
   end
+  local ok
   if count ~= #partitions.list then
-    return storage.repartition(partitions, count, stored)
+    ok, message, code = storage.repartition(partitions, count, stored)
+  else
+    ok, message, code = storage.change(partitions, changes)
   end
-  return storage.change(partitions, changes)
+  if not ok then
+    return nil, message, code
+  end
+  changes.partitions = given.partitions and count > 1 and count
+  registered.settings(partitions, changes)
+  return true
 end
 
 ---@param self jobq.Queue

@@ -40,7 +40,10 @@ end
 ---@return string? message
 ---@return string? code
 local function result_of(job)
-  if job.state == "done" then
+  if job.state == "done" and job.omitted and job.omitted.result then
+    local text = "the job '%s' is done, but its result seems to be past Redis's client-output-buffer-limit"
+    return nil, text:format(log.printable(job.id)), "too_big"
+  elseif job.state == "done" then
     return job
   end
   local why = job.state == "dead" and job.error and ": " .. log.printable(job.error) or ""

@@ -1,5 +1,6 @@
 -- Removes a queue. While its keys go it is paused and refuses enqueues, so that no job is left with half of its keys.
 local core = require("jobq.core")
+local registered = require("jobq.storage.registered")
 local registry = require("jobq.storage.registry")
 local scan = require("jobq.storage.scan")
 local settings = require("jobq.storage.settings")
@@ -128,6 +129,7 @@ end
 ---@return string? message
 ---@return string? code
 return function(partitions)
+  registered.all(partitions.router)[partitions.name] = nil
   local destruction = setmetatable({ partitions = partitions, stopped_at = 0 }, Destruction)
   local ok, message, code = scan.probe(partitions.router) ---@type any, string?, string?
   for _, step in ipairs({ "stop", "clear", "remove_plain_details", "remove_keys", "remove_partitions" }) do

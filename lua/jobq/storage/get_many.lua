@@ -11,10 +11,10 @@ local PER_ROUND_TRIP = 500
 ---@return string? message
 ---@return string? code
 return function(partitions, ids)
-  local records = {}
+  local records, count = {}, PER_ROUND_TRIP
   while #records < #ids do
     local requests, before = {}, #records
-    for i = 1, math.min(#ids - before, PER_ROUND_TRIP) do
+    for i = 1, math.min(#ids - before, count) do
       requests[i] = partitions:of(ids[before + i]):request("get", { ids[before + i] })
     end
     RoundTrip(partitions.router, requests):receive()
@@ -25,6 +25,7 @@ return function(partitions, ids)
           return nil, message, code
         end
         records[before + i] = job
+        count = request.failure.kind == "connection" and math.ceil(count / 2) or count -- The replies may be too large.
         break
       end
       records[before + i] = request.replies[1] and record.new(request.replies[1])

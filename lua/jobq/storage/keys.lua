@@ -32,6 +32,7 @@ local function bookkeeping(base)
     heads = base .. "heads",
     crowded = base .. "crowded:",
     listing = base .. "listing",
+    unhandled = base .. "unhandled",
     stale = base .. "stale",
     sizes = base .. "sizes",
     expiring = base .. "expiring",

@@ -3,6 +3,8 @@ local core = require("jobq.core")
 local keys = require("jobq.storage.keys")
 
 local SLOTS = 16384
+-- The scripts that return records, and the first smaller reply that each can give.
+local FIRST_SMALLER = { list = "short", get = "brief", copies = "brief", watch = "brief" }
 
 ---@class jobq.Script
 ---@field source string
@@ -85,7 +87,26 @@ end
 ---@param more_words? (string|number)[]
 ---@return jobq.Request
 function Partition:request(script, words, more_words)
-  return { slot = self.slot, script = scripts[script], bytes = core.command(self:head(script), words, more_words) }
+  local request =
+    { slot = self.slot, script = scripts[script], bytes = core.command(self:head(script), words, more_words) }
+  request.smaller = FIRST_SMALLER[script] and self:smaller(FIRST_SMALLER[script], script, words, more_words)
+  return request
+end
+
+--- Returns a function that makes a request for a smaller reply. A third key, which never exists, names the size.
+---@param size "short"|"brief" see src/scripts/lib/records.lua
+---@param script string
+---@param words? (string|number)[]
+---@param more_words? (string|number)[]
+---@return fun(): jobq.Request
+function Partition:smaller(size, script, words, more_words)
+  return function()
+    local k = self.keys
+    local head = { "EVALSHA", scripts[script].sha, 3, k.meta, k.absent, k.absent .. ":" .. size, self.schema }
+    local request = { slot = self.slot, script = scripts[script], bytes = core.command(head, words, more_words) }
+    request.smaller = size == "short" and self:smaller("brief", script, words, more_words) or nil
+    return request
+  end
 end
 
 --- A request for a script that stores a receipt, so that sending it twice applies it once.

@@ -19,6 +19,7 @@
 
 ---@class jobq.StepReply
 ---@field now number Redis's time
+---@field born string when a worker first saw this partition; another value means that Redis has lost it since
 ---@field results table<integer, string> by number, for each claim of the report; "" if the lease on it was lost
 ---@field ids? string those of the new claim, in MessagePack
 ---@field adopted? table<integer, boolean> the positions of those that are adopted foreign jobs
@@ -46,6 +47,7 @@ return {
     failed_together = "g", -- Its whole batch failed. If this is its last attempt, it runs alone once more.
     fatal_together = "h", -- Its whole batch was fatal, so it runs alone once more.
     later = "l",
+    unhandled = "n", -- The worker has no handler for its name.
     unstarted = "b",
     interrupted = "u", -- It outlasted the grace period.
     missing = "m", -- Its details are gone.

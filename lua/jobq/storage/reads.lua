@@ -48,6 +48,25 @@ function reads.clock(partitions)
   return reply and { now = reply[1] / 1e6, next_tick = reply[2] and reply[2] / 1e6 }, message, code
 end
 
+--- One job of each name that the workers have no handler for, by name.
+---@param partitions jobq.Partitions
+---@return {name: string, id: string}[]?
+---@return string? message
+---@return string? code
+function reads.unhandled(partitions)
+  local replies, message, code = partitions:each("unhandled")
+  local found, seen = {}, {}
+  for _, examples in ipairs(replies or {}) do
+    for _, example in ipairs(examples) do
+      found[#found + 1], seen[example[1]] = not seen[example[1]] and { name = example[1], id = example[2] } or nil, true
+    end
+  end
+  table.sort(found, function(a, b)
+    return a.name < b.name
+  end)
+  return replies and found, message, code
+end
+
 --- The figures of each partition.
 ---@param partitions jobq.Partitions
 function reads.stats(partitions)

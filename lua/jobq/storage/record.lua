@@ -19,6 +19,8 @@ local record = {}
 ---@field result? any
 ---@field error? string
 ---@field traceback? string
+---@field unhandled_since? number
+---@field omitted? table<string, true> which of `args`, `result` and `progress` are too large for Redis to send
 
 ---@param list string[] fields and values in turn
 ---@return table<string, string>
@@ -46,7 +48,13 @@ end
 ---@return jobq.Record
 function record.new(reply)
   local state, fields = reply[2], record.fields(reply[3])
-  local job = core.decode(reply[3])
+  local job, omitted = core.decode(reply[3]), fields["jobq:omitted"] and {}
+  for part in (fields["jobq:omitted"] or ""):gmatch("%S+") do
+    omitted[part] = true
+  end
+  if omitted and omitted.args then
+    job.args, job.problem = nil, nil
+  end
   job.opts.deadline = fields["jobq:deadline"] and job.opts.deadline -- q:retry clears it.
   return {
     id = reply[1],
@@ -62,7 +70,9 @@ function record.new(reply)
     worker = reply[4] or nil,
     progress = value(fields["jobq:progress"]),
     result = value(fields["jobq:result"]),
-    error = fields["jobq:error"] or job.problem,
+    omitted = omitted,
+    unhandled_since = (state == "delayed" or state == "waiting") and seconds(fields["jobq:unhandled"]) or nil,
+    error = not (state == "done" and fields["jobq:unhandled"]) and fields["jobq:error"] or job.problem,
     traceback = fields["jobq:traceback"],
   }
 end

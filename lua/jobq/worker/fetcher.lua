@@ -3,11 +3,13 @@
 local LeaseClient = require("jobq.worker.lease_client")
 local QueuePicker = require("jobq.worker.queue_picker")
 local Room = require("jobq.worker.room")
+local careful_read = require("jobq.worker.careful_read")
 local core = require("jobq.core")
 local round_trip = require("jobq.net.round_trip")
 
 local BUDGET = 0.035 -- Jobs wait this long behind others, and two round trips more, before they are handed back.
 local MAX_BACKLOG = 10000 -- It fetches nothing while the listeners are this many events behind.
+local CAREFUL_SECONDS = 10 -- After a connection was lost during a read, reads are made in pieces for this long.
 local SOLO_INTERVAL = 0.2 -- While it drains for a job that runs alone, it asks this often if that is still there.
 
 --- A partition as the worker's thread knows it.
@@ -16,6 +18,8 @@ local SOLO_INTERVAL = 0.2 -- While it drains for a job that runs alone, it asks 
 ---@field held table<integer, jobq.Claim> by number
 ---@field ready number jobs that it is thought to have; math.huge if it has some, and their number is not known
 ---@field read_failures integer in a row
+---@field careful_until? number
+---@field born? string see jobq.StepReply
 ---@field shared? boolean as the lease there has it
 ---@field woken? number a Wakeup has heard from it, which promises this many jobs
 ---@field listening? boolean a Wakeup is waiting there
@@ -133,6 +137,27 @@ local function add(round, request, source)
   round.requests[#round.requests + 1], round.sources[request] = request, source
 end
 
+--- Reads, apart from any round trip, the claims of the sources where a read has lost its connection lately.
+function Fetcher:read_carefully()
+  local loop, others, failures = self.loop, {}, {}
+  for _, claim in ipairs(self.unread) do
+    local source = claim.source
+    if not source.careful_until or core.now() > source.careful_until then
+      others[#others + 1] = claim
+    elseif not failures[source] then
+      claim.details, failures[source] = careful_read(loop.router, claim)
+      if claim.details then
+        source.read_failures = 0
+        loop.runner:add(claim)
+      end
+    end
+  end
+  self.unread = others
+  if next(failures) then
+    loop:fail(failures)
+  end
+end
+
 ---@param round jobq.Round
 function Fetcher:add_reads(round)
   for _, claim in ipairs(self.unread) do
@@ -180,6 +205,7 @@ end
 --- Sends the next round trip, unless there is nothing to say.
 ---@return jobq.Round?
 function Fetcher:send()
+  self:read_carefully()
   local round = { requests = {}, reads = {}, sources = {}, sent_at = core.now() }
   self:add_reads(round)
   self:add_steps(round, round.sent_at)
@@ -249,6 +275,7 @@ function Fetcher:receive(round, options)
       loop.runner:add(claim)
     elseif claim then
       claim.source.read_failures = claim.source.read_failures + 1
+      claim.source.careful_until = request.failure.kind == "connection" and core.now() + CAREFUL_SECONDS or nil
       failures[claim.source] = request.failure
     elseif not source then
       loop.health:inspected(request)

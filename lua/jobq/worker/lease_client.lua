@@ -14,6 +14,7 @@ local IDLE_STEPS = 20 -- An idle worker makes about this many steps a second, ho
 ---@class jobq.LeaseClient
 ---@field number integer of the partition among the worker's
 ---@field partition jobq.Partition
+---@field partitions? jobq.Partitions of its queue, in the renewer
 ---@field claims table the core's
 ---@field identity jobq.Identity
 ---@field interval number the longest time between two steps

@@ -3,6 +3,7 @@
 local Fetcher = require("jobq.worker.fetcher")
 local Health = require("jobq.worker.health")
 local LeaseClient = require("jobq.worker.lease_client")
+local Registrar = require("jobq.worker.registrar")
 local Room = require("jobq.worker.room")
 local Runner = require("jobq.worker.runner")
 local Wakeup = require("jobq.worker.wakeup")
@@ -20,6 +21,7 @@ local runtime = require("jobq.runtime")
 ---@field ran integer
 ---@field started_at number
 ---@field connected? boolean
+---@field registrar? jobq.Registrar
 ---@field failure? jobq.Failure why the run failed
 
 ---@class jobq.Loop
@@ -37,6 +39,7 @@ local runtime = require("jobq.runtime")
 ---@field runner jobq.Runner
 ---@field driver jobq.Driver
 ---@field health jobq.Health
+---@field registrar jobq.Registrar
 ---@field ended? "repartitioned"|"failed"
 ---@field paused? boolean
 ---@field swept? boolean every partition has had a step since users' code last ran
@@ -69,7 +72,8 @@ function Loop.new(worker, plan, new_driver)
     end
     self.queues[rank] = queue
   end
-  self.claim_count = 0
+  plan.registrar = plan.registrar or Registrar.new(worker)
+  self.claim_count, self.registrar = 0, plan.registrar
   self.health, self.wakeups = Health.new(worker._log), Wakeup.all(self.router, self.sources)
   self.fetcher, self.runner = Fetcher.new(self), Runner.new(self)
   self.driver = new_driver(setmetatable(self, Loop))
@@ -146,6 +150,7 @@ end
 function Loop:succeed(source, reply)
   self.plan.connected = true
   self.health:working(source)
+  self.registrar:observe(source, reply.born)
   for i = 1, reply.zones and #reply.zones or 0 do
     local problem = changes.renew_zone(source.queue.partitions, reply.zones[i])
     if problem then
@@ -247,6 +252,8 @@ function Loop:work()
   while (self:may_fetch() or not self:is_idle()) and not self.paused do
     if self.ended or self.claims:stopping() then
       self.claims:hand_back()
+    else
+      self.registrar:tend(self.sources)
     end
     local round = self.fetcher:send()
     local held_up = self.driver:run()
@@ -295,6 +302,18 @@ function Loop:leave(sources)
   return left
 end
 
+--- A queue whose partitions have changed refuses this loop's steps, but its first partition still has the lease.
+function Loop:leave_repartitioned()
+  local requests = {}
+  for _, queue in ipairs(self.queues) do
+    local first, source = queue.partitions.list[1], queue.sources[1]
+    if first ~= source.partition and source.born and not next(source.held) then
+      requests[#requests + 1] = first:request("evict", { self.identity.worker })
+    end
+  end
+  round_trip(self.router, requests):receive()
+end
+
 --- Reports what is finished, hands back the rest and gives up the leases, all within about one timeout.
 function Loop:close()
   self.claims:hand_back()
@@ -313,6 +332,7 @@ function Loop:close()
       runtime.current().sleep(sources[1].due - core.now())
     end
   end
+  self:leave_repartitioned()
   for _, source in ipairs(sources) do
     if next(source.held) then
       self.worker._log("warn", "left queue %s without a word to Redis: its last jobs will run again", source.queue.name)

@@ -11,6 +11,7 @@ local SECONDS = check.seconds(0)
 ---@field together? boolean the failure is that of a whole batch
 ---@field message? string
 ---@field traceback? string
+---@field unhandled? boolean the failure is that there is no handler
 ---@field seconds? number
 ---@field result? any
 local Outcome = {}
@@ -69,6 +70,13 @@ function outcome.retry(message, seconds)
   check.value(seconds, SECONDS, "the pause, after the message,")
   local text = type(message) == "nil" and "retry" or outcome.describe(message)
   return setmetatable({ kind = "failed", message = text, seconds = seconds }, Outcome)
+end
+
+---@param name string
+---@return jobq.Outcome
+function outcome.no_handler(name)
+  local message = ("no handler for the job name '%s'"):format(name)
+  return setmetatable({ kind = "failed", message = message, unhandled = true }, Outcome)
 end
 
 --- The message handler of a handler's call.

@@ -22,6 +22,8 @@ local TOGETHER = { failed = OUTCOME.failed_together, fatal = OUTCOME.fatal_toget
 local function encode(log, job, result, keep)
   if result.kind == "later" then
     return OUTCOME.later, ("%.0f"):format(result.seconds * 1000)
+  elseif result.unhandled then
+    return OUTCOME.unhandled, "0:" .. result.message
   elseif result.kind ~= "done" then
     local traceback = result.traceback or ""
     local pause = result.seconds and ("/%.0f"):format(math.abs(result.seconds) * 1000) or ""

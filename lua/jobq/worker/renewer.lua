@@ -4,6 +4,7 @@ local LeaseClient = require("jobq.worker.lease_client")
 local Partitions = require("jobq.storage.partitions")
 local Router = require("jobq.net.router")
 local core = require("jobq.core")
+local mend_schemas = require("jobq.storage.schemas")
 local round_trip = require("jobq.net.round_trip")
 
 local LATE = 1.2 -- The worker's thread has this many intervals to make a step itself.
@@ -42,13 +43,18 @@ local function renew(router, clients, state, started)
     end
   end
   round_trip(router, steps):receive()
+  local mismatches = {}
   for i, client in ipairs(stepping) do
     if steps[i].replies then
       client:succeed(steps[i])
     else
       client:fail()
     end
+    if steps[i].failure and steps[i].failure.code == "schema" then -- Redis may have lost the queue.
+      mismatches[#mismatches + 1] = { partitions = client.partitions, partition = client.partition }
+    end
   end
+  mend_schemas(router, mismatches)
 end
 
 ---@param claims table
@@ -59,8 +65,10 @@ return function(claims, packed_plan)
   plan.config.timeout = math.min(plan.config.timeout, math.max(plan.identity.lease / 4, 0.25))
   local router, clients, started = Router.new(plan.config), {}, core.now()
   for _, queue in ipairs(plan.queues) do
-    for _, partition in ipairs(Partitions.new(router, queue.name, queue.partitions).list) do
+    local partitions = Partitions.new(router, queue.name, queue.partitions)
+    for _, partition in ipairs(partitions.list) do
       clients[#clients + 1] = LeaseClient.new(#clients + 1, partition, claims, plan.identity)
+      clients[#clients].partitions = partitions
     end
   end
   return function()

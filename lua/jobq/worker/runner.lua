@@ -65,7 +65,10 @@ function Runner:refuse(slot, entry, problem)
   if details == "" then
     return self.claims:record(entry.claim, entry.position, OUTCOME.missing)
   end
-  problem = type(details) == "table" and "damaged details: the key is not a hash" or problem
+  if type(details) == "table" then -- An error reply, or what worker/careful_read.lua has found.
+    problem, entry.job.name =
+      details.problem or "damaged details: the key is not a hash", details.name or entry.job.name
+  end
   recorder.record(self.worker, entry, { kind = "fatal", message = problem })
 end
 

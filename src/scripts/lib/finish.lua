@@ -152,8 +152,9 @@ local function retry_or_bury(job, outcome, note)
     return RESULT.dead
   end
   to_back[#to_back + 1] = job
-  totals.add("retried", outcome == OUTCOME.later and 0 or 1)
-  return outcome == OUTCOME.later and RESULT.postponed or RESULT.retried
+  local is_put_off = outcome == OUTCOME.later or outcome == OUTCOME.unhandled
+  totals.add("retried", is_put_off and 0 or 1)
+  return is_put_off and RESULT.postponed or RESULT.retried
 end
 
 --- Ends a run that did not succeed.

@@ -12,6 +12,7 @@ local keys = require("jobq.storage.keys").of(KEYS[1], plain and name)
 ---@field has_adopted? string|false whether a live job can be an adopted foreign one
 ---@field unindexed? string|false see lib/unindexed_claims.lua
 ---@field features? string|false those that it has, if its format is 2; see lib/features.lua
+---@field born? string|false when a worker first saw it
 ---@field due number the time of the next upkeep
 ---@field present table<string, boolean> which of the optional keys exist; lib/key_types.lua fills it in
 local partition = { name = name, plain = plain, keys = keys, settings = {}, due = 0, present = {} }
@@ -37,8 +38,10 @@ end
 --- Reads the settings. If the client assumes another schema, it fails with JOBQ_SHAPE, and the client reads that.
 ---@param options? {must_exist: boolean} without it, a queue that was never used counts as an empty one
 function partition.open(options)
-  local meta = partition.read("HMGET", keys.meta, "shape", "due", "settings", "adopted", "unindexed", "features")
-  local schema, due, settings, adopted, unindexed, features = unpack(meta)
+  local meta =
+    partition.read("HMGET", keys.meta, "shape", "due", "settings", "adopted", "unindexed", "features", "born")
+  local schema, due, settings, adopted, unindexed, features, born = unpack(meta)
+  partition.born = born
   if features and schema == "2" .. ARGV[1]:sub(2) and not require("jobq.storage.features").find_unknown(features) then
     partition.features = features
   elseif schema ~= ARGV[1] and (schema or options and options.must_exist or ARGV[1]:sub(-2) ~= " 1") then

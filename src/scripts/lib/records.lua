@@ -9,6 +9,9 @@ local keys = partition.keys
 
 local records = {}
 
+--- A client that cannot receive large replies asks for "short" pages, and then for one "brief" record.
+records.size = KEYS[3] and KEYS[3]:match("%l+$")
+
 ---@param job jobq.script.Job
 ---@return string
 function records.waiting_state(job)
@@ -20,7 +23,9 @@ end
 ---@return table
 function records.of(job, state)
   local holder = state == "running" and running.holder(job.id)
-  local fields = job.broken and {} or redis.call("HGETALL", job.key)
+  local fields = job.broken and {}
+    or records.size == "brief" and require("lib.brief")(job.key)
+    or redis.call("HGETALL", job.key)
   if job.raw and partition.foreign and not job.broken and not job.stamp then
     fields[#fields + 1], fields[#fields + 2] = "jobq:job", jobs.foreign_header()
   end

@@ -26,11 +26,15 @@ end
 ---@return table fields the reserved fields to set; without `run_at`, the job is dead
 return function(job, outcome, note)
   if outcome == OUTCOME.later then
-    return { failures = job.failures, run_at = clock.now + tonumber(note) * 1000, expires = false, progress = false }
+    local run_at = clock.now + tonumber(note) * 1000
+    return { failures = job.failures, run_at = run_at, expires = false, progress = false, unhandled = false }
   end
   local length, pause, text = note:match("^(%d+)/?(%d*):(.*)$")
+  if outcome == OUTCOME.unhandled then
+    return require("lib.unhandled").put_off(job, text)
+  end
   local traceback, failures = text:sub(1, tonumber(length)), job.failures + 1
-  local fields = { failures = failures, traceback = traceback ~= "" and traceback, expires = false }
+  local fields = { failures = failures, traceback = traceback ~= "" and traceback, expires = false, unhandled = false }
   fields.error = not job.broken and text:sub(#traceback + 1) or nil -- jobs.own has said what a broken key held.
   if outcome ~= OUTCOME.fatal and failures < job.header.attempts then
     local crashed = outcome == OUTCOME.crashed

@@ -11,7 +11,7 @@ local records = require("lib.records")
 local script = require("lib.script")
 local keys = partition.keys
 
-local MAX_PAGE_KIB = 4096
+local MAX_PAGE_KIB, SHORT_PAGE_KIB = 4096, 64
 local state, limit, now = ARGV[2], tonumber(ARGV[4]), clock.stamp
 local budget = limit + 1000 -- A page looks at this many entries, stale ones included.
 local began, first_source, position = ARGV[3]:match("^(%d+):(%d+):(.*)$")
@@ -79,14 +79,19 @@ end
 local page, kib = {}, 0
 
 ---@param job jobq.script.Job?
+---@return boolean fits false if it is left for the next page
 local function add(job)
   if job and not job.elsewhere then
     local record = records.of(job, state)
-    page[#page + 1] = record
     for _, text in ipairs(record[3]) do
       kib = kib + #text / 1024
     end
+    if page[1] and (records.size == "brief" or records.size and kib > SHORT_PAGE_KIB) then
+      return false
+    end
+    page[#page + 1] = record
   end
+  return true
 end
 
 script.open()
@@ -94,14 +99,16 @@ partition.present.listing = partition.read("ZCARD", keys.listing) > 0
 local all = sources()
 for number = math.max(tonumber(first_source) or 1, 1), #all do
   for entry in all[number](position or "") do
-    if #page >= limit or kib >= MAX_PAGE_KIB or budget <= 0 then
+    local has_room, job, work = #page < limit and kib < MAX_PAGE_KIB and budget > 0, nil, nil
+    if has_room then
+      job, work = entry.job()
+    end
+    if not (has_room and add(job)) then
       if state == "waiting" then
         listing.keep_open(began)
       end
       return { page, began .. ":" .. number .. ":" .. entry.position() }
     end
-    local job, work = entry.job()
-    add(job)
     budget = budget - 1 - (work or 0)
   end
   position = nil

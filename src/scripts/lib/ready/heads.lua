@@ -1,6 +1,7 @@
 -- The sorted set `heads`, which has for each score in `ranked` the time since when its first job has been ready.
 -- The first release does not keep it up, so an entry can be too early or left over, and is checked before it is used.
 local clock = require("lib.clock")
+local id_of = require("lib.ready.id_of")
 local jobs = require("lib.jobs")
 local partition = require("lib.partition")
 local variadic = require("lib.variadic")
@@ -23,7 +24,7 @@ end
 ---@return string? id
 local function first_id(score)
   local member = redis.call("ZRANGEBYSCORE", keys.ranked, score, score, "LIMIT", "0", "1")[1]
-  return member and require("lib.ready.ranked").id_of(member)
+  return member and id_of(member)
 end
 
 ---@param score string

@@ -9,13 +9,7 @@ local keys = partition.keys
 
 local ranked = {}
 
-local RANK_DIGITS = 16
-
----@param member string
----@return string
-function ranked.id_of(member)
-  return member:sub(RANK_DIGITS + 1)
-end
+ranked.id_of = require("lib.ready.id_of")
 
 ---@param list jobq.script.Job[]
 ---@param place jobq.script.Place

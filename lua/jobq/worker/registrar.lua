@@ -1,0 +1,186 @@
+-- Registers a worker's own schedules, and restores what its client has registered if Redis loses a queue. To restore
+-- nothing that an operator has removed, it looks about once a second at what Redis still has.
+local Partitions = require("jobq.storage.partitions")
+local core = require("jobq.core")
+local registered = require("jobq.storage.registered")
+local round_trip = require("jobq.net.round_trip")
+local settings = require("jobq.storage.settings")
+
+local INTERVAL = 1
+local MAX_CHECKED = 50 -- It looks at this many queues at a time.
+local LOST = "Redis has lost queue %s, with its jobs, schedules and settings: does it have persistence?"
+
+---@class jobq.Registrar
+---@field worker jobq.Worker
+---@field done table<table, boolean> those of the worker's own schedules that Redis has taken
+---@field born table<string, string> by key, when each partition was first seen
+---@field reported table<string, number> by queue, when its loss was logged
+---@field problems table<string, string> the last that was logged of each task
+---@field unchecked string[] the queues that this pass has yet to look at
+---@field due number
+local Registrar = {}
+Registrar.__index = Registrar
+
+---@param worker jobq.Worker
+---@return jobq.Registrar
+function Registrar.new(worker)
+  local self = { worker = worker, done = {}, born = {}, reported = {}, problems = {}, unchecked = {}, due = 0 }
+  return setmetatable(self, Registrar)
+end
+
+--- Takes note of a step's reply. The partitions of a queue are mostly lost together, and that is logged once.
+---@param source jobq.Source
+---@param born string
+function Registrar:observe(source, born)
+  local key, name = source.partition.keys.meta, source.queue.name
+  -- A change of the number of partitions makes all but the first anew, and a new source with them.
+  local before = source.born or source.partition.index == 0 and self.born[key]
+  self.born[key], source.born = born, born
+  if before and before ~= born and core.now() > (self.reported[name] or -math.huge) + INTERVAL then
+    self.worker._log("error", LOST, name)
+    self.reported[name], self.due = core.now(), 0
+  end
+end
+
+--- Logs a task's failure, unless that was the last thing said of it.
+---@param task string
+---@param ok any
+---@param message? string
+---@return any ok
+function Registrar:attempt(task, ok, message)
+  if not ok and self.problems[task] ~= message then
+    self.worker._log("error", "cannot %s, and will keep trying: %s", task, message)
+  end
+  self.problems[task] = not ok and message or nil
+  return ok
+end
+
+function Registrar:register_own()
+  for _, own in ipairs(self.worker._schedules) do
+    if not self.done[own] then
+      local ok, message, code = own.register()
+      self.done[own] = self:attempt(("register schedule %s of queue %s"):format(own.key, own.queue), ok, message)
+      if code == "unavailable" or code == "unknown" then
+        return
+      end
+    end
+  end
+end
+
+--- Stores what the queue lacks. What somebody has stored since the loss stays.
+---@param name string
+---@param known jobq.Registered
+---@param stored table from registered.stored_from
+---@return true? ok
+---@return string? message
+function Registrar:restore(name, known, stored)
+  local partitions, missing = Partitions.new(self.worker._router, name), {}
+  for setting, entry in pairs(known.settings) do
+    missing[setting] = stored.settings[setting] == nil and entry.value or nil
+  end
+  local count, ok, message = missing.partitions, true, nil ---@type integer?, any, string?
+  missing.partitions = nil
+  if missing.foreign_options then
+    ok, message = partitions:raise("foreign_options")
+  end
+  if ok then
+    ok, message = settings.change(partitions, missing)
+  end
+  if ok and count then
+    local code
+    ok, message, code = settings.read(partitions, "force")
+    if ok then
+      ok, message, code = settings.repartition(partitions, count, ok)
+    end
+    if code == "conflict" then
+      self.worker._log("error", "queue %s has jobs again, so it stays at one partition instead of %d", name, count)
+      ok, known.settings.partitions = true, nil
+    end
+  end
+  local lacking = {}
+  for key, entry in pairs(known.schedules) do
+    lacking[#lacking + 1] = not stored.schedules[key] and entry or nil
+  end
+  for _, entry in ipairs(lacking) do
+    if ok then
+      ok, message = entry.register()
+    end
+  end
+  return ok and true, message
+end
+
+--- Returns a function that brings the entries which exist now in line with a later reading.
+---@param known jobq.Registered
+---@return fun(stored: table)
+local function follower(known)
+  local before = {}
+  for _, entries in ipairs({ known.schedules, known.settings }) do
+    for _, entry in pairs(entries) do
+      before[entry] = true
+    end
+  end
+  return function(stored)
+    for key, entry in pairs(known.schedules) do
+      known.schedules[key] = (stored.schedules[key] or not before[entry]) and entry or nil
+    end
+    for name, entry in pairs(known.settings) do
+      if before[entry] then
+        known.settings[name] = stored.settings[name] and { value = stored.settings[name] }
+      end
+    end
+  end
+end
+
+---@param name string
+---@param known jobq.Registered
+---@param stored table
+---@param follow fun(stored: table)
+function Registrar:compare(name, known, stored, follow)
+  known.lost = known.lost or not stored.born or known.born and known.born ~= stored.born
+  known.born = stored.born
+  if not known.lost then
+    return follow(stored)
+  elseif self:attempt("restore queue " .. name, self:restore(name, known, stored)) then
+    known.lost = nil
+    self.worker._log("error", "queue %s had lost its schedules and settings, which are registered again", name)
+  end
+end
+
+function Registrar:check()
+  local router, requests = self.worker._router, {}
+  local all = registered.all(router)
+  for name, known in pairs(self.unchecked[1] and {} or all) do
+    self.unchecked[#self.unchecked + 1] = (next(known.schedules) or next(known.settings)) and name or nil
+  end
+  local names, records, followers = {}, {}, {}
+  for i = 1, math.min(#self.unchecked, MAX_CHECKED) do
+    names[i] = table.remove(self.unchecked)
+    records[i] = all[names[i]] or { schedules = {}, settings = {} } -- The queue may have been destroyed since.
+    requests[i], followers[i] = Partitions.new(router, names[i]).list[1]:request("registered"), follower(records[i])
+  end
+  round_trip(router, requests):receive()
+  for i, request in ipairs(requests) do
+    if request.replies and records[i] == all[names[i]] then
+      self:compare(names[i], records[i], registered.stored_from(request.replies[1]), followers[i])
+    end
+  end
+end
+
+--- Does what is due, unless Redis is out of reach. A node that is slow to fail takes only a share of the worker's time.
+---@param sources jobq.Source[]
+function Registrar:tend(sources)
+  local began, is_reached = core.now(), false
+  if began < self.due then
+    return
+  end
+  for _, source in ipairs(sources) do
+    is_reached = is_reached or source.born ~= nil and not source.failing_since
+  end
+  if is_reached then
+    self:register_own()
+    self:check()
+    self.due = began + math.max(INTERVAL * 0.9, 4 * (core.now() - began))
+  end
+end
+
+return Registrar
