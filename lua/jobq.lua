@@ -8,6 +8,7 @@ return {
   new = Client.new,
   fatal = outcome.fatal,
   later = outcome.later,
+  throttle = outcome.throttle,
   retry = outcome.retry,
   sleep = runtime.sleep,
   null = core.null,

@@ -20,6 +20,7 @@ local COMMANDS = {
   { "top", "Watch queues and workers, live.", "top" },
   { "workers", "List live workers and what they are running.", "overview" },
   { "schedules", "List schedules.", "overview" },
+  { "groups", "List a queue's groups, the fullest first.", "groups" },
   { "show", "Show jobs by id.", "jobs" },
   { "list", "List a queue's jobs in one state.", "jobs" },
   { "errors", "Group dead jobs, and those in backoff, by name and message.", "jobs" },

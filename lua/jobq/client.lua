@@ -69,7 +69,7 @@ end
 ---@param workers table[]
 ---@param by_id table<string, table>
 ---@param queue string
----@param lease {worker: string, job?: table}
+---@param lease table see jobq/storage/reads.lua
 local function note_worker(workers, by_id, queue, lease)
   local worker = by_id[lease.worker] and by_id[lease.worker].worker
   if not worker then

@@ -64,6 +64,7 @@ function Exposition:measure(queue, stats, timings)
   end
   self:family(queue, "oldest_age_seconds", "gauge", "How long the oldest waiting job has been ready.")(stats.oldest_age)
   self:family(queue, "workers", "gauge", "Workers that hold a lease on the queue.")(stats.workers)
+  self:family(queue, "groups", "gauge", "Groups that have a job, an override or a pause.")(stats.groups)
   self:family(queue, "paused", "gauge", "1 while the queue is paused.")(stats.paused and 1 or 0)
   for _, total in ipairs(inspect.TOTALS) do
     self:family(queue, total .. "_total", "counter", TOTALS[total] or "A total of the queue.")(stats.totals[total])
@@ -72,20 +73,48 @@ function Exposition:measure(queue, stats, timings)
   histogram(self:family(queue, "run_seconds", "histogram", "Time in the handler."), timings, "run:")
 end
 
+--- A worker that serves several queues counts in each.
+---@param queue string
+---@param workers table[]
+function Exposition:measure_workers(queue, workers)
+  local slots, busy, longest = 0, 0, 0
+  for _, worker in ipairs(workers) do
+    slots, busy =
+      slots + worker.concurrency, busy + (worker.busy and worker.busy * worker.concurrency or worker.running)
+    for _, job in ipairs(worker.jobs) do
+      longest = math.max(longest, job.queue == queue and job.age or 0)
+    end
+  end
+  self:family(queue, "worker_slots", "gauge", "Handlers that the queue's workers can run at once.")(slots)
+  self:family(queue, "worker_slots_busy", "gauge", "Of those, how many have lately been in use.")(busy)
+  self:family(queue, "longest_run_seconds", "gauge", "How long the oldest running job has run.")(longest)
+end
+
 ---@param client any a jobq.Client
 ---@return string? text
 ---@return string? message
 ---@return string? code
 function metrics.render(client)
   local names, message, code = client:queues()
-  if not names then
+  local workers, by_queue = nil, {}
+  if names then
+    workers, message, code = client:workers()
+  end
+  if not workers then
     return nil, message, code
+  end
+  for _, worker in ipairs(workers) do
+    for _, name in ipairs(worker.queues) do
+      by_queue[name] = by_queue[name] or {}
+      table.insert(by_queue[name], worker)
+    end
   end
   local exposition = setmetatable({ families = {}, by_name = {} }, Exposition)
   for _, name in ipairs(names) do
     local stats, timings, failure = inspect.measure(client:queue(name))
     if stats then
       exposition:measure(name, stats, timings --[[@as table]])
+      exposition:measure_workers(name, by_queue[name] or {})
     elseif failure ~= "redis" then -- one damaged queue does not hide the others
       return nil, tostring(timings), failure
     end

@@ -60,6 +60,7 @@ static void read_reserved(const field *f, text *header, details *d) {
   int64_t number = 0;
   if (text_is(f->name, LITERAL("jobq:job"))) *header = f->value;
   else if (text_is(f->name, LITERAL(META_FIELD))) d->meta = f->value;
+  else if (text_is(f->name, LITERAL(GROUP_FIELD))) d->group = f->value;
   else if (!parse_integer(f->value, &number) || number < 0) return;
   else if (text_is(f->name, LITERAL("jobq:failures"))) d->failures = number < INT32_MAX ? number : INT32_MAX;
   else if (text_is(f->name, LITERAL("jobq:alone"))) d->alone = true;
@@ -144,7 +145,7 @@ bool details_push(lua_State *L, text list, details *d) {
   return whole;
 }
 
-/* Sets enqueued_at, opts and meta in the table on top of the stack. */
+/* Sets enqueued_at, opts, meta and group in the table on top of the stack. */
 static void describe(lua_State *L, const details *d) {
   if (d->enqueued_us > 0) lua_pushnumber(L, (double)d->enqueued_us / 1e6);
   else lua_pushnil(L);
@@ -152,9 +153,12 @@ static void describe(lua_State *L, const details *d) {
   options_push(L, d->letters);
   lua_setfield(L, -2, "opts");
   if (d->meta.data && unpack_value(L, d->meta)) lua_setfield(L, -2, "meta");
+  if (!d->group.data) return;
+  push_text(L, d->group);
+  lua_setfield(L, -2, "group");
 }
 
-/* core.describe(strlist) -> {enqueued_at, opts, meta}, without decoding the arguments */
+/* core.describe(strlist) -> {enqueued_at, opts, meta, group}, without decoding the arguments */
 static int describe_details(lua_State *L) {
   text header = {NULL, 0};
   details d = {.letters = LITERAL("")};
@@ -169,8 +173,8 @@ static int describe_details(lua_State *L) {
   return 1;
 }
 
-/* core.decode(fields) -> {name, args | problem, failures, enqueued_at, opts, meta}, from a list of a hash's fields and
- * values */
+/* core.decode(fields) -> {name, args | problem, failures, enqueued_at, opts, meta, group}, from a list of a hash's
+ * fields and values */
 static int decode(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
   scratch *s = scratch_push(L);

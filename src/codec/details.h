@@ -6,7 +6,7 @@
 
 /* The texts point into the strings that were read. */
 typedef struct {
-  text name, tags, letters, meta;
+  text name, tags, letters, meta, group;
   int64_t failures, timeout_ms, keep_ms, enqueued_us, ready_us;
   bool alone; /* It has failed in a batch, and runs in one of its own. */
 } details;

@@ -8,6 +8,7 @@
 #define RESERVED_PREFIX "jobq:"
 #define ESCAPE_PREFIX "jobq:arg:"
 #define META_FIELD "jobq:meta"
+#define GROUP_FIELD "jobq:group"
 
 enum {
   MAX_JOB_BYTES = 16 << 20,

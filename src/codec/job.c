@@ -16,6 +16,7 @@ typedef struct {
   packer packer;
   options defaults;
   size_t count, bytes; /* of the arguments */
+  text group;          /* empty if the job has none; the stack keeps it alive */
   const char *message, *code;
 } encoder;
 
@@ -107,9 +108,10 @@ static bool add_arguments(encoder *e, bool derive) {
   e->bytes = 0;
 
   packer_aim(p, emptied(e, BUF_CANONICAL), FORM_CANONICAL, SIZE_MAX);
-  msgpack_pack_array(&p->out, 3);
+  msgpack_pack_array(&p->out, e->group.size > 0 ? 4 : 3);
   pack_text(p, to_text(e->L, QUEUE));
   pack_text(p, to_text(e->L, NAME));
+  if (e->group.size > 0) pack_text(p, e->group);
   msgpack_pack_map(&p->out, e->count);
   for (size_t i = 0; i < e->count; i++) {
     const argument *a = (argument *)(void *)arguments->data + i;
@@ -125,17 +127,17 @@ static bool check_length(encoder *e, int index, const char *what) {
   return fail(e, "too_big", lua_pushfstring(e->L, "the %s is longer than the limit of 512 bytes", what));
 }
 
-/* Replaces the value on top of the stack with the id that it stands for. */
-static bool normalize_id(encoder *e) {
+/* Replaces the value on top of the stack with the id or the group that it stands for. */
+static bool normalize(encoder *e, const char *what) {
   lua_State *L = e->L;
   scalar id = scalar_read(L, -1);
-  if (id.kind == KIND_STRING) return check_length(e, lua_gettop(L), "id");
+  if (id.kind == KIND_STRING) return check_length(e, lua_gettop(L), what);
   /* JSON decoders give 42.0 for 42. Past 2^53 a float may already be another number. */
   bool whole =
       id.kind == KIND_FLOAT && id.number > -0x1p53 && id.number < 0x1p53 && float_is_whole(id.number, &id.integer);
   if (id.kind != KIND_INTEGER && !whole) {
     const char *got = id.kind == KIND_FLOAT ? "an inexact number" : luaL_typename(L, -1);
-    return fail(e, "invalid", lua_pushfstring(L, "the id must be a string or an integer, got %s", got));
+    return fail(e, "invalid", lua_pushfstring(L, "the %s must be a string or an integer, got %s", what, got));
   }
   buffer *digits = emptied(e, BUF_VALUE);
   buffer_add_integer(digits, id.integer);
@@ -149,11 +151,22 @@ static bool push_id(encoder *e, const options *o) {
   if (o->has_id) {
     lua_pushliteral(e->L, "id");
     lua_rawget(e->L, OPTS);
-    return normalize_id(e);
+    return normalize(e, "id");
   }
   if (o->random_id) random_id(e->L, id);
   else derived_id(e->L, e->scratch, buffer_text(&e->scratch->buffers[BUF_CANONICAL]), id);
   lua_pushlstring(e->L, id, sizeof id);
+  return true;
+}
+
+/* The group is the first field, where core.job_group finds it. */
+static bool add_group(encoder *e, const options *o) {
+  lua_pushliteral(e->L, "group");
+  lua_rawget(e->L, o->group_from);
+  if (!normalize(e, "group")) return false;
+  e->group = to_text(e->L, -1);
+  strlist_add(&e->scratch->buffers[BUF_FIELDS], LITERAL(GROUP_FIELD));
+  strlist_add(&e->scratch->buffers[BUF_FIELDS], e->group);
   return true;
 }
 
@@ -192,6 +205,8 @@ static bool push_job(encoder *e) {
   buffer *header = emptied(e, BUF_HEADER);
   buffer *fields = emptied(e, BUF_FIELDS);
   buffer_add_text(header, LITERAL(FORMAT_VERSION "|"));
+  e->group = LITERAL("");
+  if (o.group_from && !add_group(e, &o)) return false;
   if (!add_arguments(e, !o.has_id && !o.random_id)) return fail(e, e->packer.code, push_refusal(&e->packer, "args"));
   if (o.meta_from && !add_meta(e, &o)) return false;
   finish_header(e, &o, header);
@@ -220,7 +235,7 @@ static int finish(encoder *e, int results) {
   return e->code ? return_failure(e->L, e->message, e->code) : results;
 }
 
-/* An encoded job is a strlist of the id, the header, and the field and value of each argument and of `meta`.
+/* An encoded job is a strlist of the id, the header, and the field and value of `group`, each argument and `meta`.
  * core.encode_job(queue, defaults, name, args, opts) -> id, encoded job | nil, message, code */
 static int encode_job(lua_State *L) {
   encoder e;
@@ -275,12 +290,13 @@ static int encode_jobs(lua_State *L) {
   return finish(&e, 2);
 }
 
-/* core.check_id(value) -> id | nil, message, code */
+/* core.check_id(value, what = "id") -> id | nil, message, code. A group has the same rules. */
 static int check_id(lua_State *L) {
-  lua_settop(L, 1);
+  const char *what = luaL_optstring(L, 2, "id");
+  lua_settop(L, 2);
   encoder e = {.L = L, .scratch = scratch_push(L)};
   lua_pushvalue(L, 1);
-  normalize_id(&e);
+  normalize(&e, what);
   return finish(&e, 1);
 }
 
@@ -295,11 +311,18 @@ static int job_words(lua_State *L) {
   return 1;
 }
 
+/* core.job_group(encoded job) -> group | nil */
+static int job_group(lua_State *L) {
+  text rest = check_text(L, 1);
+  strlist_take(&rest);
+  strlist_take(&rest);
+  if (rest.size > 0 && text_is(strlist_take(&rest), LITERAL(GROUP_FIELD))) push_text(L, strlist_take(&rest));
+  else lua_pushnil(L);
+  return 1;
+}
+
 void open_job(lua_State *L) {
-  static const luaL_Reg functions[] = {{"encode_job", encode_job},
-                                       {"encode_jobs", encode_jobs},
-                                       {"check_id", check_id},
-                                       {"job_words", job_words},
-                                       {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"encode_job", encode_job}, {"encode_jobs", encode_jobs}, {"check_id", check_id},
+                                       {"job_words", job_words},   {"job_group", job_group},     {NULL, NULL}};
   add_functions(L, functions);
 }

@@ -56,7 +56,7 @@ static const int START_OPTIONS[] = {OPT_DELAY, OPT_AT, OPT_DEBOUNCE};
 void options_init(options *o) {
   for (int i = 0; i < OPT_COUNT; i++) o->values[i] = OPTIONS[i].fallback;
   o->has_id = o->random_id = false;
-  o->meta_from = o->pauses_from = 0;
+  o->meta_from = o->group_from = o->pauses_from = 0;
 }
 
 static bool read_seconds(double number, double least, double most, int64_t *value) {
@@ -142,6 +142,10 @@ const char *options_merge(lua_State *L, int index, options *o) {
       o->has_id = true;
       continue;
     }
+    if (text_is(name, LITERAL("group"))) {
+      o->group_from = index;
+      continue;
+    }
     if (text_is(name, LITERAL("meta"))) {
       if (!lua_istable(L, -1)) return lua_pushfstring(L, "option 'meta' must be a table, got %s", luaL_typename(L, -1));
       o->meta_from = index;
@@ -183,6 +187,7 @@ static void write_pauses(lua_State *L, int index, buffer *header) {
 }
 
 void options_write(const options *o, buffer *header) {
+  if (o->group_from) buffer_add_text(header, LITERAL("g1"));
   if (o->pauses_from) write_pauses(header->L, o->pauses_from, header);
   for (int i = 0; i < OPT_COUNT; i++) {
     if (o->values[i] == OPTIONS[i].fallback) continue;

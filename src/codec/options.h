@@ -26,7 +26,8 @@ enum {
 typedef struct {
   int64_t values[OPT_COUNT]; /* times in milliseconds */
   bool has_id, random_id;
-  int meta_from, pauses_from; /* the stack index of the options that have `meta`, and a list as `backoff`; or 0 */
+  /* The stack index of the options that have `meta`, `group`, and a list as `backoff`; or 0. */
+  int meta_from, group_from, pauses_from;
 } options;
 
 void options_init(options *o);

@@ -34,6 +34,10 @@ if unstarted > 1 then
   require("lib.fetch").count_returned(unstarted)
 end
 
+if request.throttle then
+  require("lib.limits").throttle(request.throttle)
+end
+
 if clock.now >= partition.due or partition.due > clock.now + MAX_UPKEEP_INTERVAL then
   reply.recovered = require("lib.upkeep")(request)
   if partition.features and not request.renewing and partition.features:find("zones", 1, true) then
@@ -49,6 +53,7 @@ if request.want then
     claim, reply.ids = require("lib.fetch").claim(request, held)
   end
   reply.solo, reply.start_by = claim and claim.solo, claim and tonumber(claim.start_by)
+  reply.consecutive = request.run_length and partition.settings.ordered and true
   reply.adopted = reply.ids and partition.has_adopted and require("lib.foreign").find_adopted(reply.ids) or nil
 end
 
@@ -71,7 +76,7 @@ for field, amount in pairs(timings) do
   redis.pcall("HINCRBY", keys.timings, field, clock.digits(amount))
 end
 
-local count = ready.count()
+local count = ready.available()
 local wait = count > 0 and require("lib.limits").wait() or math.huge
 reply.ready = wait == 0 and count or 0
 reply.wait = math.max(math.min(partition.due - clock.now, wait > 0 and wait or math.huge), 0)

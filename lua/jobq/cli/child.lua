@@ -58,16 +58,17 @@ local function load_app(path)
 end
 
 ---@param worker any
----@param supervisor integer
+---@param plan {supervisor: integer, concurrency?: integer}
 ---@param tell fun(message: table)
 ---@return string? problem
-local function run_worker(worker, supervisor, tell)
+local function run_worker(worker, plan, tell)
+  supervised.set_concurrency(worker, plan.concurrency)
   tell({ kind = "loaded" })
   local refusal = supervised.refusal(worker)
   if refusal then
     return refusal
   end
-  supervised.attach(worker, supervisor, function(lease)
+  supervised.attach(worker, plan.supervisor, function(lease)
     tell({ kind = "leasing", lease = lease })
   end)
   tell({ kind = "ready", time_to_stop = supervised.time_to_stop(worker) })
@@ -80,7 +81,7 @@ local function run_worker(worker, supervisor, tell)
 end
 
 ---@param path string
----@param plan {options: table, supervisor: integer} the options are for jobq.new
+---@param plan {options: table, supervisor: integer, concurrency?: integer} the options are for jobq.new
 ---@param tell fun(message: table) sends to the supervisor
 ---@param log fun(level: string, message: string)
 ---@return integer status
@@ -88,7 +89,7 @@ function child.run(path, plan, tell, log)
   io.stdout:setvbuf("line") -- What a handler prints must survive a kill.
   supply_defaults(plan.options, log)
   local worker, problem = load_app(path)
-  problem = problem or run_worker(worker, plan.supervisor, tell)
+  problem = problem or run_worker(worker, plan, tell)
   if problem then
     log("error", problem)
     tell({ kind = "failed", problem = problem:sub(1, MAX_PROBLEM) })

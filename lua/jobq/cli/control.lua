@@ -6,6 +6,8 @@ local core = require("jobq.core")
 local process = require("jobq.process")
 local errors = require("jobq.queue.errors")
 local exit = require("jobq.cli.exit")
+local group = require("jobq.queue.group")
+local groups = require("jobq.cli.groups")
 local json = require("jobq.util.json")
 local output = require("jobq.cli.output")
 local purge = require("jobq.queue.control").purge
@@ -144,6 +146,7 @@ end
 function control.purge.describe(command)
   command:argument("queue")
   command:argument("state"):choices({ "waiting", "delayed", "dead" })
+  groups.describe_flag(command, "Only this group's waiting or delayed jobs.")
   command:flag("-y --yes", "Do not ask.")
   output.describe(command)
 end
@@ -162,12 +165,22 @@ end
 
 function control.purge.run(args, options)
   local queue, is_new = connection.queue(options, args.queue)
-  local total = exit.unless(queue:stats())[args.state]
+  local only = groups.chosen(args, queue)
+  if only and args.state ~= "waiting" and args.state ~= "delayed" then
+    exit.misuse("--group is for waiting and delayed jobs")
+  end
+  local total = exit.unless((only or queue):stats())[args.state]
   if not args.yes then
-    confirm(("%s of queue '%s'"):format(output.count(total, args.state .. " job"), queue.name))
+    confirm(
+      ("%s of %squeue '%s'"):format(
+        output.count(total, args.state .. " job"),
+        only and ("group '%s' in "):format(output.safe(only.name)) or "",
+        queue.name
+      )
+    )
   end
   local terminal, so_far, due = process.is_terminal(2), 0, 0
-  local count, message = purge(queue, args.state, function(purged)
+  local count, message = (only and group.purge or purge)(only or queue, args.state, function(purged)
     so_far = purged
     if purged < total and core.now() >= due then
       io.stderr:write(("purged %d of %d%s"):format(purged, total, terminal and "\r" or "\n"))
@@ -223,15 +236,20 @@ local function switch(method, past)
   return {
     describe = function(command)
       command:argument("queue"):args("+"):target("queues")
+      groups.describe_flag(command, "Only this group of each queue.")
       output.describe(command)
     end,
     run = function(args, options)
       local result, names = json.object({}), {}
       local queues, _, known = connection.queues(options, args.queues)
       for i, queue in ipairs(queues) do
-        exit.unless(queue[method](queue))
+        local target = groups.chosen(args, queue) or queue
+        exit.unless(target[method](target))
         result[queue.name] = { paused = method == "pause", no_such_queue = not known[queue.name] or nil }
-        names[i] = queue.name .. (known[queue.name] and "" or NO_SUCH_QUEUE)
+        result[queue.name].group = args.group
+        names[i] = (args.group and ("group '%s' of "):format(args.group) or "")
+          .. queue.name
+          .. (known[queue.name] and "" or NO_SUCH_QUEUE)
       end
       output.result(args, result, "%s %s", past, table.concat(names, ", "))
     end,

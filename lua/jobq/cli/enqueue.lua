@@ -27,6 +27,7 @@ local OPTIONS = {
   { "expires", "<time>", values.seconds, "Drop it if it is not fetched within this time." },
   { "deadline", "<time>", values.seconds, "Start no attempt later than this long from now." },
   { "meta", "<json>", values.object, "A JSON object beside the arguments, such as a trace id." },
+  { "group", "<name>", tostring, "Its tenant: groups take turns, and each has its own order and limits." },
   { "priority", "<n>", values.whole(), "A higher one goes first (0)." },
   { "keep", "<time>", values.seconds, "Keep the finished record and result (0; with --wait, 60s)." },
 }

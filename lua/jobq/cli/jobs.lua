@@ -4,6 +4,8 @@ local connection = require("jobq.cli.connection")
 local errors = require("jobq.queue.errors")
 local excerpts = require("jobq.util.excerpt").distinct
 local exit = require("jobq.cli.exit")
+local group = require("jobq.queue.group")
+local groups = require("jobq.cli.groups")
 local inspect = require("jobq.queue.inspect")
 local json = require("jobq.util.json")
 local output = require("jobq.cli.output")
@@ -18,7 +20,9 @@ local FIELDS = {
   { "id" },
   { "queue" },
   { "name" },
+  { "group" },
   { "state" },
+  { "held_up" },
   { "attempt" },
   { "enqueued_at", output.time },
   { "run_at", output.time },
@@ -43,6 +47,17 @@ function jobs.exported(queue, job)
   return job
 end
 
+--- A record as `show` prints it. It says why a job of a group has not started.
+---@param queue any
+---@param job table
+---@return table
+local function explained(queue, job)
+  if job.group and job.state == "waiting" then
+    job.held_up = group.why_waiting(exit.unless(group.state(queue:group(job.group))), job.id)
+  end
+  return jobs.exported(queue, job)
+end
+
 function jobs.show.describe(command)
   command:usage("Usage: jobq show [--json] [<queue>] <id>\n       jobq show [--json] <queue> <id> <id>...")
   command:argument("id", "The job's id. Without a queue before it, every queue is searched."):args("+"):target("job")
@@ -60,7 +75,7 @@ local function find(options, name, id)
     if code == "redis" and not name then
       output.note("queue '%s': %s", queue.name, message)
     elseif code ~= "not_found" then
-      found, places[#places + 1] = jobs.exported(queue, (exit.unless(job, message, code))), queue.name
+      found, places[#places + 1] = explained(queue, (exit.unless(job, message, code))), queue.name
     end
   end
   if not found then
@@ -105,7 +120,7 @@ local function show_many(args, options)
     if not job then
       output.note("queue '%s' has no job '%s'", queue.name, args.job[i])
       status = exit.FAILURE
-    elseif jobs.exported(queue, job) and not args.json then
+    elseif explained(queue, job) and not args.json then
       print_job(job)
       output.write(found[i + 1] == nil and "" or "\n")
     end
@@ -127,17 +142,37 @@ end
 function jobs.list.describe(command)
   command:argument("queue")
   command:argument("state", "The default is waiting."):args("?"):choices(inspect.STATES)
+  groups.describe_flag(command, "Only this group's jobs.")
   command:option("--limit", "At most this many jobs.", "50"):argname("<n>"):convert(values.whole(1))
   command:option("--cursor", "Go on where an earlier list stopped.")
   output.describe(command)
 end
 
+--- A group has an index of its waiting and delayed jobs. In another state, its jobs are picked from the queue's.
+---@param queue any
+---@param only any a group, or nil
+---@param page {state: any, cursor?: string, limit: integer}
+---@return table[] jobs
+---@return string? cursor
+local function read_page(queue, only, page)
+  if only and (page.state == "waiting" or page.state == "delayed") then
+    return exit.unless(group.page(only, page))
+  end
+  local found, cursor = exit.unless(queue:list(page.state, { cursor = page.cursor, limit = page.limit }))
+  local kept = {}
+  for _, job in ipairs(found) do
+    kept[#kept + 1] = (not only or job.group == only.name) and job or nil
+  end
+  return kept, cursor
+end
+
 function jobs.list.run(args, options)
   local queue, state = connection.queue(options, args.queue), args.state or "waiting"
-  local all, rows, cursor = {}, {}, args.cursor
+  local all, rows, cursor, only = {}, {}, args.cursor, groups.chosen(args, queue)
   repeat
     local page
-    page, cursor = exit.unless(queue:list(state, { cursor = cursor, limit = math.min(args.limit - #all, MAX_PAGE) }))
+    page, cursor =
+      read_page(queue, only, { state = state, cursor = cursor, limit = math.min(args.limit - #all, MAX_PAGE) })
     for _, job in ipairs(page) do
       all[#all + 1] = jobs.exported(queue, job)
     end
@@ -163,14 +198,14 @@ function jobs.errors.describe(command)
     :choices({ "dead", "delayed", "all" })
 end
 
-local GROUPS_OF = {
+local CAUSES_OF = {
   dead = errors.groups,
   delayed = function(queue)
-    local groups, message, code = backoff.groups(queue, MAX_DELAYED)
-    if groups and groups.partial then
+    local causes, message, code = backoff.groups(queue, MAX_DELAYED)
+    if causes and causes.partial then
       output.note("queue '%s': only the %d delayed jobs that are due first were read", queue.name, MAX_DELAYED)
     end
-    return groups, message, code
+    return causes, message, code
   end,
 }
 local NO_ERRORS = { dead = "No dead jobs.", delayed = "No jobs in backoff.", all = "No dead jobs. None in backoff." }
@@ -186,22 +221,22 @@ function jobs.errors.run(args, options)
   local by_name, status = connection.each(queues, function(queue)
     local by_state = {}
     for _, state in ipairs(states) do
-      local groups, message, code = GROUPS_OF[state](queue)
-      if not groups then
+      local causes, message, code = CAUSES_OF[state](queue)
+      if not causes then
         return nil, message, code
       end
-      by_state[state] = groups
+      by_state[state] = causes
     end
     return by_state
   end)
   for _, queue in ipairs(queues) do
     for _, state in ipairs(by_name[queue.name] and states or {}) do
-      local groups = by_name[queue.name][state]
-      local labels = excerpts(groups, "pattern", 120)
-      for i, group in ipairs(groups) do
-        group.queue, group.state, group.jobs, group.cause, all[#all + 1] = queue.name, state, nil, nil, group
-        local time = output.time(group.last_at or group.next_at)
-        rows[#all], advice[state] = { queue.name, group.count, group.name, state, time, group.id, labels[i] }, true
+      local causes = by_name[queue.name][state]
+      local labels = excerpts(causes, "pattern", 120)
+      for i, cause in ipairs(causes) do
+        cause.queue, cause.state, cause.jobs, cause.cause, all[#all + 1] = queue.name, state, nil, nil, cause
+        local time = output.time(cause.last_at or cause.next_at)
+        rows[#all], advice[state] = { queue.name, cause.count, cause.name, state, time, cause.id, labels[i] }, true
       end
     end
   end

@@ -67,8 +67,14 @@ function overview.worker_table(workers)
     rows[i] = job
         and { worker.id, queues, job.stuck and "stuck" or "running", output.duration(job.age), job.name, job.id }
       or { worker.id, queues, "ready", "-", "-", "-" }
+    table.move({
+      ("%d/%d"):format(worker.running, worker.concurrency),
+      worker.busy and ("%.0f%%"):format(worker.busy * 100) or "-",
+      output.time(worker.started_at),
+      worker.release or "-",
+    }, 1, 4, 7, rows[i])
   end
-  return { "WORKER", "QUEUES", "STATUS", ">FOR", "NAME", "ID" }, rows
+  return { "WORKER", "QUEUES", "STATUS", ">FOR", "NAME", "ID", ">SLOTS", ">BUSY", "STARTED", "RELEASE" }, rows
 end
 
 overview.workers.describe = output.describe

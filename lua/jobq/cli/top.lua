@@ -59,14 +59,16 @@ local function draw(frame)
     end
     return (table.unpack or unpack)(cells)
   end))
-  local busy = {}
+  local busy, slots, running = {}, 0, 0
   for _, worker in ipairs(frame.workers) do
+    slots, running = slots + worker.concurrency, running + worker.running
     busy[#busy + 1] = worker.job and worker
   end
   table.sort(busy, function(a, b)
     return a.job.age > b.job.age
   end)
-  text = ("%s\n%s, %d in a slow job\n"):format(text, output.count(#frame.workers, "worker"), #busy)
+  local summary = "%s\n%s, %d in a slow job; %d of %s in use\n"
+  text = summary:format(text, output.count(#frame.workers, "worker"), #busy, running, output.count(slots, "slot"))
   for i = #busy, MAX_WORKERS + 1, -1 do
     busy[i] = nil
   end

@@ -97,6 +97,17 @@ function values.or_off(convert, synonym)
   end
 end
 
+--- The other half of values.or_off.
+---@param text string
+---@return true?
+---@return string? problem
+function values.on(text)
+  if text == "on" or text == "true" or text == "yes" then
+    return true
+  end
+  return nil, ("'%s' is neither on nor off"):format(text)
+end
+
 --- "100/1m" or "100/m"
 ---@param text string
 ---@return table?

@@ -24,6 +24,10 @@ function work.describe(command)
     :option("--processes", "How many (default: the cores, or the cgroup's cpu.max if that is less).")
     :argname("<n>")
     :convert(values.whole(1, MAX_PROCESSES))
+  command
+    :option("--concurrency", "Handlers at once in each process, whatever the app says. Above 1 it needs cqueues.")
+    :argname("<n>")
+    :convert(values.whole(1, 10000))
   command:option("--load-timeout", "How long the app may take to load.", "60s"):argname("<time>"):convert(values.period)
   command:option("--pid-file", "Write the supervisor's process id there, for jobq reload."):argname("<path>")
   command:option("--health-file", "Keep the workers' state there, for jobq health."):argname("<path>")
@@ -68,7 +72,7 @@ function work.run(args, options, launcher)
     pid_file = args.pid_file,
     health_file = args.health_file,
   }, logger.new(args.log_format, args.log_level, "supervisor"))
-  local plan = { options = options, format = args.log_format, level = args.log_level }
+  local plan = { options = options, format = args.log_format, level = args.log_level, concurrency = args.concurrency }
   plan.supervisor, plan.inbox = core.pid(), supervisor.inbox.name
   process.setenv(PLAN, json.encode(plan))
   return supervisor:run()

@@ -8,6 +8,8 @@ local send = require("jobq.storage.enqueue")
 
 local outbox = ngx and require("jobq.queue.outbox")
 
+local ID_OPTIONS = { group = check.anything } -- The encoder checks it.
+
 local enqueue = { methods = {} }
 local methods = enqueue.methods
 
@@ -108,11 +110,14 @@ end
 ---@param self jobq.Queue
 ---@param name string
 ---@param args? table
-function methods.id(self, name, args)
+---@param options? {group?: string|integer}
+function methods.id(self, name, args, options)
+  options = check.options(options, ID_OPTIONS)
   if self._hooks[1] then
-    name, args = hooks.apply(self._hooks, self, name, args)
+    name, args, options = hooks.apply(self._hooks, self, name, args, options)
   end
-  local id, message, code = enqueue.encoded(core.encode_job(self.name, nil, name, args))
+  local defaults = { group = self._defaults and self._defaults.group }
+  local id, message, code = enqueue.encoded(core.encode_job(self.name, defaults, name, args, { group = options.group }))
   if not id then
     return nil, message, code
   end

@@ -12,7 +12,7 @@ inspect.STATES = { "waiting", "delayed", "running", "dead", "done", "expired", "
 inspect.TOTALS = { "queued", "duplicates", "done", "retried", "died", "expired", "cancelled", "superseded", "lost" }
 
 local STATE = check.one_of((table.unpack or unpack)(inspect.STATES))
-local PAGE = { cursor = check.string, limit = check.whole(1, 1000) }
+inspect.PAGE = { cursor = check.string, limit = check.whole(1, 1000) }
 
 ---@param queue jobq.Queue
 ---@param what string
@@ -82,12 +82,13 @@ function inspect.measure(queue)
   if not parts then
     return nil, message, code
   end
-  local stats, timings = { paused = false, oldest_age = 0, workers = 0, totals = {} }, {}
+  local stats, timings = { paused = false, oldest_age = 0, workers = 0, groups = 0, totals = {} }, {}
   for _, part in ipairs(parts) do
     for state, count in pairs(part.depths) do
       stats[state] = (stats[state] or 0) + count
     end
     stats.oldest_age = math.max(stats.oldest_age, part.oldest_age)
+    stats.groups = stats.groups + part.groups
     stats.workers = math.max(stats.workers, part.workers)
     stats.paused = stats.paused or (part.meta.settings or ""):find("paused=") ~= nil
     for _, total in ipairs(inspect.TOTALS) do
@@ -114,7 +115,7 @@ end
 ---@param options? {cursor?: string, limit?: integer}
 function methods.list(self, state, options)
   check.value(state, STATE, "the state")
-  local page = check.options(options, PAGE)
+  local page = check.options(options, inspect.PAGE)
   local found, message, code = reads.page(self._partitions, state, page.cursor, math.floor(page.limit or 100))
   if not found then
     return nil, message, code

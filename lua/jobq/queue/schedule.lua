@@ -19,15 +19,12 @@ local MAX_JOB_BYTES = 64 * 1024 -- q:schedules returns them all at once
 local KEY = check.rule(("a string of 1 to %d bytes"):format(MAX_KEY_BYTES), function(key)
   return type(key) == "string" and #key > 0 and #key <= MAX_KEY_BYTES
 end)
-local ANY = check.rule("", function()
-  return true
-end)
 local OPTIONS = {
   every = check.seconds(0.01),
   cron = check.string,
   tz = check.string,
   name = check.string,
-  args = ANY,
+  args = check.anything,
   opts = check.table,
 }
 local NOT_FOR_TICKS = { "id", "at", "replace", "debounce", "debounce_max" }

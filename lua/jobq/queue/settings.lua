@@ -16,10 +16,15 @@ local RATE = check.rule("{n, per}: a whole number of jobs above 0, and " .. PERI
   end
   return fields == 2 and COUNT[2](rate.n or rate[1]) and PERIOD[2](rate.per or rate[2])
 end)
+settings.RATE = RATE
 local OPTIONS = {
   rate = check.or_false(RATE),
   concurrency = check.or_false(COUNT),
   max_waiting = check.or_false(COUNT),
+  group_rate = check.or_false(RATE),
+  group_concurrency = check.or_false(COUNT),
+  group_max_waiting = check.or_false(COUNT),
+  ordered = check.boolean,
   max_dead = check.or_false(check.whole(0)),
   dead_ttl = check.or_false(PERIOD),
   foreign = check.or_false(check.one_of("details", "bare", "none")),
@@ -27,6 +32,20 @@ local OPTIONS = {
   partitions = check.or_false(check.whole(1, Partitions.MAX)),
 }
 local DIVIDED = { "rate", "concurrency", "max_waiting" }
+
+---@param rate table|false|nil as q:configure takes it
+---@return any n
+---@return any milliseconds
+function settings.split_rate(rate)
+  return rate and (rate.n or rate[1]), rate and (rate.per or rate[2]) * 1000
+end
+
+---@param n? number
+---@param milliseconds? number
+---@return any rate
+function settings.join_rate(n, milliseconds)
+  return n and { n = n, per = milliseconds / 1000 }
+end
 
 ---@param given table checked options
 ---@return table<string, string|number|false> as they are stored
@@ -38,8 +57,9 @@ local function to_stored(given)
   stored.partitions = nil
   stored.foreign_options = given.foreign_options and foreign_options.write(given.foreign_options)
   stored.dead_ttl = given.dead_ttl and given.dead_ttl * 1000
-  stored.per = given.rate and (given.rate.per or given.rate[2]) * 1000
-  stored.rate = given.rate and (given.rate.n or given.rate[1])
+  stored.rate, stored.per = settings.split_rate(given.rate)
+  stored.group_rate, stored.group_per = settings.split_rate(given.group_rate)
+  stored.ordered = given.ordered and 1
   return stored
 end
 
@@ -53,7 +73,9 @@ function settings.read(queue)
   if not stored then
     return nil, message, code
   end
-  stored.rate, stored.per = stored.rate and { n = stored.rate, per = stored.per / 1000 }, nil
+  stored.rate, stored.per = settings.join_rate(stored.rate, stored.per), nil
+  stored.group_rate, stored.group_per = settings.join_rate(stored.group_rate, stored.group_per), nil
+  stored.ordered = stored.ordered and true
   stored.dead_ttl = stored.dead_ttl and stored.dead_ttl / 1000
   stored.foreign_options = stored.foreign_options and foreign_options.read(stored.foreign_options)
   stored.paused, stored.partitions = stored.paused ~= nil, #queue._partitions.list

@@ -83,7 +83,7 @@ local function wait(self, given, timeout)
     else
       local await = runtime.in_nginx() and listen or listen_alone
       copy = reply.copy
-      await(router, partitions:of(id), id, reply.cursor, math.min(deadline, core.now() + RECHECK))
+      await(router, reply.partition, id, reply.cursor, math.min(deadline, core.now() + RECHECK))
     end
   end
 end

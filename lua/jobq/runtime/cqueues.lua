@@ -98,7 +98,7 @@ local function open(pool, deadline)
     socket, problem = core.adopt_socket(connecting:pollfd())
   end
   connecting:close()
-  return socket, problem
+  return socket, problem or nil
 end
 
 local WAY = {

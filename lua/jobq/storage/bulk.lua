@@ -35,7 +35,7 @@ function Bulk:backlogs()
     return { { partition = partitions.list[1], encoded_jobs = self.encoded_jobs, first = 1 } }
   end
   for i, id in ipairs(self.ids) do
-    local partition = self.statuses[i] == nil and partitions:of(id)
+    local partition = self.statuses[i] == nil and partitions:of_new_job(id, self.encoded_jobs[i])
     if partition and not by_partition[partition] then
       by_partition[partition] = { partition = partition, encoded_jobs = {}, indexes = {}, first = 1 }
       backlogs[#backlogs + 1] = by_partition[partition]
@@ -129,7 +129,7 @@ function Bulk:send_singly()
   local partitions = self.partitions
   for i, id in ipairs(self.ids) do
     if self.statuses[i] == nil then
-      local partition = partitions:of(id)
+      local partition = partitions:of_new_job(id, self.encoded_jobs[i])
       local letters, _, code = partitions.router:call((partition:slice({ self.encoded_jobs[i] }, 1)))
       self.statuses[i] = letters and status.ACCEPTED[status.letter(letters, 1)] or code == "unknown" and code
       if code and code ~= "feature" then

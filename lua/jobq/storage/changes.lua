@@ -10,11 +10,15 @@ local changes = {}
 
 ---@param script string
 ---@param method "change"|"request" of the partition
+---@param copies "all"|"newest" where an id is in groups on several partitions
 ---@return fun(partitions: jobq.Partitions, id: string): boolean?, string?, string?
-local function on_job(script, method)
+local function on_job(script, method, copies)
   return function(partitions, id)
-    local reply, message, code = partitions:call(id, function(partition)
+    local function build(partition)
       return partition[method](partition, script, { id })
+    end
+    local reply, message, code = partitions:with_schema("read", function(deadline)
+      return partitions:call_holders(id, build, { deadline = deadline, on_all = copies == "all" })
     end)
     if reply == "conflict" then
       return nil, ("the job '%s' has a live copy"):format(log.printable(id)), "conflict"
@@ -23,10 +27,10 @@ local function on_job(script, method)
   end
 end
 
-changes.cancel = on_job("cancel", "change")
-changes.retry = on_job("retry", "change")
-changes.forget = on_job("forget", "request")
-changes.delete = on_job("delete", "change")
+changes.cancel = on_job("cancel", "change", "all")
+changes.retry = on_job("retry", "change", "newest")
+changes.forget = on_job("forget", "request", "all")
+changes.delete = on_job("delete", "change", "all")
 
 ---@param partitions jobq.Partitions
 ---@param id string
@@ -101,7 +105,9 @@ function changes.schedule(partitions, timing, cron, encoded_job)
     request.writes = true
     return request
   end, "force")
-  if stored == 0 then
+  if stored == "partitioned" then
+    return nil, "a schedule cannot have option 'group' on a queue of several partitions", "invalid"
+  elseif stored == 0 then
     return nil, "a queue is limited to 1,000 schedules", "too_big"
   elseif not stored then
     return nil, message, code

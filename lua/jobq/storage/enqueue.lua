@@ -15,7 +15,7 @@ return function(partitions, id, encoded_job)
   local router = partitions.router
   runtime.current() -- raises in a phase of nginx that cannot wait, before the job is handed to a timer
   local letter, message, code = partitions:with_schema("write", function(deadline)
-    local partition = partitions:of(id)
+    local partition = partitions:of_new_job(id, encoded_job)
     if runtime.in_nginx() then
       local letter, message, code = pipeline(router, partition, encoded_job, deadline)
       -- Another job of the shared call may be the one that needs a feature, so this one then goes alone.

@@ -4,6 +4,7 @@
 local Partition = require("jobq.storage.partition")
 local core = require("jobq.core")
 local features = require("jobq.storage.features")
+local locate = require("jobq.storage.locate")
 local log = require("jobq.util.log")
 local registry = require("jobq.storage.registry")
 local runtime = require("jobq.runtime")
@@ -15,6 +16,7 @@ local LATEST_FORMAT = 2
 ---@field router jobq.Router
 ---@field name string
 ---@field list jobq.Partition[] replaced, never changed
+---@field has_groups? boolean it is known to have them; see jobq/storage/locate.lua
 local Partitions = { MAX = 256 }
 Partitions.__index = Partitions
 
@@ -46,6 +48,21 @@ function Partitions:of(id)
     return list[1]
   end
   return list[core.crc16(id) % #list + 1]
+end
+
+---@param group string
+---@return jobq.Partition
+function Partitions:of_group(group)
+  return self.list[core.crc16(group) % #self.list + 1]
+end
+
+--- A job's group picks its partition, so that the group's order and limits are exact.
+---@param id string
+---@param encoded_job string
+---@return jobq.Partition
+function Partitions:of_new_job(id, encoded_job)
+  local group = self.list[2] and core.job_group(encoded_job)
+  return group and self:of_group(group) or self:of(id)
 end
 
 --- "read" never creates a queue, "write" does, and "force" does so on a full Redis too.
@@ -187,6 +204,31 @@ function Partitions:with_schema(intent, action, deadline)
   end
 end
 
+--- Calls a script on the partitions that have an id, newest copy first, and returns the first reply that found a job.
+---@param id string
+---@param build fun(partition: jobq.Partition): jobq.Request
+---@param options {deadline: number, on_all?: boolean} `on_all` goes on after that reply
+---@return jobq.Partition partition
+---@return any reply
+---@return string? message
+---@return string? code
+function Partitions:call_holders(id, build, options)
+  local holders, message, code = locate.holders(self, id, options.deadline)
+  local found
+  for _, partition in ipairs(holders or {}) do
+    local reply
+    reply, message, code = self.router:call(build(partition), options.deadline)
+    if reply == nil then
+      return partition, nil, message, code
+    end
+    found = found and found ~= "not_found" and found or reply
+    if found and found ~= "not_found" and not options.on_all then
+      break
+    end
+  end
+  return self.list[1], found, message, code
+end
+
 --- Calls a script on the partition of an id, or on the first.
 ---@param id? string
 ---@param build fun(partition: jobq.Partition): jobq.Request
@@ -197,8 +239,10 @@ end
 ---@return string? code
 function Partitions:call(id, build, intent, deadline)
   return self:with_schema(intent or "read", function(by)
-    local partition = self:of(id)
-    return partition, self.router:call(build(partition), by)
+    if id then
+      return self:call_holders(id, build, { deadline = by })
+    end
+    return self.list[1], self.router:call(build(self.list[1]), by)
   end, deadline)
 end
 

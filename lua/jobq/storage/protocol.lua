@@ -10,11 +10,13 @@
 ---@field renewing? boolean it does not know `shared`, which stays as it is
 ---@field unblock? boolean its blocked BLPOP has to end
 ---@field leaving? boolean it gives up its lease
+---@field throttle? number milliseconds for which the partition is to start nothing
 ---@field want number jobs to claim; this field and the following are absent if it claims none
 ---@field need number of those, how many can start at once
 ---@field holding number jobs that it holds here and has not finished
 ---@field number number of the new claim
 ---@field alone? boolean it holds no other job, here or elsewhere
+---@field run_length? number how many consecutive jobs of an ordered group it can take, for a batch handler
 ---@field start_within number milliseconds that it needs to start a job, under a rate limit
 
 ---@class jobq.StepReply
@@ -24,6 +26,7 @@
 ---@field ids? string those of the new claim, in MessagePack
 ---@field adopted? table<integer, boolean> the positions of those that are adopted foreign jobs
 ---@field solo? boolean the next job has to run alone; it is in `ids` if the worker was alone
+---@field consecutive? boolean the claim may have several jobs of one ordered group
 ---@field start_by? number a job of the claim that has not started by this time has to be handed back
 ---@field ready number jobs that are left, if the limits allow any
 ---@field wait number microseconds until there may be more
@@ -34,7 +37,15 @@
 
 return {
   -- What an enqueue did with a job.
-  STATUS = { queued = "q", duplicate = "d", replaced = "r", conflict = "c", full = "f", wrong_type = "w" },
+  STATUS = {
+    queued = "q",
+    duplicate = "d",
+    replaced = "r",
+    conflict = "c",
+    full = "f",
+    group_full = "g",
+    wrong_type = "w",
+  },
   -- What else an import can do with one: it was imported within the last day, or its record is past a limit.
   IMPORT_STATUS = { repeated = "i", outdated = "o" },
 
@@ -48,8 +59,9 @@ return {
     fatal_together = "h", -- Its whole batch was fatal, so it runs alone once more.
     later = "l",
     unhandled = "n", -- The worker has no handler for its name.
+    throttled = "t",
     unstarted = "b",
-    interrupted = "u", -- It outlasted the grace period.
+    interrupted = "u", -- It outlasted the grace period, or was behind a failed job of its group in a batch.
     missing = "m", -- Its details are gone.
     crashed = "c", -- Its worker died with no other job.
     suspect = "s", -- Its worker died with several jobs.

@@ -20,21 +20,32 @@ function reads.job(partitions, id)
   return reply and record.new(reply), message, code
 end
 
+---@param reply table
+---@param job jobq.Record
+---@return boolean
+local function is_enqueued_after(reply, job)
+  return (record.new(reply).enqueued_at or 0) > (job.enqueued_at or 0)
+end
+
 --- Every copy of an id, in each queue that has one.
 ---@param queues jobq.Partitions[]
 ---@param id string
 function reads.copies(queues, id)
   local function of(partitions)
-    return { partitions:of(id) }
+    return partitions.list -- A job's group can put it on any of them.
   end
   local function needs(keys)
     return { keys.details .. id, keys.adopted .. id, keys.followup .. id, keys.finished .. id, keys.dead_job .. id }
   end
   return survey.run(queues, { script = "copies", words = { id }, of = of, needs = needs }, function(replies)
     local copies = {}
-    for i, entry in ipairs(replies[1]) do
-      copies[i] = record.verbatim(entry[1])
-      copies[i].stopping = entry[2] == 1
+    for _, entries in ipairs(replies) do
+      local is_newer = copies[1] and entries[1] and is_enqueued_after(entries[1][1], copies[1])
+      for i, entry in ipairs(entries) do
+        local copy = record.verbatim(entry[1])
+        copy.stopping = entry[2] == 1
+        table.insert(copies, is_newer and i or #copies + 1, copy)
+      end
     end
     return copies[1] and copies
   end)
@@ -76,6 +87,7 @@ function reads.stats(partitions)
       depths = { waiting = reply[1], delayed = reply[2], running = reply[3], dead = reply[4] },
       oldest_age = reply[5] / 1e6,
       workers = reply[6],
+      groups = reply[9],
       meta = record.fields(reply[7]),
       timings = record.fields(reply[8]),
     }
@@ -171,17 +183,19 @@ end
 ---@param id string
 ---@param copy? string which copy of the id is meant, from an earlier reply
 ---@param deadline? number
----@return {state: string, job?: jobq.Record, cursor: string, copy: string}?
+---@return {state: string, job?: jobq.Record, cursor: string, copy: string, partition: jobq.Partition}?
 ---@return string? message
 ---@return string? code
 function reads.watch(partitions, id, copy, deadline)
+  local asked
   local reply, message, code = partitions:call(id, function(partition)
+    asked = partition
     return partition:request("watch", { id, copy })
   end, "read", deadline)
   if reply and reply[1] == "ended" then
     return { state = "ended", job = record.new(reply[2]) }
   end
-  return reply and { state = reply[1], cursor = reply[2], copy = reply[3] }, message, code
+  return reply and { state = reply[1], cursor = reply[2], copy = reply[3], partition = asked }, message, code
 end
 
 --- Fills a page from the partitions in turn. A cursor is "PARTITION:" and that partition's own cursor.

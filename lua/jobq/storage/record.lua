@@ -9,6 +9,7 @@ local record = {}
 ---@field args? table
 ---@field opts table
 ---@field meta? table
+---@field group? string
 ---@field state string
 ---@field attempt integer
 ---@field enqueued_at? number
@@ -62,6 +63,7 @@ function record.new(reply)
     args = job.args,
     opts = job.opts,
     meta = job.meta,
+    group = job.group,
     state = state,
     attempt = job.failures + ((state == "running" or state == "done") and 1 or 0),
     enqueued_at = job.enqueued_at,

@@ -5,7 +5,7 @@ local settings = {}
 
 ---@param stored table<string, string|number|false>
 ---@return string
-local function to_text(stored)
+function settings.to_text(stored)
   local words = {}
   for name, value in pairs(stored) do
     words[#words + 1] = name .. "=" .. (type(value) == "number" and ("%.0f"):format(value) or value or "")
@@ -34,7 +34,7 @@ end
 ---@param partitions jobq.Partitions
 ---@param stored table
 function settings.change(partitions, stored)
-  local replies, message, code = partitions:each("configure", { to_text(stored) }, "force")
+  local replies, message, code = partitions:each("configure", { settings.to_text(stored) }, "force")
   if not replies then
     return nil, message, code
   end
@@ -48,7 +48,10 @@ local function close_all(partitions)
   local deadline, freeze = router:deadline(), { "freeze", math.ceil(router.config.timeout * 3000) }
   for i, partition in ipairs(partitions.list) do
     local empty, message, code = router:call(partition:request("shape", i == 1 and freeze or { "seal" }), deadline)
-    if empty ~= 1 then
+    if empty == 2 then
+      local text = "queue '%s' cannot change its partitions while a group has an override, a pause or a schedule"
+      return nil, text:format(partitions.name), "conflict"
+    elseif empty ~= 1 then
       local not_empty = ("queue '%s' must be empty, of dead jobs too, to change its partitions"):format(partitions.name)
       return nil, message or not_empty, code or "conflict"
     end
@@ -62,19 +65,20 @@ end
 ---@param count integer
 ---@param stored table all the settings
 function settings.repartition(partitions, count, stored)
-  local router, old, text = partitions.router, partitions.list, to_text(stored)
+  local router, old, text = partitions.router, partitions.list, settings.to_text(stored)
   local closed, message, code = close_all(partitions)
+  local first
   if closed then
-    closed, message, code = partitions:read_stored(router:deadline())
+    first, message, code = partitions:read_stored(router:deadline())
   end
-  if not closed then
+  if not first then
     settings.change(partitions, { frozen = false })
     return nil, message, code
   end
   partitions:assume(count)
   local deadline, requests, current = router:deadline(), {}, {}
   for i, partition in ipairs(partitions.list) do
-    requests[i], current[partition.keys.meta] = partition:request("shape", { "copy", text, closed.features }), true
+    requests[i], current[partition.keys.meta] = partition:request("shape", { "copy", text, first.features }), true
   end
   for _, partition in ipairs(old) do
     requests[#requests + 1] = not current[partition.keys.meta] and partition:request("shape", { "retire" }) or nil

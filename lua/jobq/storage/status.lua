@@ -6,8 +6,15 @@ local status =
   { ACCEPTED = { [STATUS.queued] = "queued", [STATUS.duplicate] = "duplicate", [STATUS.replaced] = "replaced" } }
 
 local REFUSALS = {
-  [STATUS.conflict] = { "the id '%s' is in use by a job with another name, or in another queue than '%s'", "conflict" },
+  [STATUS.conflict] = {
+    "the id '%s' is in use by a job with another name or group, or in another queue than '%s'",
+    "conflict",
+  },
   [STATUS.full] = { "the job '%s' was refused: queue '%s' has reached its max_waiting", "queue_full" },
+  [STATUS.group_full] = {
+    "the job '%s' was refused: its group in queue '%s' has reached its max_waiting",
+    "queue_full",
+  },
   [STATUS.wrong_type] = { "WRONGTYPE the details key of the job '%s' in queue '%s' is not a hash", "redis" },
 }
 

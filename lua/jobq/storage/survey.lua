@@ -11,7 +11,7 @@ local survey = {}
 ---@field script string
 ---@field words? string[]
 ---@field of fun(partitions: jobq.Partitions): jobq.Partition[] which partitions to ask
----@field needs fun(keys: table<string, string>): string[] a partition with none of these keys has nothing to say
+---@field needs? fun(keys: table<string, string>): string[] of many queues, one with none of these keys is not asked
 
 ---@param partitions jobq.Partitions
 ---@param question jobq.Question

@@ -40,6 +40,9 @@ end
 
 check.string, check.boolean = of_type("string"), of_type("boolean")
 check.table, check.callback = of_type("table"), of_type("function")
+check.anything = check.rule("", function()
+  return true
+end)
 
 ---@param pattern string
 ---@param expected string

@@ -26,6 +26,7 @@ local CLAIM_JOBS = 1000
 ---@field due number when it has waited long enough
 ---@field last_chance number until then, it waits for jobs that are ready and not fetched yet
 ---@field full? boolean
+---@field taken? boolean it has left the list, to run
 
 ---@class jobq.Batches
 ---@field loop jobq.Loop
@@ -41,9 +42,11 @@ end
 
 ---@param entry jobq.Entry
 ---@param options jobq.BatchOptions
+---@return jobq.Batch
 function Batches:add(entry, options)
   local claim, name, batch = entry.claim, entry.job.name, nil
-  local queue, alone = claim.source.queue, entry.run.alone or claim.solo
+  local follows = claim.batch_of_group and claim.batch_of_group[entry.job.group or ""]
+  local queue, alone = claim.source.queue, (entry.run.alone or claim.solo) and not follows
   for _, each in ipairs(alone and {} or self.list) do
     batch = each.queue == queue and each.name == name and not each.full and each or batch
   end
@@ -60,6 +63,7 @@ function Batches:add(entry, options)
   batch.bytes = batch.bytes + #claim.details[entry.position]
   batch.full = #batch.entries >= batch.size or batch.bytes >= MAX_BYTES
   queue.per_slot, queue.gathered = options.size, batch.full and 0 or #batch.entries
+  return batch
 end
 
 --- Tells whether more jobs of a queue are in hand or ready.
@@ -97,8 +101,8 @@ end
 function Batches:take(claim)
   local position = self:find(claim)
   local batch = position and table.remove(self.list, position)
-  if batch and not batch.full then
-    batch.queue.gathered = 0
+  if batch then
+    batch.taken, batch.queue.gathered = true, batch.full and batch.queue.gathered or 0
   end
   return batch
 end

@@ -41,6 +41,7 @@ local SOLO_INTERVAL = 0.2 -- While it drains for a job that runs alone, it asks 
 ---@field fetched_at number
 ---@field ready_at? number when its details arrived
 ---@field rate_limited? boolean
+---@field batch_of_group? table<string, jobq.Batch|false> if it may have consecutive jobs of ordered groups
 ---@field solo? boolean
 ---@field begun? boolean one of its jobs has started
 ---@field job_class? table
@@ -186,6 +187,7 @@ function Fetcher:add_steps(round, now)
   for _, source in ipairs(room.order) do
     local fields = room.wants[source] --[[@as jobq.StepRequest]]
     fields.shared, fields.holding, fields.alone = shared, holding[source] or 0, involved == 1 and not next(holding)
+    fields.run_length = source.queue.per_slot > 1 and source.queue.per_slot or nil
     fields.start_within = math.ceil((3 * self.round_trip + loop.runner.start_margin) * 1000)
     add(round, source:step(fields), source)
   end
@@ -235,6 +237,7 @@ function Fetcher:take_step(source, step, sent_at)
     local claim = { source = source, partition = source.number, number = fields.number, queue = source.queue.name }
     claim.ids, claim.adopted, claim.clock = ids, reply.adopted, reply.now / 1e6 - core.now()
     claim.fetched_at, claim.rate_limited, claim.solo = sent_at, reply.start_by ~= nil, reply.solo
+    claim.batch_of_group = reply.consecutive and {}
     -- After a lease, the details may be those of somebody else's copy.
     claim.start_by = sent_at + math.min(source.identity.lease, ((reply.start_by or math.huge) - reply.now) / 1e6)
     source.held[claim.number], self.unread[#self.unread + 1] = claim, claim

@@ -21,6 +21,7 @@ local IDLE_STEPS = 20 -- An idle worker makes about this many steps a second, ho
 ---@field due number when to step next
 ---@field failing_since? number
 ---@field failed_at number
+---@field throttled_until? number the partition has yet to be told
 local LeaseClient = { CANCEL_INTERVAL = 0.2 } -- While a job runs, a step looks for its cancel this often.
 LeaseClient.__index = LeaseClient
 
@@ -38,6 +39,7 @@ end
 
 ---@class jobq.Step: jobq.BatchedRequest
 ---@field fields jobq.StepRequest
+---@field throttled_until? number
 
 ---@param fields table what this step asks for, of a jobq.StepRequest; the lease's own fields are added
 ---@return jobq.Step
@@ -48,9 +50,10 @@ function LeaseClient:step(fields)
   fields.interval = math.ceil(self.interval * 1000)
   -- A worker that was cut off cannot tell whether the others were too, until they have had a lease to come back in.
   fields.may_recover = core.now() - self.failed_at > identity.lease or nil
+  fields.throttle = self.throttled_until and math.ceil((self.throttled_until - core.now()) * 1000)
   fields.number = fields.want and self.claims:issue(self.number)
   local step = self.partition:request("step", { core.pack(fields, "step"), report }) --[[@as jobq.Step]]
-  step.fields = fields
+  step.fields, step.throttled_until = fields, self.throttled_until
   return step
 end
 
@@ -59,6 +62,7 @@ end
 function LeaseClient:succeed(step)
   local reply = core.unpack(step.replies[1])
   self.failing_since, self.due = nil, core.now() + math.min(reply.wait / 1e6, self.interval)
+  self.throttled_until = self.throttled_until ~= step.throttled_until and self.throttled_until or nil
   self.claims:confirm(self.number, reply.results, self.due)
   return reply
 end

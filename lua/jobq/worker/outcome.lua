@@ -7,7 +7,7 @@ local MAX_TEXT = 8192
 local SECONDS = check.seconds(0)
 
 ---@class jobq.Outcome
----@field kind "done"|"failed"|"fatal"|"later"|"interrupted"
+---@field kind "done"|"failed"|"fatal"|"later"|"throttled"|"interrupted"
 ---@field together? boolean the failure is that of a whole batch
 ---@field message? string
 ---@field traceback? string
@@ -60,6 +60,12 @@ end
 ---@return jobq.Outcome
 function outcome.later(seconds)
   return setmetatable({ kind = "later", seconds = check.value(seconds, SECONDS, "the delay") }, Outcome)
+end
+
+---@param seconds number
+---@return jobq.Outcome
+function outcome.throttle(seconds)
+  return setmetatable({ kind = "throttled", seconds = check.value(seconds, SECONDS, "the pause") }, Outcome)
 end
 
 --- A failure that names the pause before its retry.

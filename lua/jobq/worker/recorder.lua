@@ -20,8 +20,8 @@ local TOGETHER = { failed = OUTCOME.failed_together, fatal = OUTCOME.fatal_toget
 ---@return string outcome
 ---@return string? note
 local function encode(log, job, result, keep)
-  if result.kind == "later" then
-    return OUTCOME.later, ("%.0f"):format(result.seconds * 1000)
+  if result.kind == "later" or result.kind == "throttled" then
+    return OUTCOME[result.kind], ("%.0f"):format(result.seconds * 1000)
   elseif result.unhandled then
     return OUTCOME.unhandled, "0:" .. result.message
   elseif result.kind ~= "done" then
@@ -53,6 +53,20 @@ function recorder.outcome_of(run, result)
   return result
 end
 
+--- The jobs in hand may be among those that are throttled, so they go back. A job with no group throttles its queue,
+--- whose other partitions hear of it with their next step.
+---@param source jobq.Source
+---@param job table
+---@param seconds number
+local function throttle(source, job, seconds)
+  for _, each in ipairs(job.group and { source } or source.queue.sources) do
+    each.claims:hand_back(each.number)
+    if each ~= source then
+      each.throttled_until, each.due = math.max(each.throttled_until or 0, core.now() + seconds), 0
+    end
+  end
+end
+
 ---@param worker jobq.Worker
 ---@param entry {claim: jobq.Claim, position: integer, job: table, run: jobq.Run}
 ---@param result jobq.Outcome
@@ -67,6 +81,9 @@ function recorder.record(worker, entry, result)
     claim.outcomes[position] = { job = job, outcome = result }
   end
   claims:record(claim, position, encode(worker._log, job, result, entry.run.keep))
+  if result.kind == "throttled" then
+    throttle(claim.source, job, result.seconds)
+  end
 end
 
 return recorder

@@ -94,6 +94,14 @@ function Runner:begin_batch(slot, batch)
   return jobs[1] and { name = batch.name, queue = batch.queue.name, jobs = jobs }
 end
 
+--- A job of an ordered group can start beside the one before it only in the same batch.
+---@param batch jobq.Batch|false|nil that of the job before it; false if that is in none, nil if there is no such job
+---@param job table
+---@return boolean
+local function may_follow(batch, job)
+  return batch == nil or batch and batch.name == job.name and not (batch.full or batch.taken)
+end
+
 --- Takes the next job of a claim. Returns it if its handler is to be called now, and false if no job may start.
 ---@param slot integer
 ---@param claim jobq.Claim
@@ -112,10 +120,18 @@ function Runner:begin_job(slot, claim)
   if problem then
     return self:refuse(slot, entry, problem)
   end
-  self.plan.ran = self.plan.ran + 1
-  if options then
-    entry.run = self.claims:suspend(slot)
-    return self.batches:add(entry, options)
+  local group = claim.batch_of_group and job.group
+  if group and not may_follow(claim.batch_of_group[group], job) then
+    claim.batch_of_group[group], entry.run = false, self.claims:suspend(slot)
+    return self.claims:record(claim, entry.position, OUTCOME.unstarted)
+  end
+  self.plan.ran, entry.run = self.plan.ran + 1, options and self.claims:suspend(slot)
+  local batch = options and self.batches:add(entry, options)
+  if group then
+    claim.batch_of_group[group] = batch or false
+  end
+  if batch then
+    return nil
   end
   self.entries[slot], claim.source.queue.per_slot = entry, 1
   return job
@@ -144,7 +160,8 @@ function Runner:begin(slot)
   end
 end
 
---- The jobs of a batch that were not resolved share its outcome.
+--- The jobs of a batch that were not resolved share its outcome. In an ordered group, those after one that is not done
+--- go back behind it.
 ---@param batch jobq.Batch
 ---@param result jobq.Outcome
 function Runner:finish_batch(batch, result)
@@ -153,9 +170,18 @@ function Runner:finish_batch(batch, result)
     shared = { kind = result.kind, message = result.message, traceback = result.traceback, together = true }
     shared.seconds = result.seconds
   end
+  local stopped = {}
   for _, entry in ipairs(batch.entries) do
+    local own, group = entry.outcome or shared, entry.claim.batch_of_group and entry.job.group
     self.batched[entry.job] = nil
-    recorder.record(self.worker, entry, entry.outcome or shared)
+    if stopped[group] then
+      self.claims:record(entry.claim, entry.position, OUTCOME.interrupted)
+    else
+      recorder.record(self.worker, entry, own)
+    end
+    if group and own.kind ~= "done" then
+      stopped[group] = true
+    end
   end
 end
 
@@ -173,7 +199,7 @@ function Runner:finish(slot, returned, first, second)
     self:finish_batch(entry.batch, result)
   elseif run then
     entry.run = run
-    recorder.record(self.worker, entry, result)
+    recorder.record(self.worker, entry --[[@as jobq.Entry]], result)
   end
 end
 

@@ -20,6 +20,9 @@ redis.call("HSET", partition.keys.meta, "settings", table.concat(words, " "), "d
 
 partition.settings = require("jobq.storage.parse_settings")(table.concat(words, " "))
 require("lib.dead").prune()
+if partition.group_keys and (ARGV[2]:find("group_") or ARGV[2]:find("ordered")) then
+  require("lib.groups.upkeep").begin_sweep()
+end
 wakeup.wanted = true
 script.close()
 return 1

@@ -1,6 +1,7 @@
 -- One step of q:purge. It removes no more than there were at first, so busy producers cannot keep it going.
 --
--- ARGV: schema, token, the receipt's life, cursor ("" at first), state. Returns {jobs removed, the next cursor or ""}.
+-- ARGV: schema, token, the receipt's life, cursor ("" at first), state, and perhaps a group.
+-- Returns {jobs removed, the next cursor or ""}.
 local clock = require("lib.clock")
 local dead = require("lib.dead")
 local fetch = require("lib.fetch")
@@ -11,7 +12,7 @@ local waiting = require("lib.waiting")
 local keys = partition.keys
 
 local STEP = 250
-local state = ARGV[5]
+local state, group = ARGV[5], ARGV[6]
 
 --- Returns ids whose time has come if waiting jobs are purged, and has not if delayed ones are.
 ---@param key string
@@ -26,18 +27,33 @@ local function timed(key, count)
 end
 
 ---@param count number
+---@return string[] followups
+---@return string[] delayed
+local function find_timed(count)
+  if not group then
+    return timed(keys.followups, count), timed(keys.delayed, count)
+  end
+  local followups, delayed = {}, {}
+  for _, entry in ipairs(timed(partition.group_keys.timed .. group, count)) do
+    local id, is_followup = require("lib.groups.parked").parse(entry)
+    table.insert(is_followup and followups or delayed, id)
+  end
+  return followups, delayed
+end
+
+---@param count number
 ---@return number? removed nil when nothing is left
 local function remove_live(count)
-  local ids = timed(keys.followups, count)
-  if ids[1] then
-    return finish.followups(ids)
+  local followups, ids = find_timed(count)
+  if followups[1] then
+    return finish.followups(followups)
   end
-  local popped = state == "waiting" and fetch.take(count, { may_take_solo = true })
+  local popped = state == "waiting" and fetch.take(count, { purging = true, group = group })
   if popped then
     return finish.waiting(popped.ids, "cancelled")
   end
-  ids = timed(keys.delayed, count)
   variadic("ZREM", keys.delayed, ids)
+  waiting.left_delayed(ids)
   waiting.forget(ids)
   return ids[1] and finish.waiting(ids, "cancelled")
 end
@@ -54,6 +70,11 @@ end
 
 return require("lib.once")(function()
   local due, delayed = waiting.count()
+  if group and not partition.group_keys then
+    return { 0, "" }
+  elseif group then
+    due, delayed = require("lib.groups.parked").count(require("lib.groups").get(group))
+  end
   local counts = { waiting = due, delayed = delayed, dead = redis.call("ZCARD", keys.dead) }
   local left, removed, work = tonumber(ARGV[4]) or counts[state], 0, 0
   while work < STEP do

@@ -2,7 +2,7 @@
 --
 -- ARGV: schema, timing (see lib/cron.lua), the timing as it was given, the offsets of its zone or "", and a MessagePack
 -- array of the schedule's key, the job's header, and its fields and values.
--- Returns 1, or 0 if there are too many schedules.
+-- Returns 1, 0 if there are too many schedules, or "partitioned" if its group could belong to another partition.
 local clock = require("lib.clock")
 local partition = require("lib.partition")
 local script = require("lib.script")
@@ -15,7 +15,11 @@ local MAX_SCHEDULES = 1000
 script.open({ must_exist = true })
 local timing, words = ARGV[2], cmsgpack.unpack(ARGV[5])
 local name, zone = words[1], require("lib.cron").zone(timing)
-require("lib.enqueue_job").need_features(require("lib.header").parse(words[2]))
+local options = require("lib.header").parse(words[2])
+if options.grouped and ARGV[1]:sub(-2) ~= " 1" then
+  return "partitioned"
+end
+require("lib.enqueue_job").need_features(options)
 if zone then
   require("lib.features").need("zones")
 end

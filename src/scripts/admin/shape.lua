@@ -7,11 +7,24 @@
 --   freeze, milliseconds  for the first partition: returns 0 if there are jobs; else refuses enqueues for that long
 --   seal                  for the others: returns 0 if there are jobs; else drops the shape, so that a client has to
 --                         ask the first partition before it can use this one again
+--
+-- The last two return 2 if there is something of a group's.
 local clock = require("lib.clock")
 local partition = require("lib.partition")
 local script = require("lib.script")
 local waiting = require("lib.waiting")
 local keys = partition.keys
+
+--- A group's override, pause or schedule would be on the wrong partition after a change.
+---@return boolean
+local function is_bound_to_groups()
+  for _, name in ipairs(redis.call("ZRANGE", keys.ticks, "0", "-1")) do
+    if redis.pcall("HEXISTS", keys.schedule .. name, "jobq:group") == 1 then
+      return true
+    end
+  end
+  return redis.call("EXISTS", partition.group_keys.sizes) == 1
+end
 
 local operation = ARGV[2]
 if operation == "read" then
@@ -32,11 +45,14 @@ elseif operation == "retire" then
 end
 
 partition.unindexed = redis.call("HGET", keys.meta, "unindexed")
+partition.use_features(redis.call("HGET", keys.meta, "features") or "")
 script.index_old_claims()
 require("lib.key_types")()
 local due, delayed = waiting.count()
 if due + delayed + redis.call("EXISTS", keys.running, keys.dead) > 0 then
   return 0
+elseif partition.group_keys and is_bound_to_groups() then
+  return 2
 elseif operation == "seal" then
   redis.call("HDEL", keys.meta, "shape")
   return 1

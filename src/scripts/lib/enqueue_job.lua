@@ -31,19 +31,31 @@ local COMPACT_VALUE = 64 -- Redis stores a hash compactly while no value is long
 ---@return jobq.script.Request
 function enqueue_job.request(id, template, values, first)
   local parsed, key = header.parse(template[1]), keys.details .. id
-  return { id = id, key = key, header = parsed, failures = 0, template = template, values = values, first = first }
+  local request =
+    { id = id, key = key, header = parsed, failures = 0, template = template, values = values, first = first }
+  for i = 2, parsed.grouped and #template or 0 do
+    if template[i] == "jobq:group" then
+      request.group = values[first + i - 2]
+      break
+    end
+  end
+  return request
 end
 
 --- Returns the fields and values of a template's hash, with the arguments' values left to be filled in at its end.
 ---@param template jobq.script.Template
+---@param has_rank any
 ---@return string[]
-local function words_of(template)
+local function words_of(template, has_rank)
   -- The enqueue time goes in the header if it fits, because a field of its own costs as much as an argument.
   local stamped = header.with_stamp(template[1], clock.stamp)
   local words = #stamped <= COMPACT_VALUE and { "jobq:job", stamped }
     or { "jobq:at", clock.stamp, "jobq:job", template[1] }
   if partition.plain then
     words[#words + 1], words[#words + 2] = "jobq:queue", partition.name
+  end
+  if has_rank then
+    words[#words + 1], words[#words + 2] = "jobq:rank", ""
   end
   for i = 2, #template do
     words[#words + 1], words[#words + 2] = template[i], ""
@@ -56,8 +68,13 @@ end
 ---@param job jobq.script.Request
 function enqueue_job.create(job)
   local template, values, options = job.template, job.values, job.header
-  local words, count = template.words or words_of(template), #template - 1
+  local has_rank = job.group and not (options.delay or options.at or options.debounce)
+  local words, count = template.words or words_of(template, has_rank), #template - 1
   local before, skipped = #words - 2 * count, job.first - 1
+  if has_rank then
+    job.rank = require("lib.groups").next_rank(job.group)
+    words[before] = job.rank
+  end
   for i = 1, count do
     words[before + 2 * i] = values[skipped + i]
   end
@@ -77,6 +94,13 @@ function enqueue_job.create(job)
   totals.add("queued")
 end
 
+---@param copy jobq.script.Job
+---@param request jobq.script.Request
+---@return boolean
+local function is_alike(copy, request)
+  return copy.header.name == request.header.name and copy.group == request.group
+end
+
 --- Decides on a request whose id may have a live copy.
 ---@param request jobq.script.Request
 ---@return string? status nil if it is a new job
@@ -91,9 +115,7 @@ local function meet_copies(request)
   elseif is_running and running.is_cancelled(id) then
     job = nil
   end
-  if
-    job and (job.elsewhere or job.header.name ~= options.name) or followup and followup.header.name ~= options.name
-  then
+  if job and (job.elsewhere or not is_alike(job, request)) or followup and not is_alike(followup, request) then
     return STATUS.conflict
   end
   local copy = followup or not is_running and job
@@ -111,6 +133,9 @@ end
 function enqueue_job.need_features(options)
   if options.pauses or options.backoff_max or options.deadline then
     require("lib.features").need("retry_options")
+  end
+  if options.grouped and not partition.group_keys then
+    require("lib.features").need("groups")
   end
 end
 
@@ -132,6 +157,13 @@ function enqueue_job.check(requests)
   else
     partition.read("LLEN", keys.queue)
   end
+  if placed and partition.group_keys then
+    local names = {}
+    for i = 1, #requests do
+      names[i] = requests[i].group or false
+    end
+    require("lib.groups").load(names)
+  end
   return { any_live = any_live }
 end
 
@@ -144,26 +176,37 @@ local function find_room()
   return partition.share(partition.settings.max_waiting) - due - delayed
 end
 
+---@param name string
+---@param unplaced table<string, number> by group, the jobs that have been created and do not wait yet
+---@return boolean
+local function is_group_full(name, unplaced)
+  local groups = require("lib.groups")
+  local group = groups.get(name)
+  return group.ready + group.timed + (unplaced[name] or 0) >= (groups.setting(group, "max_waiting") or math.huge)
+end
+
 ---@param requests jobq.script.Request[] at most a thousand
 ---@param checked {any_live: boolean} from enqueue_job.check
 ---@return string[] statuses
 function enqueue_job.batch(requests, checked)
   local statuses, created, seen, any_live, room = {}, {}, {}, checked.any_live, find_room()
+  local unplaced = {}
   for i = 1, #requests do
     local request = requests[i]
     local id, options, status, is_running = request.id, request.header, nil, nil
     if seen[id] then -- The copy that this request meets has to be in its place.
       waiting.add(created, "back")
-      created = {}
+      created, unplaced = {}, {}
     end
     if any_live or seen[id] then
       status, is_running = meet_copies(request)
     end
-    local ignores_marker = options.replace or options.debounce
-    if not status and not (ignores_marker or marker.take(id, clock.stamp, room > 0 and options.dedup or 0)) then
+    local ignores_marker, group = options.replace or options.debounce, request.group
+    local full = room <= 0 and STATUS.full or group and is_group_full(group, unplaced) and STATUS.group_full
+    if not status and not (ignores_marker or marker.take(id, clock.stamp, full and 0 or options.dedup)) then
       status = STATUS.duplicate
-    elseif not status and room <= 0 then
-      status = STATUS.full
+    elseif not status and full then
+      status = full
     elseif not status and is_running then
       request.key = keys.followup .. id
       redis.call("UNLINK", request.key)
@@ -172,6 +215,9 @@ function enqueue_job.batch(requests, checked)
     elseif not status then
       enqueue_job.create(request)
       created[#created + 1] = request
+      if group then
+        unplaced[group] = (unplaced[group] or 0) + 1
+      end
     end
     if status == STATUS.duplicate then
       totals.add("duplicates")

@@ -28,16 +28,17 @@ end
 --- Takes the next ready jobs out of lib/waiting.lua. A foreign id is examined before the next is taken, and a large job
 --- can fill a batch, so where those can occur it takes one at a time.
 ---@param count number
----@param options {may_take_solo: boolean, expire?: boolean}
+---@param options jobq.script.PopOptions|{purging: true, group?: string}
 ---@return jobq.script.Popped|{kib: number}|nil
 function fetch.take(count, options)
-  local popped = ready.pop((partition.foreign or present.sizes) and 1 or count, options.may_take_solo) --[[@as table]]
+  count = (partition.foreign or present.sizes) and 1 or count
+  local popped = (options.purging and ready.drain or ready.pop)(count, options) --[[@as table]]
   local id = popped and popped.ids[1]
   if id and popped.listed and partition.foreign and not require("lib.foreign").examine(id) then
     popped.ids = {}
   elseif id and (present.expiring or present.sizes) then
     popped.kib = present.sizes and tonumber(redis.call("HGET", keys.sizes, id))
-    popped.ids = present.expiring and options.expire and without_expired(popped.ids) or popped.ids
+    popped.ids = present.expiring and not options.purging and without_expired(popped.ids) or popped.ids
     require("lib.waiting").forget(popped.ids)
   end
   return popped
@@ -52,7 +53,7 @@ local function fair_share(request)
   if workers == 1 then
     return request.want
   end
-  local available = tonumber(redis.call("GET", keys.returned)) or ready.count()
+  local available = tonumber(redis.call("GET", keys.returned)) or ready.available()
   local share = math.ceil(available / workers)
   if settings.concurrency then
     share = math.min(share, math.floor(partition.share(settings.concurrency) / workers) - request.holding)
@@ -80,13 +81,17 @@ function fetch.claim(request, held)
   local claim, ids, kib, skipped = { number = request.number }, {}, 0, 0
   while #ids < want and skipped < MAX_SKIPPED and kib < MAX_BATCH_KIB do
     local before = #ids
-    local popped = fetch.take(want - before, { may_take_solo = request.alone == true and before == 0, expire = true })
+    local options = { may_take_solo = request.alone == true and before == 0, run_length = request.run_length }
+    local popped = fetch.take(want - before, options)
     if not popped then
       break
     end
     local free = popped.ids[1] and running.add(popped.ids, holder) or popped.ids
     if #free < #popped.ids then
       require("lib.finish").lost(#popped.ids - #free)
+    end
+    if popped.group_of then
+      require("lib.groups.runs").start(free, popped.group_of)
     end
     ids = before == 0 and free or ids
     for i = 1, before > 0 and #free or 0 do
@@ -102,7 +107,7 @@ function fetch.claim(request, held)
     return claim
   end
   fetch.count_returned(-#ids)
-  claim.start_by = settings.rate and limits.spend_rate(#ids, request.start_within)
+  claim.start_by = limits.spend_rates(#ids, request.start_within)
   return claim, lease.add(held, claim, ids)
 end
 

@@ -15,6 +15,9 @@ local MAX_KEPT = 10000 -- This many finished records of one state can be listed.
 local MAX_DELETED = 2000 -- One command takes this many keys.
 local MAX_UNLINKED = 16 -- Only a small batch can have large jobs, which are worth freeing in the background.
 
+local HANDED_BACK =
+  { [OUTCOME.unstarted] = true, [OUTCOME.interrupted] = true, [OUTCOME.suspect] = true, [OUTCOME.throttled] = true }
+
 -- What `commit` has to write.
 local deleted, kept, to_front, to_back, died = {}, {}, {}, {}, 0
 
@@ -90,6 +93,9 @@ local function end_jobs(ids, state, copies, results)
     if job and state ~= "done" then
       require("lib.marker").release(job, state == "dead" and "endless" or "any")
     end
+    if job and job.group and state ~= "done" and job.key ~= keys.followup .. job.id then
+      require("lib.groups.parked").release_head(job.id)
+    end
     if job and state == "dead" then
       bury(job)
     elseif job and job.header.keep > 0 then
@@ -143,6 +149,7 @@ local function retry_or_bury(job, outcome, note)
     end
     totals.add("died", fields.run_at and 0 or 1) -- Both copies die, and only the follow-up leaves a record.
     fields.run_at = fields.run_at and math.max(fields.run_at, followup.run_at or 0)
+    fields.rank = job.group and job.rank
     job, fields.solo = followup, fields.solo or job.solo or nil
   end
   fields.since = job.header.debounce and fields.run_at -- For the next run, debounce_max counts from here.
@@ -150,6 +157,9 @@ local function retry_or_bury(job, outcome, note)
   if not fields.run_at then
     end_jobs({ job.id }, "dead", { job })
     return RESULT.dead
+  end
+  if job.group then
+    require("lib.groups.parked").keep_head(job)
   end
   to_back[#to_back + 1] = job
   local is_put_off = outcome == OUTCOME.later or outcome == OUTCOME.unhandled
@@ -176,7 +186,10 @@ local function end_run(id, outcome, note)
     jobs.set(job, { alone = "1", expires = false }) -- No job dies of a neighbour's fault.
     to_front[#to_front + 1] = job
     return RESULT.handed_back
-  elseif outcome == OUTCOME.unstarted or outcome == OUTCOME.interrupted or outcome == OUTCOME.suspect then
+  elseif HANDED_BACK[outcome] then
+    if outcome == OUTCOME.throttled then
+      require("lib.limits").throttle(tonumber(note) or 0, job.group)
+    end
     if outcome ~= OUTCOME.unstarted then
       jobs.set(job, { solo = outcome == OUTCOME.suspect and "1" or nil, expires = false })
     end
@@ -231,6 +244,9 @@ function finish.runs(batches)
   local results = {}
   for i, runs in ipairs(batches) do
     running.remove(runs.ids)
+    if partition.group_keys then
+      require("lib.groups.runs").release(runs.ids)
+    end
     results[i] = runs.ids[1] and end_runs(runs) or ""
   end
   commit()
@@ -248,6 +264,8 @@ function finish.waiting(ids, state)
     if job then
       end_jobs({ id }, state, { job })
       to_back[#to_back + 1], ended = promote_followup(id), ended + 1
+    elseif partition.group_keys then
+      require("lib.groups.parked").release_head(id)
     end
   end
   commit()

@@ -8,7 +8,11 @@ local followups = {}
 
 ---@param job jobq.script.Job
 function followups.add(job)
-  redis.call("ZADD", keys.followups, clock.digits(jobs.ready_at(job) or clock.now), job.id)
+  local time = jobs.ready_at(job) or clock.now
+  redis.call("ZADD", keys.followups, clock.digits(time), job.id)
+  if job.group then
+    require("lib.groups.parked").add("followup", job, time)
+  end
   partition.present.followups = true
 end
 
@@ -25,6 +29,8 @@ end
 function followups.take(id)
   if not partition.present.followups or redis.call("ZREM", keys.followups, id) == 0 then
     return nil, false
+  elseif partition.group_keys then
+    require("lib.groups.parked").remove("followup", { id })
   end
   local job = jobs.own(jobs.read(id, keys.followup .. id))
   return job, not job

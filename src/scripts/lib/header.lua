@@ -23,7 +23,7 @@ local function read_options(h, options)
   local names = {
     a = "attempts", b = "backoff", d = "dedup", e = "expires", k = "keep", m = "debounce_max", n = "debounce",
     p = "priority", r = "replace", s = "at", t = "timeout", u = "until_finished", w = "delay", z = "kib",
-    c = "backoff_max", x = "deadline",
+    c = "backoff_max", x = "deadline", g = "grouped",
   }
   for letter, digits in options:gmatch("(%l)(%-?%d+)") do
     if letter == "q" then

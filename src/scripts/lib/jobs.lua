@@ -15,6 +15,7 @@ local jobs = {}
 ---@field run_at? number
 ---@field expires? number
 ---@field deadline? number
+---@field group? string
 ---@field rank? string
 ---@field solo? string|boolean
 ---@field watched? string|boolean
@@ -58,6 +59,7 @@ function jobs.read(id, key)
     run_at = whole(f[4]),
     expires = whole(f[5]),
     deadline = h.deadline and f[1] and whole(redis.call("HGET", key, "jobq:deadline")) or nil,
+    group = h.grouped and partition.group_keys and redis.call("HGET", key, "jobq:group") or nil,
     rank = f[6] or nil,
     solo = f[7],
     watched = f[8],
@@ -141,7 +143,7 @@ end
 ---@param field string
 ---@return boolean
 function jobs.is_given(field)
-  return jobs.is_argument(field) or field == "jobq:meta"
+  return jobs.is_argument(field) or field == "jobq:meta" or field == "jobq:group"
 end
 
 --- Reads a job's arguments now, and gives a function that tells whether a job has equal ones. 1 and 1.0 are equal.

@@ -10,10 +10,18 @@ local OPTIONAL = {
   "cancelling", "SISMEMBER", "native", "SISMEMBER", "heads", "ZCARD", "listing", "ZCARD",
 }
 
+local OF_GROUPS = partition.group_keys
+  and { states = "HLEN", running = "HLEN", parked = "HLEN", turns = "ZCARD", sizes = "ZCARD", all_ready = "ZCARD" }
+
 --- Fails if a key has the wrong type, and notes in `partition.present` which of the optional ones exist.
 return function()
   partition.read("LLEN", keys.queue)
   partition.read("HLEN", keys.running)
+  if partition.group_keys then
+    for name, command in pairs(OF_GROUPS) do
+      partition.read(command, partition.group_keys[name])
+    end
+  end
   local all = {}
   for i = 1, #OPTIONAL / 2 do
     all[i] = keys[OPTIONAL[2 * i - 1]]

@@ -13,6 +13,9 @@ local keys = require("jobq.storage.keys").of(KEYS[1], plain and name)
 ---@field unindexed? string|false see lib/unindexed_claims.lua
 ---@field features? string|false those that it has, if its format is 2; see lib/features.lua
 ---@field born? string|false when a worker first saw it
+---@field group_keys table<string, string> nil unless it has the feature `groups`
+---@field write_groups? fun() set once a group has changed; see lib/groups.lua
+---@field throttled_until number
 ---@field due number the time of the next upkeep
 ---@field present table<string, boolean> which of the optional keys exist; lib/key_types.lua fills it in
 local partition = { name = name, plain = plain, keys = keys, settings = {}, due = 0, present = {} }
@@ -35,15 +38,33 @@ function partition.read(command, key, ...)
   return reply
 end
 
+---@param features string
+function partition.use_features(features)
+  partition.features = features
+  if features:find("groups", 1, true) then
+    partition.group_keys = require("jobq.storage.group_keys")(keys.meta)
+  end
+end
+
 --- Reads the settings. If the client assumes another schema, it fails with JOBQ_SHAPE, and the client reads that.
 ---@param options? {must_exist: boolean} without it, a queue that was never used counts as an empty one
 function partition.open(options)
-  local meta =
-    partition.read("HMGET", keys.meta, "shape", "due", "settings", "adopted", "unindexed", "features", "born")
-  local schema, due, settings, adopted, unindexed, features, born = unpack(meta)
-  partition.born = born
+  local meta = partition.read(
+    "HMGET",
+    keys.meta,
+    "shape",
+    "due",
+    "settings",
+    "adopted",
+    "unindexed",
+    "features",
+    "born",
+    "throttled"
+  )
+  local schema, due, settings, adopted, unindexed, features, born, throttled = unpack(meta)
+  partition.born, partition.throttled_until = born, throttled and tonumber(throttled) or 0
   if features and schema == "2" .. ARGV[1]:sub(2) and not require("jobq.storage.features").find_unknown(features) then
-    partition.features = features
+    partition.use_features(features)
   elseif schema ~= ARGV[1] and (schema or options and options.must_exist or ARGV[1]:sub(-2) ~= " 1") then
     error("JOBQ_SHAPE", 0)
   end

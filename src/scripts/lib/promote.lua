@@ -13,6 +13,9 @@ return function(job)
   end
   jobs.set(job, { run_at = clock.unique() - 1, promoted = clock.now })
   redis.call("ZADD", key, clock.digits(job.run_at), job.id)
+  if job.group then
+    require("lib.groups.parked").add(key == keys.delayed and "delayed" or "followup", job, job.run_at)
+  end
   wakeup.due_at(clock.now)
   return true
 end

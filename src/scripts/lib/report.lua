@@ -29,11 +29,11 @@ local function collect(held, claim, letters, notes)
       local batch = { ids = { unpack(ids, first, last) }, outcome = outcome, claim = claim, first = first }
       batches[#batches + 1], batch.notes = batch, next(notes) and { unpack(notes, first, last) }
       unstarted = unstarted + (outcome == OUTCOME.unstarted and #batch.ids or 0)
+      if outcome == OUTCOME.unstarted and claim.start_by then
+        require("lib.limits").refund_rates(batch.ids, claim.start_by)
+      end
     end
     first = letters:find("%l", last + 1)
-  end
-  if unstarted > 0 and claim.start_by then
-    require("lib.limits").refund_rate(unstarted, claim.start_by)
   end
   return unstarted
 end

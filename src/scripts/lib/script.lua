@@ -17,6 +17,9 @@ function script.open(options)
 end
 
 function script.close()
+  if partition.write_groups then
+    partition.write_groups()
+  end
   require("lib.totals").write()
   require("lib.wakeup").write()
 end

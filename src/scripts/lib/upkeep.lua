@@ -21,9 +21,14 @@ end
 ---@param ids string[]
 local function make_ready(ids)
   redis.call("ZREMRANGEBYRANK", keys.delayed, "0", #ids - 1)
+  require("lib.waiting").left_delayed(ids)
   local found = {}
   for _, id in ipairs(ids) do
-    found[#found + 1] = jobs.own(jobs.live(id))
+    local job = jobs.own(jobs.live(id))
+    found[#found + 1] = job
+    if partition.group_keys and not (job and job.group) then
+      require("lib.groups.parked").release_head(id)
+    end
   end
   finish.lost(#ids - #found)
   if present.listing then
@@ -56,6 +61,11 @@ return function(request)
   if redis.call("EXISTS", keys.delayed, keys.ticks) > 0 then
     run_due(keys.delayed, 1000, make_ready)
     run_due(keys.ticks, 20, require("lib.schedules").fire)
+  end
+  if partition.group_keys then
+    local groups = require("lib.groups.upkeep")
+    run_due(partition.group_keys.timers, 1000, groups.reopen)
+    partition.due = groups.sweep() and clock.now or partition.due
   end
   run_due(keys.leases, 100, recovery.suspect_workers)
   if request.may_recover then

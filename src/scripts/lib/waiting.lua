@@ -33,6 +33,9 @@ function waiting.add(jobs, place)
     if job.run_at and job.run_at > clock.now then
       delayed[#delayed + 1], delayed[#delayed + 2] = clock.digits(job.run_at), job.id
       earliest = math.min(earliest, job.run_at)
+      if job.group then
+        require("lib.groups.parked").add("delayed", job, job.run_at)
+      end
     else
       due[#due + 1] = job
     end
@@ -53,6 +56,14 @@ function waiting.forget(ids)
   end
 end
 
+--- Follows the removal of ids from `delayed`.
+---@param ids string[]
+function waiting.left_delayed(ids)
+  if partition.group_keys then
+    require("lib.groups.parked").remove("delayed", ids)
+  end
+end
+
 --- Renews the notes on a job that has changed and keeps its place.
 ---@param job jobq.script.Job
 function waiting.update(job)
@@ -65,6 +76,8 @@ function waiting.remove(job)
   waiting.forget({ job.id })
   if redis.call("ZREM", keys.delayed, job.id) == 0 then
     ready.remove(job)
+  else
+    waiting.left_delayed({ job.id })
   end
 end
 

@@ -1,7 +1,8 @@
 -- One page of q:list. A state's jobs come from several sources in turn. A cursor is "" at the start, and then
 -- "BEGAN:SOURCE:POSITION", with the time of the first page.
 --
--- ARGV: schema, state, cursor, limit. Returns {records, the next cursor or ""}.
+-- ARGV: schema, state, cursor, limit, and perhaps a group. With that, the state is "waiting", "delayed" or "both".
+-- Returns {records, the next cursor or ""}.
 local clock = require("lib.clock")
 local jobs = require("lib.jobs")
 local listing = require("lib.listing")
@@ -12,7 +13,7 @@ local script = require("lib.script")
 local keys = partition.keys
 
 local MAX_PAGE_KIB, SHORT_PAGE_KIB = 4096, 64
-local state, limit, now = ARGV[2], tonumber(ARGV[4]), clock.stamp
+local state, limit, group, now = ARGV[2], tonumber(ARGV[4]), ARGV[5], clock.stamp
 local budget = limit + 1000 -- A page looks at this many entries, stale ones included.
 local began, first_source, position = ARGV[3]:match("^(%d+):(%d+):(.*)$")
 began = clock.digits(math.min(tonumber(began) or clock.now, clock.now))
@@ -53,16 +54,29 @@ local function running_jobs(from)
   end
 end
 
+---@return table<string, function> sets those of the jobs that wait for a time or for a run
+local function timed_sets()
+  if not group then
+    return { [keys.delayed] = jobs.live, [keys.followups] = under(keys.followup) }
+  end
+  return {
+    [partition.group_keys.timed .. group] = function(entry)
+      local id, is_followup = require("lib.groups.parked").parse(entry)
+      return is_followup and jobs.read(id, keys.followup .. id) or not is_followup and jobs.live(id) or nil
+    end,
+  }
+end
+
 ---@return jobq.script.Source[]
 local function sources()
-  local timed = { [keys.delayed] = jobs.live, [keys.followups] = under(keys.followup) }
-  if state == "waiting" then
-    local all = require("lib.ready.pages")()
+  local timed = timed_sets()
+  if state == "waiting" or state == "both" then
+    local all = require("lib.ready.pages")(group)
     for i, source in ipairs(all) do
       all[i] = listing.without_moved(source)
     end
     timed[keys.listing] = listing.job
-    all[#all + 1] = paging.sorted({ sets = timed, up_to = began })
+    all[#all + 1] = paging.sorted({ sets = timed, up_to = state == "both" and "+inf" or began })
     return all
   elseif state == "delayed" then
     return { paging.sorted({ sets = timed, above = now, up_to = "+inf" }) }
@@ -81,8 +95,8 @@ local page, kib = {}, 0
 ---@param job jobq.script.Job?
 ---@return boolean fits false if it is left for the next page
 local function add(job)
-  if job and not job.elsewhere then
-    local record = records.of(job, state)
+  if job and not job.elsewhere and (not group or job.group == group) then
+    local record = records.of(job, state == "both" and records.waiting_state(job) or state)
     for _, text in ipairs(record[3]) do
       kib = kib + #text / 1024
     end
@@ -96,7 +110,7 @@ end
 
 script.open()
 partition.present.listing = partition.read("ZCARD", keys.listing) > 0
-local all = sources()
+local all = (not group or partition.group_keys) and sources() or {}
 for number = math.max(tonumber(first_source) or 1, 1), #all do
   for entry in all[number](position or "") do
     local has_room, job, work = #page < limit and kib < MAX_PAGE_KIB and budget > 0, nil, nil
@@ -104,7 +118,7 @@ for number = math.max(tonumber(first_source) or 1, 1), #all do
       job, work = entry.job()
     end
     if not (has_room and add(job)) then
-      if state == "waiting" then
+      if state == "waiting" or state == "both" then
         listing.keep_open(began)
       end
       return { page, began .. ":" .. number .. ":" .. entry.position() }

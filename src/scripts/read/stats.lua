@@ -1,5 +1,5 @@
 -- ARGV: schema. Returns {waiting, delayed, running, dead, the oldest waiting job's age, live workers, the fields of
--- `meta`, the fields of `timings`}. Nothing here takes longer on a longer queue.
+-- `meta`, the fields of `timings`, groups}. Nothing here takes longer on a longer queue.
 local clock = require("lib.clock")
 local partition = require("lib.partition")
 local running = require("lib.running")
@@ -20,4 +20,5 @@ return {
   partition.read("ZCOUNT", keys.leases, clock.stamp, "+inf"),
   redis.call("HGETALL", keys.meta),
   partition.read("HGETALL", keys.timings),
+  partition.group_keys and redis.call("ZCARD", partition.group_keys.sizes) or 0,
 }

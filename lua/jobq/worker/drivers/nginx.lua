@@ -89,7 +89,8 @@ function Background.tick(premature, self)
     return
   elseif self.since and worker._loop then
     self.moving, worker._loop.paused = true, true
-    worker._loop.driver:notify()
+    local driver = worker._loop.driver --[[@as jobq.ConcurrentDriver]]
+    driver:notify()
     repeat
     until self.moved:wait(60)
     self.moving = false

@@ -1,4 +1,4 @@
--- The ready jobs as sources for read/list.lua, in the order of their fetch.
+-- The ready jobs as sources for read/list.lua, in the order of their fetch. Those of groups come last, oldest first.
 local clock = require("lib.clock")
 local jobs = require("lib.jobs")
 local list = require("lib.ready.list")
@@ -79,12 +79,22 @@ local function listed(position)
   end
 end
 
+local function grouped_job(member)
+  return jobs.live(require("lib.ready.grouped").id_of(member))
+end
+
+---@param group? string only this one's jobs
 ---@return jobq.script.Source[]
-return function()
+return function(group)
+  if group then
+    return { paging.sorted({ sets = { [partition.group_keys.ready .. group] = grouped_job }, up_to = "+inf" }) }
+  end
   local sets = { [keys.ranked] = ranked_job }
+  local all_ready = partition.group_keys and { [partition.group_keys.all_ready] = jobs.live }
   return {
     paging.sorted({ sets = sets, up_to = "0" }),
     listed,
     paging.sorted({ sets = sets, above = "0", up_to = "+inf" }),
+    paging.sorted({ sets = all_ready or {}, up_to = "+inf" }),
   }
 end

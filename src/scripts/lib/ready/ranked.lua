@@ -11,6 +11,12 @@ local ranked = {}
 
 ranked.id_of = require("lib.ready.id_of")
 
+---@param score string
+---@return boolean
+function ranked.is_solo(score)
+  return score:find("[.f]") ~= nil -- The first release scores such a job "-inf".
+end
+
 ---@param list jobq.script.Job[]
 ---@param place jobq.script.Place
 function ranked.push(list, place)
@@ -37,7 +43,7 @@ function ranked.pop(count, last, may_take_solo)
   local found, ids = redis.call("ZRANGEBYSCORE", keys.ranked, "-inf", last, "WITHSCORES", "LIMIT", "0", count), {}
   local solo, scores = false, {}
   for i = 1, #found / 2 do
-    local is_solo = found[2 * i]:find("[.f]") ~= nil -- The first release scores such a job "-inf".
+    local is_solo = ranked.is_solo(found[2 * i])
     solo = is_solo and i == 1
     if not is_solo or solo and may_take_solo then
       ids[i] = ranked.id_of(found[2 * i - 1])

@@ -1,0 +1,91 @@
+local Cli = require("spec.support.cli")
+local Lab = require("spec.support.lab")
+local groups = require("spec.support.groups")
+local jobq = require("jobq")
+local work = require("spec.support.work")
+
+describe("the jobq command", function()
+  local lab, install, cli = Lab.each(before_each, after_each), Cli.installer(teardown), nil
+
+  before_each(function()
+    cli = install(lab)
+  end)
+
+  it("enqueues, lists and purges by group", function()
+    cli:ok({ "enqueue", "q", "job", "{}", "--group", "a\27[2J", "--id", "odd" })
+    cli:ok({ "enqueue", "q", "job", "-", "--group", "b", input = '{"n": 1}\n{"n": 2}\n' })
+    cli:ok({ "enqueue", "q", "-", input = '{"name": "job", "opts": {"group": 7, "delay": 60, "id": "late"}}\n' })
+    assert.matches("b +2 +0 +ok\na\\x1b%[2J +1 +0 +ok\n7 +0", cli:ok({ "groups", "q" }))
+    local first = cli:json({ "groups", "q", "--limit", "1" })
+    assert.same({ { name = "b", waiting = 2, running = 0, paused = false } }, first.groups)
+    assert.equal(2, #cli:json({ "groups", "q", "--cursor", first.cursor }).groups)
+    assert.equal(2, #cli:json({ "list", "q", "--group", "b" }).jobs)
+    assert.equal("late", cli:json({ "list", "q", "delayed", "--group", "7" }).jobs[1].id)
+    assert.matches('jobq_groups{queue="q"} 3\n', cli:ok({ "metrics" }))
+
+    assert.matches("2 waiting jobs of group 'b'", cli:refused(2, { "purge", "q", "waiting", "--group", "b" }))
+    assert.equal(2, cli:json({ "purge", "q", "waiting", "--group", "b", "--yes" }).purged)
+    lab:drain(function()
+      return jobq.fatal("no")
+    end)
+    assert.equal(1, #cli:json({ "list", "q", "dead", "--group", "a\27[2J" }).jobs)
+    assert.equal(0, #cli:json({ "list", "q", "dead", "--group", "b" }).jobs)
+    assert.matches("waiting and delayed", cli:refused(2, { "purge", "q", "dead", "--group", "b", "--yes" }))
+    assert.matches("the group is empty", cli:refused(2, { "list", "q", "--group", "" }))
+  end)
+
+  it("configures all groups, and one", function()
+    local all = cli:json({ "configure", "q", "--ordered", "on", "--group-rate", "10/s", "--group-concurrency", "2" })
+    assert.same({ true, { n = 10, per = 1 }, 2 }, { all.ordered, all.group_rate, all.group_concurrency })
+    assert.is_nil(cli:json({ "configure", "q", "--ordered", "off" }).ordered)
+    assert.matches(
+      "rate +5/60s\n.*weight +3\n",
+      cli:ok({ "configure", "q", "--group", "a", "--rate", "5/m", "--weight", "3" })
+    )
+    assert.same({ weight = 3, paused = false }, cli:json({ "configure", "q", "--group", "a", "--rate", "off" }))
+    assert.matches("needs %-%-group", cli:refused(2, { "configure", "q", "--weight", "3" }))
+    assert.matches("whole queue", cli:refused(2, { "configure", "q", "--group", "a", "--ordered", "on" }))
+  end)
+
+  it("says why a job of a group has not started", function()
+    local function reason(id)
+      return cli:ok({ "show", "q", id }):match("held_up +([^\n]*)")
+    end
+    groups.fill(lab.q, "a1 a2 b1 b2 c1")
+    assert.is_nil(reason("a1"))
+    assert.equal("paused group 'a' of q\n", cli:ok({ "pause", "q", "--group", "a" }))
+    assert.equal("its group is paused", reason("a1"))
+    assert(lab.q:configure({ group_concurrency = 1 }))
+    local body = [[if job.id == "c1" then return jobq.throttle(600) end note("began", "") jobq.sleep(600)]]
+    lab:worker(body, { concurrency = 4 })
+    lab:await_notes("began")
+    lab:await_stat("running", 1)
+    assert.equal("its group is full, with 1 running", reason("b2"))
+    assert.matches("its group is throttled for %d+", reason("c1"))
+    assert(lab.q:configure({ ordered = true }))
+    cli:ok({ "resume", "q", "--group", "a" })
+    lab:await_notes("began", 2)
+    assert.equal("its group is ordered, and it is behind the job 'a1'", reason("a2"))
+  end)
+
+  it("gives workers a concurrency, and shows their slots, start and release", function()
+    Lab.write(
+      lab.dir .. "/app.lua",
+      [[
+      local jobq = require("jobq")
+      return jobq.new():worker({ queues = { "q" }, grace = 0, release = "v7" }):handle("job", function()
+        jobq.sleep(600)
+      end)
+    ]]
+    )
+    assert(lab.q:enqueue_many(Lab.numbered(3)))
+    work.start(cli, 1, "--concurrency", "5")
+    Lab.eventually(function()
+      local text = cli:ok({ "workers" })
+      return text:find(" 3/5 +%d+%% +20%d%d%-%S+ +v7\n"), text
+    end)
+    assert.matches("3 of 5 slots in use", cli:ok({ "top", "--count", "1" }))
+    assert.matches('jobq_worker_slots{queue="q"} 5\n', cli:ok({ "metrics" }))
+    assert.matches("from 1 to 10000", cli:refused(2, { "work", "app.lua", "--concurrency", "0" }))
+  end)
+end)
