@@ -2,7 +2,9 @@
 -- Usage: lua tools/embed.lua SCRIPT...
 
 -- Redis runs a script's whole text at every call, so a module's body runs only when it is first required.
+-- The first line is a comment to Redis. Dragonfly needs it, because a script finds a partition's keys by itself.
 local BUNDLE = [[
+--!df flags=allow-undeclared-keys
 local loaded, require = {}, nil
 local function load_module(name)
 %send

@@ -1,4 +1,5 @@
 -- jobq doctor: whether Redis could lose jobs or stop them, and what to do about it.
+local abilities = require("jobq.client.abilities")
 local acl = require("jobq.client.acl")
 local exit = require("jobq.cli.exit")
 local inspect = require("jobq.queue.inspect")
@@ -128,6 +129,9 @@ local function examine_node(node, queues, report)
       report(check[1], node.name, "unknown", "INFO is refused", "Run doctor as a user that has +info.")
     end
   end
+  for _, found in ipairs(abilities.commands(ask, node.config)) do
+    report("commands", node.name, found.status, found.message, found.advice)
+  end
   local gaps = acl.gaps(ask, node.config, queues)
   if not gaps then
     report("acl", node.name, "unknown", "this server cannot list what the user lacks", "That takes Redis 7 or Valkey.")
@@ -180,6 +184,10 @@ local function examine(client, report)
   local reached = false
   for _, node in ipairs(nodes) do
     reached = examine_node(node, names or {}, report) or reached
+  end
+  if reached then
+    local found = abilities.scripts(client, names and names[1])
+    report("scripts", "redis", found.status, found.message, found.advice)
   end
   if reached and not names then
     report("queue", "*", "fail", message, "Fix the failures above first.")

@@ -137,6 +137,8 @@ function Endpoint:log_in(connection, deadline)
     local command, text = commands[replies.errors[1]][1], replies[replies.errors[1]].err
     if command == "AUTH" then
       return failure.of_login(self.node, text, password or "")
+    elseif command == "ROLE" and text:find("^ERR unknown command") then
+      return nil -- On a server without it, Sentinel's word has to do.
     end
     local refused = text:find("^NOAUTH") or text:find("^DENIED") or text:find("max number of clients")
     return (command ~= "PING" or refused) and failure.of_reply(self.node, text) or nil

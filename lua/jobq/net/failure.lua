@@ -48,6 +48,9 @@ function failure.of_reply(node, text)
       break
     end
   end
+  if text:find("accessing undeclared key", 1, true) then
+    found.message = found.message .. " (start Dragonfly with --default_lua_flags=allow-undeclared-keys)"
+  end
   found.temporary = found.code == "unavailable"
   return found
 end

@@ -1,6 +1,7 @@
 -- Sends many encoded jobs. Each partition has one unanswered slice at a time, so a retry cannot reorder its jobs.
 -- Slices for different nodes are sent side by side.
 local Partitions = require("jobq.storage.partitions")
+local hash_tags = require("jobq.storage.hash_tags")
 local status = require("jobq.storage.status")
 
 --- The unsent jobs of one partition.
@@ -139,6 +140,20 @@ function Bulk:send_singly()
   end
 end
 
+function Bulk:refuse_misplaced()
+  for i, id in ipairs(table.concat(self.ids):find("}", 1, true) and self.ids or {}) do
+    local message, code = hash_tags.refusal(self.partitions, id, "the id")
+    if message then
+      self.statuses[i] = false
+      self:refuse(("job %d: %s"):format(i, message), code)
+      self.halted = self.halted or code ~= "invalid"
+    end
+    if self.halted then
+      return
+    end
+  end
+end
+
 function Bulk:raise()
   local ok, message, code = self.partitions:raise(self.feature)
   if not ok then
@@ -160,6 +175,7 @@ end
 return function(partitions, jobs, on_refusal)
   local bulk = { partitions = partitions, ids = jobs.ids, encoded_jobs = jobs.encoded_jobs, statuses = {} }
   setmetatable(bulk, Bulk).on_refusal = on_refusal
+  bulk:refuse_misplaced()
   local backlogs, reconcile_by = bulk:backlogs(), nil
   while not bulk.halted do
     local chosen = bulk:choose(backlogs)

@@ -2,6 +2,7 @@
 -- a message and a code.
 local core = require("jobq.core")
 local cron_zone = require("jobq.util.cron").zone
+local hash_tags = require("jobq.storage.hash_tags")
 local log = require("jobq.util.log")
 local status = require("jobq.storage.status")
 local zone = require("jobq.util.zone")
@@ -99,7 +100,12 @@ function changes.schedule(partitions, timing, cron, encoded_job)
   if not offsets then
     return nil, problem, "invalid"
   end
-  local job = core.pack(core.job_words(encoded_job), "the schedule") -- Some servers limit the words of a request.
+  local words = core.job_words(encoded_job)
+  local refusal, why = hash_tags.refusal(partitions, words[1], "the schedule's key")
+  if refusal then
+    return nil, refusal, why
+  end
+  local job = core.pack(words, "the schedule") -- Some servers limit the words of a request.
   local stored, message, code = partitions:call(nil, function(partition)
     local request = partition:request("schedule", { timing, cron or "", offsets, job })
     request.writes = true

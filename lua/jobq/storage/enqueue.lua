@@ -1,4 +1,5 @@
 -- Sends one encoded job. In nginx it shares a script call with those of other requests.
+local hash_tags = require("jobq.storage.hash_tags")
 local runtime = require("jobq.runtime")
 local status = require("jobq.storage.status")
 
@@ -14,6 +15,12 @@ local pipeline = ngx and require("jobq.storage.pipeline")
 return function(partitions, id, encoded_job)
   local router = partitions.router
   runtime.current() -- raises in a phase of nginx that cannot wait, before the job is handed to a timer
+  if id:find("}", 1, true) then
+    local refusal, why = hash_tags.refusal(partitions, id, "the id")
+    if refusal then
+      return nil, refusal, why
+    end
+  end
   local letter, message, code = partitions:with_schema("write", function(deadline)
     local partition = partitions:of_new_job(id, encoded_job)
     if runtime.in_nginx() then

@@ -1,5 +1,6 @@
 -- Stores jobs together with what has happened to them so far.
 local core = require("jobq.core")
+local hash_tags = require("jobq.storage.hash_tags")
 
 local import = {}
 
@@ -35,6 +36,12 @@ end
 ---@return string? message
 ---@return string? code
 function import.send(partitions, jobs, again)
+  for _, job in ipairs(jobs) do
+    local refusal, why = hash_tags.refusal(partitions, job.id, "the id")
+    if refusal then
+      return nil, refusal, why
+    end
+  end
   for _, first in ipairs(jobs) do
     if not first.letter then
       local chosen

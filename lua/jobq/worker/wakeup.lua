@@ -3,6 +3,7 @@
 local core = require("jobq.core")
 
 local BLOCK = 5
+local MAX_KEYS = 3000 -- Some servers take fewer than 4,000 words in a command.
 local PAUSE_AFTER_FAILURE = 1 -- The regular steps find the work meanwhile.
 
 ---@class jobq.Wakeup
@@ -25,7 +26,7 @@ function Wakeup.all(router, sources)
   local wakeups, by_slot = {}, {}
   for _, source in ipairs(sources) do
     local slot = router.config.cluster and source.partition.slot or 0
-    if not by_slot[slot] then
+    if not by_slot[slot] or #by_slot[slot].sources == MAX_KEYS then
       by_slot[slot] = setmetatable({ router = router, sources = {}, overdue = 0 }, Wakeup)
       wakeups[#wakeups + 1] = by_slot[slot]
     end

@@ -18,6 +18,11 @@ function Lab:delay(milliseconds, port)
   return start(self, "spec/support/delay_proxy.lua", port, tostring(milliseconds))
 end
 
+--- A proxy that imposes a limit of hosted services: see hosted_proxy.lua.
+function Lab:hosted(rule)
+  return start(self, "spec/support/hosted_proxy.lua", nil, rule)
+end
+
 --- A proxy that breaks connections to order: see fault_proxy.lua. It also has `order(line)` and `cuts()`.
 function Lab:proxy(port)
   local orders, given = files.write(self:path(".orders"), ""), 0

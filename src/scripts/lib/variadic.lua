@@ -1,4 +1,4 @@
-local MAX_WORDS = 4000 -- Lua's stack holds about twice that. It is even, so pairs stay together.
+local MAX_WORDS = 3000 -- Some servers take fewer than 4,000 in a command. It is even, so pairs stay together.
 
 --- Calls a command on a key with a list of words: not at all if that is empty, and in parts if it is long.
 ---@param command string
