@@ -80,6 +80,7 @@ describe("a hosted server", function()
     local client = lab:connect({ url = proxy.url })
     local q = client:queue("q")
     assert.matches("^the id 'a}b' has a '}'", select(2, q:enqueue("job", {}, { id = "a}b" })))
+    assert.matches("^the group '{7}' has a '}'", select(2, q:enqueue("job", {}, { group = "{7}" })))
     local refusal = { q:enqueue_many({ { "job" }, { "job", {}, { id = '{"a":1}' } } }) }
     assert.same({ "job 2: the id", "invalid", { false, false } }, { refusal[2]:sub(1, 13), refusal[3], refusal[5] })
     assert.equal("invalid", (Lab.code(q:schedule("{a}", { every = 60, name = "job" }))))

@@ -51,6 +51,7 @@ describe("q:destroy", function()
     local jobs = {}
     for n = 1, 1500 do
       jobs[n] = { "more", { n = n }, { delay = n % 3 * 600, priority = n % 2, expires = 6000 } }
+      jobs[n][3].group = n % 5 == 0 and n % 7 or nil
     end
     assert(q:enqueue_many(jobs))
     assert(q:schedule("tick", { every = 3600, name = "job" }))

@@ -111,6 +111,22 @@ describe("export and import", function()
     assert.equal(50, client:queue("q"):stats().totals.done)
   end)
 
+  it("keep an ordered group waiting for the job that has failed, on other partitions", function()
+    local source = lab.client:queue("source", { backoff = 600 })
+    assert(source:configure({ ordered = true }) and lab.q:configure({ ordered = true, partitions = 4 }))
+    for _, id in ipairs({ "a1", "a2", "a3", "b1", "b2", "c1" }) do
+      assert(source:enqueue("job", {}, { id = id, group = id:sub(1, 1) .. "\255", attempts = id == "c1" and 1 or 3 }))
+    end
+    assert.equal(3, lab.client:worker({ queues = { "source" } }):handle("job", error):run({ burst = true }))
+    assert(source:promote("b1")) -- It is due, and no worker has made it ready.
+    assert.equal(6, import("q", cli:ok({ "export", "source" })).imported)
+    assert.same({ "b1", "b2" }, lab:drain())
+    assert(lab.q:promote("a1"))
+    assert.same({ "a1", "a2", "a3" }, lab:drain())
+    assert.same({ "c\255", true }, { lab.q:get("c1").group, (lab.q:retry("c1")) })
+    assert.same({ { "c1" }, {} }, { lab:drain(), lab:keys("jobq:{q[#}]*:group*") })
+  end)
+
   it("read a file as editors save it", function()
     local lines = { '{"id": 1, "name": "a", "args": {"n": 1.5}}', ' {"name":"b","id":"2","opts":null,"attempt":1.0}\t' }
     for i, text in ipairs({

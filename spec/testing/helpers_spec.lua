@@ -22,6 +22,7 @@ describe("testing.client", function()
       { "enqueue", "job", {}, { dealy = 1 } },
       { "enqueue_many", { { "a" }, { "a" }, { "b", {}, { id = 7 } }, { "c" } } },
       { "enqueue_many", { { "d" }, { "e", { print } } } },
+      { "enqueue", "job", {}, { id = 7, group = "other" } },
       { "configure", { rate = { 10, 1 } } },
       { "configure", { rate = 10 } },
       { "schedule", "tick", { cron = "@daily", name = "job" } },
@@ -150,6 +151,14 @@ describe("with Redis", function()
       assert.equal("queued", select(2, client:queue("q"):enqueue("job", { n = 1 })))
     end)
   end
+
+  it("reset forgets schedules and settings, which the next test's worker would restore", function()
+    assert(lab.q:schedule("tick", { every = 3600, name = "job" }) and lab.q:configure({ max_waiting = 1 }))
+    lab:drain()
+    assert(testing.reset(lab.client))
+    lab:drain()
+    assert.same({ {}, "" }, { lab.q:schedules(), lab:logged() })
+  end)
 
   it("reset empties every node of a cluster", function()
     local cluster = Cluster.start(lab)

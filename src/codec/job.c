@@ -321,8 +321,32 @@ static int job_group(lua_State *L) {
   return 1;
 }
 
+static bool has_brace(text encoded) {
+  text id = strlist_take(&encoded);
+  strlist_take(&encoded);
+  bool grouped = encoded.size > 0 && text_is(strlist_take(&encoded), LITERAL(GROUP_FIELD));
+  text group = grouped ? strlist_take(&encoded) : LITERAL("");
+  return memchr(id.data, '}', id.size) || (grouped && memchr(group.data, '}', group.size));
+}
+
+/* core.has_brace(encoded job | list of them) -> whether an id or a group has a "}" */
+static int any_has_brace(lua_State *L) {
+  bool found = !lua_istable(L, 1) && has_brace(check_text(L, 1));
+  for (int i = lua_istable(L, 1) ? (int)lua_rawlen(L, 1) : 0; i > 0 && !found; i--, lua_pop(L, 1)) {
+    lua_rawgeti(L, 1, i);
+    found = has_brace(check_text(L, -1));
+  }
+  lua_pushboolean(L, found);
+  return 1;
+}
+
 void open_job(lua_State *L) {
-  static const luaL_Reg functions[] = {{"encode_job", encode_job}, {"encode_jobs", encode_jobs}, {"check_id", check_id},
-                                       {"job_words", job_words},   {"job_group", job_group},     {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"encode_job", encode_job},
+                                       {"encode_jobs", encode_jobs},
+                                       {"check_id", check_id},
+                                       {"job_words", job_words},
+                                       {"job_group", job_group},
+                                       {"has_brace", any_has_brace},
+                                       {NULL, NULL}};
   add_functions(L, functions);
 }

@@ -91,8 +91,8 @@ local function check_all(queue, input)
   local bad = each_line(input, function(line, number)
     local entry, wrong = job_line.read(queue.name, line)
     if entry then
-      local packed = transfer.pack(entry)
-      unless_failed(spool:write(("%d %d %d\n"):format(number, #entry.id, #packed), entry.id, packed))
+      local packed, group = transfer.pack(entry), entry.group or ""
+      unless_failed(spool:write(("%d %d %d %d\n"):format(number, #entry.id, #group, #packed), entry.id, group, packed))
     end
     return wrong
   end)
@@ -112,12 +112,13 @@ end
 local function next_slice(spool)
   local jobs, bytes = {}, 0
   while #jobs < SLICE_JOBS and bytes < SLICE_BYTES do
-    local number, id_size, size = (spool:read("*l") or ""):match("^(%d+) (%d+) (%d+)$")
+    local number, id_size, group_size, size = (spool:read("*l") or ""):match("^(%d+) (%d+) (%d+) (%d+)$")
     if not number then
       break
     end
-    local id = spool:read(tonumber(id_size))
-    jobs[#jobs + 1], bytes = { line = tonumber(number), id = id, packed = spool:read(tonumber(size)) }, bytes + size
+    local id, group, packed = spool:read(tonumber(id_size), tonumber(group_size), tonumber(size))
+    jobs[#jobs + 1] = { line = tonumber(number), id = id, group = group ~= "" and group or nil, packed = packed }
+    bytes = bytes + #packed
   end
   return jobs
 end

@@ -13,9 +13,7 @@ local MAX_TEXT, MAX_PROGRESS_BYTES = 64 * 1024, 64 * 1024
 local ENDED = { dead = true, done = true, expired = true, cancelled = true }
 local COUNTS_ITS_RUN = { running = true, done = true } -- `attempt` includes a run that has not failed
 
-local ANY = check.rule("", function()
-  return true
-end)
+local ANY = check.anything
 local OBJECT = check.rule("an object", function(value)
   return type(value) == "table" and (next(value) == nil or value[1] == nil)
 end)
@@ -29,13 +27,15 @@ end)
 -- `queue` and `worker` are what `jobq show --json` adds.
 -- stylua: ignore
 local FIELDS = {
+  group = ANY, keeps_place = check.boolean,
   id = ANY, name = check.string, args = OBJECT, opts = OBJECT, meta = check.table, result = ANY, progress = ANY,
   state = check.one_of((table.unpack or unpack)(inspect.STATES)), attempt = check.whole(0),
   error = TEXT, traceback = TEXT, enqueued_at = TIME, run_at = TIME, ended_at = TIME,
   expires_at = check.or_false(TIME), deadline_at = check.or_false(TIME), queue = ANY, worker = ANY,
 }
 local VALUES = { result = true, progress = true } -- where null is a value
-local COPIED = { "id", "name", "state", "attempt", "meta", "result", "progress", "error", "traceback" }
+local COPIED =
+  { "id", "name", "group", "keeps_place", "state", "attempt", "meta", "result", "progress", "error", "traceback" }
 
 --- A time that an option had set is `false` once a run or q:retry has cleared it.
 ---@param job jobq.ExportedRecord
@@ -100,7 +100,7 @@ end
 local function read_options(line)
   local options = {}
   for name, value in pairs(line.opts or {}) do
-    if name == "id" or name == "meta" then
+    if name == "id" or name == "meta" or name == "group" then
       return nil, ('"%s" belongs beside "opts", not in it'):format(name)
     elseif not rawequal(value, core.null) then
       options[name] = (value == "forever" or value == "Infinity") and math.huge or exact_json.unbox(value)
@@ -109,7 +109,7 @@ local function read_options(line)
   for i, pause in ipairs(type(options.backoff) == "table" and options.backoff or {}) do
     options.backoff[i] = exact_json.unbox(pause)
   end
-  options.id, options.meta = line.id, line.meta
+  options.id, options.meta, options.group = line.id, line.meta, line.group
   return options
 end
 
@@ -128,6 +128,8 @@ local function history_of(line, options)
   local fields =
     { error = line.error, traceback = line.traceback, failures = failures > 0 and ("%d"):format(failures) or nil }
   fields.at, fields.run_at = microseconds(line.enqueued_at), microseconds(line.run_at)
+  fields.run_at = fields.run_at and fields.run_at ~= fields.at and fields.run_at
+  fields.rank = line.group and line.keeps_place and not ENDED[line.state] and fields.at or nil
   fields.ended = ENDED[line.state] and microseconds(line.ended_at) or nil
   for option, field in pairs({ expires = "expires_at", deadline = "deadline_at" }) do
     local time = line[field]
@@ -170,7 +172,8 @@ function job_line.read(queue, text)
       return nil, problem or "progress is limited to 64 KiB"
     end
   end
-  return { id = id, encoded_job = encoded_job, fields = fields, ending = ENDED[line.state] and line.state or nil }
+  local ending = ENDED[line.state] and line.state or nil
+  return { id = id, group = core.job_group(encoded_job), encoded_job = encoded_job, fields = fields, ending = ending }
 end
 
 return job_line

@@ -18,6 +18,7 @@ local STATUSES = {
 ---@class jobq.ExportedRecord: jobq.Record
 ---@field expires_at? number
 ---@field deadline_at? number
+---@field keeps_place? true
 
 ---@param reply table
 ---@return jobq.ExportedRecord
@@ -27,6 +28,11 @@ local function to_record(reply)
     record.fields(reply[3])
   job.expires_at = tonumber(fields["jobq:expires"]) and fields["jobq:expires"] / 1e6
   job.deadline_at = tonumber(fields["jobq:deadline"]) and fields["jobq:deadline"] / 1e6
+  -- A job that has run keeps the rank that it had before its wait. One that has only waited gets its rank afterwards.
+  local has_run = job.state == "running"
+    or (tonumber(fields["jobq:rank"]) or math.huge) < (tonumber(fields["jobq:run_at"]) or 0)
+      and (job.attempt > 0 or not job.opts.debounce)
+  job.keeps_place = job.group and has_run and not job.ended_at or nil
   return job
 end
 
@@ -42,7 +48,7 @@ end
 
 --- Gives each job that Redis has answered for a `status`. That of a refused one is its code, beside a `message`.
 ---@param queue jobq.Queue
----@param jobs {id: string, packed: string, letter?: string, status?: string, message?: string}[]
+---@param jobs {id: string, group?: string, packed: string, letter?: string, status?: string, message?: string}[]
 ---@param again? boolean
 ---@return true? ok
 ---@return string? message

@@ -1,6 +1,7 @@
 -- Sends many encoded jobs. Each partition has one unanswered slice at a time, so a retry cannot reorder its jobs.
 -- Slices for different nodes are sent side by side.
 local Partitions = require("jobq.storage.partitions")
+local core = require("jobq.core")
 local hash_tags = require("jobq.storage.hash_tags")
 local status = require("jobq.storage.status")
 
@@ -141,8 +142,8 @@ function Bulk:send_singly()
 end
 
 function Bulk:refuse_misplaced()
-  for i, id in ipairs(table.concat(self.ids):find("}", 1, true) and self.ids or {}) do
-    local message, code = hash_tags.refusal(self.partitions, id, "the id")
+  for i, id in ipairs(core.has_brace(self.encoded_jobs) and self.ids or {}) do
+    local message, code = hash_tags.job_refusal(self.partitions, id, core.job_group(self.encoded_jobs[i]))
     if message then
       self.statuses[i] = false
       self:refuse(("job %d: %s"):format(i, message), code)

@@ -101,7 +101,7 @@ function changes.schedule(partitions, timing, cron, encoded_job)
     return nil, problem, "invalid"
   end
   local words = core.job_words(encoded_job)
-  local refusal, why = hash_tags.refusal(partitions, words[1], "the schedule's key")
+  local refusal, why = hash_tags.job_refusal(partitions, words[1], core.job_group(encoded_job))
   if refusal then
     return nil, refusal, why
   end

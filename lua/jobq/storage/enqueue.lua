@@ -1,4 +1,5 @@
 -- Sends one encoded job. In nginx it shares a script call with those of other requests.
+local core = require("jobq.core")
 local hash_tags = require("jobq.storage.hash_tags")
 local runtime = require("jobq.runtime")
 local status = require("jobq.storage.status")
@@ -15,8 +16,8 @@ local pipeline = ngx and require("jobq.storage.pipeline")
 return function(partitions, id, encoded_job)
   local router = partitions.router
   runtime.current() -- raises in a phase of nginx that cannot wait, before the job is handed to a timer
-  if id:find("}", 1, true) then
-    local refusal, why = hash_tags.refusal(partitions, id, "the id")
+  if core.has_brace(encoded_job) then
+    local refusal, why = hash_tags.job_refusal(partitions, id, core.job_group(encoded_job))
     if refusal then
       return nil, refusal, why
     end

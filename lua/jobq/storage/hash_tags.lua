@@ -1,5 +1,5 @@
--- Some sharded servers take a key's hash tag up to its last "}", not its first. There an id with that character has its
--- keys on another shard than its queue, so it is refused before anything is stored.
+-- Some sharded servers take a key's hash tag up to its last "}", not its first. There an id or a group with that
+-- character has its keys on another shard than its queue, so it is refused before anything is stored.
 local Partition = require("jobq.storage.partition")
 local core = require("jobq.core")
 local keys = require("jobq.storage.keys")
@@ -56,6 +56,20 @@ function hash_tags.refusal(partitions, text, what)
     return why:format(what, log.printable(text)), "invalid"
   end
   return message, code
+end
+
+--- The same for the two parts of a job that go into keys.
+---@param partitions jobq.Partitions
+---@param id string
+---@param group? string
+---@return string? message
+---@return string? code
+function hash_tags.job_refusal(partitions, id, group)
+  local message, code = hash_tags.refusal(partitions, id, "the id")
+  if message or not group then
+    return message, code
+  end
+  return hash_tags.refusal(partitions, group, "the group")
 end
 
 return hash_tags

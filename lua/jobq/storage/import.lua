@@ -6,6 +6,7 @@ local import = {}
 
 ---@class jobq.ImportEntry
 ---@field id string
+---@field group? string
 ---@field encoded_job string
 ---@field fields table<string, string|false> reserved ones, without their prefix
 ---@field ending? string its state, if it is no longer live
@@ -28,16 +29,23 @@ function import.pack(entry)
   return "\221" .. string.char(size[1], size[2], size[3], size[4]) .. table.concat(items)
 end
 
+---@param partitions jobq.Partitions
+---@param job {id: string, group?: string}
+---@return jobq.Partition
+local function partition_of(partitions, job)
+  return job.group and partitions:of_group(job.group) or partitions:of(job.id)
+end
+
 --- Sends packed jobs, in one call for each partition. Each job gets its `letter`: see src/scripts/admin/import.lua.
 ---@param partitions jobq.Partitions
----@param jobs {id: string, packed: string, letter?: string}[] a few hundred at most
+---@param jobs {id: string, group?: string, packed: string, letter?: string}[] a few hundred at most
 ---@param again? boolean also those that were imported within the last day
 ---@return true? ok
 ---@return string? message
 ---@return string? code
 function import.send(partitions, jobs, again)
   for _, job in ipairs(jobs) do
-    local refusal, why = hash_tags.refusal(partitions, job.id, "the id")
+    local refusal, why = hash_tags.job_refusal(partitions, job.id, job.group)
     if refusal then
       return nil, refusal, why
     end
@@ -46,10 +54,10 @@ function import.send(partitions, jobs, again)
     if not first.letter then
       local chosen
       local letters, message, code = partitions:with_schema("write", function(deadline)
-        local partition, words = partitions:of(first.id), { again and "again" or "once" }
+        local partition, words = partition_of(partitions, first), { again and "again" or "once" }
         chosen = {}
         for _, job in ipairs(jobs) do
-          if not job.letter and partitions:of(job.id) == partition then
+          if not job.letter and partition_of(partitions, job) == partition then
             chosen[#chosen + 1], words[#words + 1] = job, job.packed
           end
         end

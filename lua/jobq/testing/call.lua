@@ -8,16 +8,21 @@ local outcome = require("jobq.worker.outcome")
 local call = {}
 
 local MAX_PROGRESS_BYTES = 64 * 1024
-local JOB_OPTIONS =
-  { attempt = check.whole(1), attempts = check.whole(1), cancelled = check.boolean, meta = check.table }
+local JOB_OPTIONS = {
+  attempt = check.whole(1),
+  attempts = check.whole(1),
+  cancelled = check.boolean,
+  meta = check.table,
+  group = check.anything,
+}
 local CALL_OPTIONS = setmetatable({ id = check.string, report = check.boolean }, { __index = JOB_OPTIONS })
 
 --- What became of one job.
 ---@class jobq.CallReport
 ---@field result? any
 ---@field message? string
----@field code? string "failed", "fatal", "later", or why the arguments were refused
----@field seconds? number of jobq.later or jobq.retry
+---@field code? string "failed", "fatal", "later", "throttled", or why the arguments were refused
+---@field seconds? number of jobq.later, jobq.retry or jobq.throttle
 ---@field traceback? string
 ---@field progress any[] each value that the handler gave to job:progress
 
@@ -72,7 +77,8 @@ end
 ---@return string? message
 ---@return string? code
 local function prepare(worker, name, args, given)
-  local queue, options = worker._queues[1].partitions.name, { meta = given.meta, attempts = given.attempts }
+  local queue, options =
+    worker._queues[1].partitions.name, { meta = given.meta, group = given.group, attempts = given.attempts }
   local id, encoded_job, code = encoded(core.encode_job(queue, nil, name, args, options))
   if not id then
     return nil, encoded_job, code
@@ -84,6 +90,7 @@ local function prepare(worker, name, args, given)
     queue = queue,
     args = stored.args,
     meta = stored.meta,
+    group = stored.group,
     attempt = given.attempt or 1,
     attempts = stored.opts.attempts,
     enqueued_at = os.time(),

@@ -25,12 +25,12 @@ Recording.__index = Recording
 function Recording:add(queue, id, encoded_job)
   local job, key = decode(encoded_job), queue .. " " .. id
   local copy = self.by_id[key]
-  if copy and copy.name ~= job.name then
+  if copy and (copy.name ~= job.name or copy.group ~= job.group) then
     return nil, status.refusal(CONFLICT, id, queue)
   elseif copy and not (job.opts.replace or job.opts.debounce) then
     return "duplicate"
   end
-  local record = copy or { queue = queue, id = id, name = job.name }
+  local record = copy or { queue = queue, id = id, name = job.name, group = job.group }
   record.args, record.opts, record.meta = job.args, job.opts, job.meta
   self.by_id[key], self.jobs[#self.jobs + 1] = record, not copy and record or nil
   return copy and "replaced" or "queued"

@@ -1,6 +1,7 @@
 -- Removes all that jobq has stored for a client, so that the next test starts afresh.
 local Client = require("jobq.client")
 local check = require("jobq.util.check")
+local registered = require("jobq.storage.registered")
 local scan = require("jobq.storage.scan")
 
 ---@param client jobq.Client|{_forget_enqueued?: function}
@@ -15,6 +16,9 @@ return function(client)
     return true
   end
   local router = client._router
+  for name in pairs(registered.all(router)) do -- Otherwise the next test's worker would restore them.
+    registered.all(router)[name] = { schedules = {}, settings = {} }
+  end
   local function unlink(keys)
     return scan.unlink(router, keys)
   end

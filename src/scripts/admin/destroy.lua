@@ -26,6 +26,7 @@ if operation == "check" or operation == "stop" then
   end
 elseif operation == "clear" then
   redis.call("UNLINK", keys.ticks, keys.delayed, keys.expiring, keys.aside, keys.running, keys.leases, keys.doomed)
+  redis.call("UNLINK", partition.group_keys and partition.group_keys.timers or keys.absent)
 elseif operation == "drain" then
   local ids = redis.call("LPOP", keys.queue, STEP) or {}
   for _, id in ipairs(ids) do
@@ -39,5 +40,8 @@ elseif operation == "sweep" then
   end
 elseif operation == "remove" then
   redis.call("UNLINK", unpack(require("jobq.storage.keys").fixed(keys)))
+  for _, key in pairs(partition.group_keys or {}) do
+    redis.call("UNLINK", key)
+  end
 end
 return 1

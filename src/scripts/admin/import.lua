@@ -47,10 +47,18 @@ end
 ---@return string status
 local function add_live(request)
   local live = jobs.live(request.id)
-  if live and not (live.broken or live.elsewhere) and live.header.name == request.header.name then
+  local is_alike = live and live.header.name == request.header.name and live.group == request.group
+  if live and is_alike and not (live.broken or live.elsewhere) then
     return STATUS.duplicate -- An import neither replaces a copy nor follows up a running one.
   end
+  local parked = not live and request.restored.rank and require("lib.groups.parked")
+  if parked then -- It had run, so in an ordered group the others wait for it.
+    parked.keep_head(request)
+  end
   local status = enqueue_job.batch({ request }, { any_live = live ~= nil or partition.present.cancelling })[1]
+  if parked and status ~= STATUS.queued then
+    parked.release_head(request.id)
+  end
   if status == STATUS.queued and request.at then
     backdate_marker(request)
   end
@@ -70,6 +78,7 @@ local function add_ended(request)
     return IMPORT_STATUS.outdated
   end
   request.key, request.restored.ended = keys.absent, ended -- Ending it moves it to its own key.
+  request.group = nil -- A record has no place in its group, and must not release a live copy's.
   enqueue_job.create(request)
   require("lib.finish").imported(request, request.ending, request.result)
   return STATUS.queued
