@@ -113,10 +113,14 @@ describe("in a browser", function()
   it("no page is wider than a phone, or has a target under 44 px", function()
     bury()
     assert(lab.q:schedule(("key"):rep(40), { cron = "0 3 * * *", name = NAME }))
+    assert(lab.q:enqueue(NAME, {}, { id = "late", backoff = 600, meta = { [NAME] = ERROR } }))
+    lab:drain(error)
     local browser = Browser.start(lab)
     browser:emulate(360, 740)
     local id = require("socket.url").escape(ID)
-    for query in ("view=queues view=schedules queue=q&state=dead queue=q&view=errors id=" .. id):gmatch("%S+") do
+    local queries =
+      "view=queues view=schedules queue=q&state=dead queue=q&state=delayed queue=q&view=errors id=late id="
+    for query in (queries .. id):gmatch("%S+") do
       browser:open("?" .. query)
       assert.equal(360, browser:script("return document.documentElement.scrollWidth"), query)
       assert.equal("", browser:script(SMALL_TARGETS), query)

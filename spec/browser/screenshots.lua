@@ -22,7 +22,13 @@ local function produce(client, tick)
     assert(client:queue("thumbnails"):enqueue("resize", { image = tick * 100 + n, width = 640 }))
   end
   for n = 1, math.floor(wave * 3) do
-    assert(client:queue("webhooks"):enqueue("deliver", { order = tick * 7 + n }, { attempts = 1 }))
+    assert(
+      client:queue("webhooks"):enqueue(
+        "deliver",
+        { order = tick * 7 + n },
+        { attempts = 1 + n % 2, backoff = 900, meta = { trace = "4bf92f35" } }
+      )
+    )
   end
   assert(client:queue("reports"):enqueue("render", { account = tick }, { delay = tick % 4 == 0 and 900 or nil }))
 end
@@ -36,7 +42,7 @@ local function shoot(lab)
   end
   local exports = lab.client:queue("exports")
   assert(exports:pause() and exports:enqueue("archive", { year = 2024 }))
-  assert(exports:schedule("nightly", { cron = "0 3 * * *", name = "archive" }))
+  assert(exports:schedule("nightly", { cron = "0 3 * * *", tz = "Europe/Berlin", name = "archive" }))
   assert(lab.client:queue("webhooks"):configure({ rate = { 50, 1 } }))
   for tick = 1, SECONDS * 5 do
     produce(lab.client, tick)
@@ -53,6 +59,7 @@ local function shoot(lab)
     dead = "?queue=webhooks&state=dead",
     errors = "?queue=webhooks&view=errors",
     job = "?id=" .. dead.id,
+    delayed = "?queue=webhooks&state=delayed",
     workers = "?view=workers",
     schedules = "?view=schedules",
     running = "?queue=reports&state=running",

@@ -143,6 +143,36 @@ describe("paging a queue that changes", function()
     assert_once(seen, { (table.unpack or unpack)(ids, 1, 40) })
   end)
 
+  it("merges partitions by time, also for a client that does not know them yet", function()
+    assert(lab.q:configure({ partitions = 8 }))
+    local function assert_order(state, ids)
+      local q, listed, cursor = lab:connect():queue("q"), {}, nil
+      repeat
+        local records
+        records, cursor = assert(q:list(state, { cursor = cursor, limit = 25 }))
+        assert.is_true(#records == 25 or not cursor)
+        for _, record in ipairs(records) do
+          listed[#listed + 1] = record.id
+        end
+      until not cursor
+      assert.same(ids, listed)
+    end
+    assert_order(
+      "delayed",
+      add(120, "a", function(i)
+        return { delay = 3600 + 60 * i }
+      end)
+    )
+    local died = {}
+    add(60, "b", function()
+      return { attempts = 1 }
+    end)
+    for _ = 1, 60 do
+      table.insert(died, 1, lab:drain(error, { max_jobs = 1 })[1])
+    end
+    assert_order("dead", died)
+  end)
+
   it("lists each running job once while others end", function()
     local ids = add(2500, "a")
     lab:redis("DEL", "jobq:{q}:queue")

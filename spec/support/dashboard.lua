@@ -21,7 +21,7 @@ local MOUNTS = {
     location /look { content_by_lua_block { require("app").mount() } }
   ]],
 }
-local FORM = '<form method="post" action="([^"]*)" data%-confirm="([^"]*)"><input [^>]*value="(%x+)">'
+local FORM = ' method="post" action="([^"]*)" data%-confirm="([^"]*)"><input [^>]*value="(%x+)">'
   .. '<input [^>]*value="(%x+)"><button name="action" value="'
 
 --- The options are those of Nginx.start.

@@ -12,6 +12,7 @@ local backoff = {}
 ---@field id string of the job that is due first
 ---@field error string that job's message
 ---@field next_at number when that job is due
+---@field last_at number when the last of the jobs is due
 
 --- Largest first. `partial` is true if `most` ended the walk.
 ---@param queue jobq.Queue
@@ -28,7 +29,7 @@ function backoff.groups(queue, most)
       group = { cause = cause, name = job.name, pattern = pattern, count = 0, next_at = math.huge }
       groups[#groups + 1], by_cause[cause] = group, group
     end
-    group.count = group.count + 1
+    group.count, group.last_at = group.count + 1, math.max(group.last_at or 0, job.run_at)
     if job.run_at < group.next_at then
       group.id, group.error, group.next_at = job.id, job.error, job.run_at
     end
@@ -58,6 +59,28 @@ function backoff.promote(queue, cause)
     return nil, message, code
   end
   return storage.promote(queue._partitions, chosen)
+end
+
+--- Promotes no more jobs than somebody was shown, and none that is due later than those.
+---@param queue jobq.Queue
+---@param shown {cause?: string, count: integer, last: number} `last` is in microseconds
+---@return {changed: integer, unseen: integer, due: integer}? tally
+---@return string? message
+---@return string? code
+function backoff.promote_shown(queue, shown)
+  local chosen, unseen = {}, 0
+  local walk, message, code = storage.scan(queue._partitions, nil, function(job)
+    if not shown.cause or errors.cause(job) == shown.cause then
+      local was_shown = job.run_at * 1e6 <= shown.last + 1 and #chosen < shown.count
+      chosen[#chosen + 1] = was_shown and { id = job.id, partition = job.partition } or nil
+      unseen = unseen + (was_shown and 0 or 1)
+    end
+  end)
+  local count
+  if walk then
+    count, message, code = storage.promote(queue._partitions, chosen)
+  end
+  return count and { changed = count, unseen = unseen, due = shown.count - count }, message, code
 end
 
 return backoff

@@ -167,16 +167,17 @@ local REASONS = {
   { "later", "died after the list was shown" },
   { "unseen", "had not been counted" },
   { "conflict", "had a live copy" },
+  { "due", "had come due already" },
   { "gone", "had been retried or removed already" },
 }
 
 --- A sentence on the jobs that were skipped, if any were.
----@param tally jobq.DeadTally
+---@param tally table<string, integer>
 ---@return string?
 function errors.skipped(tally)
   local clauses = {}
   for _, reason in ipairs(REASONS) do
-    clauses[#clauses + 1] = tally[reason[1]] > 0 and ("%d that %s"):format(tally[reason[1]], reason[2]) or nil
+    clauses[#clauses + 1] = (tally[reason[1]] or 0) > 0 and ("%d that %s"):format(tally[reason[1]], reason[2]) or nil
   end
   return clauses[1] and ("Skipped %s."):format(table.concat(clauses, ", and "))
 end

@@ -1,6 +1,7 @@
 -- The scripts that read a queue, with their replies under names. On a failure each returns nil, a message and a code.
 local core = require("jobq.core")
 local cron = require("jobq.util.cron")
+local merged_page = require("jobq.storage.merged_page")
 local record = require("jobq.storage.record")
 local survey = require("jobq.storage.survey")
 
@@ -198,7 +199,8 @@ function reads.watch(partitions, id, copy, deadline)
   return reply and { state = reply[1], cursor = reply[2], copy = reply[3], partition = asked }, message, code
 end
 
---- Fills a page from the partitions in turn. A cursor is "PARTITION:" and that partition's own cursor.
+--- Fills a page from the partitions in turn, or merged by time.
+--- A cursor is "PARTITION:" and that partition's own cursor.
 ---@param partitions jobq.Partitions
 ---@param state string
 ---@param cursor? string
@@ -212,11 +214,14 @@ function reads.page(partitions, state, cursor, limit, to_record)
   return partitions:with_schema("read", function(deadline)
     local list, records = partitions.list, {}
     local first, position = cursor:match("^(%d+):(.*)$")
+    if list[2] and merged_page.DESCENDING[state] ~= nil then
+      return list[1], merged_page.read(partitions, state, position, limit, to_record or record.new)
+    end
     for i = tonumber(first) + 1, math.max(#list, tonumber(first) + 1) do
       -- The cursor may name a partition that this client does not know yet. The first then reports the mismatch.
       local partition = list[i] or list[1]
       local reply, message, code =
-        partitions.router:call(partition:request("list", { state, position, limit - #records }), deadline)
+        partitions.router:call(partition:request("list", { state, position, limit - #records, "" }), deadline)
       if not reply then
         return partition, nil, message, code
       end

@@ -1,5 +1,6 @@
 -- What the buttons do. An action's outcome is kept in Redis under its form's `once` token. So a form that is sent
 -- again gets the first answer, and the next page reads its notice from there: a link cannot put words on a page.
+local backoff = require("jobq.queue.backoff")
 local copies = require("jobq.queue.copies")
 local errors = require("jobq.queue.errors")
 local http = require("jobq.web.http")
@@ -34,6 +35,12 @@ local function job_named(queue, id)
   return { "The job ", parts.job_link(queue.name, { id = id }) }
 end
 
+---@param field? string
+---@return integer
+local function shown_figure(field)
+  return http.whole(field) or http.refuse(400, "The form does not say which jobs it showed.")
+end
+
 --- An action on the dead jobs that a page showed.
 ---@param change "retry"|"delete"
 ---@param past string
@@ -43,7 +50,7 @@ local function for_dead_jobs(change, past)
     apply = function(queue, target)
       local shown = { cause = target.cause }
       for _, field in ipairs({ "count", "first", "last" }) do
-        shown[field] = http.whole(target[field]) or http.refuse(400, "The form does not say which jobs it showed.")
+        shown[field] = shown_figure(target[field])
       end
       return (must(errors.change(queue, change, shown)))
     end,
@@ -99,6 +106,24 @@ local ACTIONS = {
         enqueued_again = enqueued_again or copies.LIVE[job.state]
       end
       return not enqueued_again and { "The job ", parts.name(outcome.id), " was cancelled." }
+    end,
+  },
+  promote = {
+    apply = function(queue, target)
+      local job = find_copy(queue, target, { delayed = true }) or http.refuse(409, "That job is no longer delayed.")
+      return must(queue:promote(job.id)) and { id = job.id, copy = target.copy }
+    end,
+    notice = function(queue, outcome)
+      return find_copy(queue, outcome, { waiting = true }) and { job_named(queue, outcome.id), " is due now." }
+    end,
+  },
+  promote_backoff = {
+    apply = function(queue, target)
+      local shown = { cause = target.cause, count = shown_figure(target.count), last = shown_figure(target.last) }
+      return (must(backoff.promote_shown(queue, shown)))
+    end,
+    notice = function(_, tally)
+      return ("Promoted %s. %s"):format(text.counted(tally.changed, "job"), errors.skipped(tally) or "")
     end,
   },
   retry_dead = for_dead_jobs("retry", "Retried"),

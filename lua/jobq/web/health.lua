@@ -1,4 +1,5 @@
 -- What somebody on call should notice about a queue or a worker.
+local inspect = require("jobq.queue.inspect")
 local must = require("jobq.web.http").must
 local parts = require("jobq.web.parts")
 local text = require("jobq.web.text")
@@ -87,6 +88,10 @@ function health.warnings(visit, name, stats, clock)
     warn("no worker", "dead", "No worker serves this queue.")
   elseif is_stalled and are_all_stuck(visit, name) then
     warn("all stuck", "dead", "Every worker of this queue is stuck in a job past its timeout.")
+  end
+  local unhandled = stats.delayed > 0 and must(inspect.unhandled(visit.client:queue(name)))[1]
+  if unhandled then
+    warn("no handler", "dead", ("No worker has a handler for the job name %s."):format(text.clip(unhandled.name, 80)))
   end
   if health.is_overdue(clock.next_tick, clock.now) then
     local late = text.duration(clock.now - clock.next_tick)

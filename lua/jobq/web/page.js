@@ -67,7 +67,7 @@ function renew(old, newer) {
   if (!old.firstElementChild && old.textContent !== newer.textContent && isSelected(old)) return pauseForSelection();
   if (old.nodeType === Node.TEXT_NODE) return void (old.data = newer.data);
   renewAttributes(old, newer);
-  const rows = old.id === "list" && old.querySelector("tbody");
+  const rows = old.nodeName === "SECTION" && old.querySelector("tbody");
   if (rows && isInUse(rows)) renewHeldRows(rows, newer.querySelector("tbody"));
   else renewChildren(old, newer);
 }

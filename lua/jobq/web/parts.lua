@@ -74,9 +74,24 @@ function parts.time(at, now)
   return h("<time>%s <small>%s</small></time>", words, os.date("!%Y-%m-%d %H:%M:%S UTC", math.floor(at)))
 end
 
----@param value any
-function parts.snippet(value)
-  return h("<code>%s</code>", values.line(value))
+---@param job {args?: table, omitted?: table}
+function parts.arguments(job)
+  if job.omitted and job.omitted.args then
+    return parts.note("too large for Redis to send")
+  end
+  return h("<code>%s</code>", values.line(job.args))
+end
+
+---@param visit jobq.Visit
+---@param job jobq.Record
+---@param back? table
+function parts.promote_button(visit, job, back)
+  local target, question =
+    parts.job_query(visit.query.queue, job), ("Make the job %s due now?"):format(text.clip(job.id, 64))
+  return parts.button(
+    visit,
+    { action = "promote", label = "Promote", target = target, question = question, back = back }
+  )
 end
 
 --- Each item's message, cut short so that different ones still look different.
@@ -96,8 +111,9 @@ function parts.empty(content)
   return h('<p class="card empty">%s</p>', content)
 end
 
-local FORM = '<form method="post" action="%s" data-confirm="%s"><input type="hidden" name="token" value="%s">'
-  .. '<input type="hidden" name="once" value="%s"><button name="action" value="%s">%s</button></form>'
+local FORM = '<form data-key="%s" method="post" action="%s" data-confirm="%s">'
+  .. '<input type="hidden" name="token" value="%s"><input type="hidden" name="once" value="%s">'
+  .. '<button name="action" value="%s">%s</button></form>'
 
 ---@class jobq.Button
 ---@field action string see actions.lua
@@ -114,7 +130,7 @@ function parts.button(visit, button)
     return false
   end
   local to = http.link(http.amend(button.target, { back = http.link(http.amend(button.back or visit.query)) }))
-  return h(FORM, to, button.question, visit.token, core.token(), button.action, button.label)
+  return h(FORM, button.action, to, button.question, visit.token, core.token(), button.action, button.label)
 end
 
 ---@param title any

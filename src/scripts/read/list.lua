@@ -1,8 +1,9 @@
 -- One page of q:list. A state's jobs come from several sources in turn. A cursor is "" at the start, and then
 -- "BEGAN:SOURCE:POSITION", with the time of the first page.
 --
--- ARGV: schema, state, cursor, limit, and perhaps a group. With that, the state is "waiting", "delayed" or "both".
--- Returns {records, the next cursor or ""}.
+-- ARGV: schema, state, cursor, limit, a group or "", and perhaps "places" to get a cursor for each record.
+-- With a group, the state is "waiting", "delayed" or "both".
+-- Returns {records, the next cursor or "", those cursors}.
 local clock = require("lib.clock")
 local jobs = require("lib.jobs")
 local listing = require("lib.listing")
@@ -13,7 +14,8 @@ local script = require("lib.script")
 local keys = partition.keys
 
 local MAX_PAGE_KIB, SHORT_PAGE_KIB = 4096, 64
-local state, limit, group, now = ARGV[2], tonumber(ARGV[4]), ARGV[5], clock.stamp
+local state, limit, now = ARGV[2], tonumber(ARGV[4]), clock.stamp
+local group, wants_places = ARGV[5] ~= "" and ARGV[5] or nil, ARGV[6]
 local budget = limit + 1000 -- A page looks at this many entries, stale ones included.
 local began, first_source, position = ARGV[3]:match("^(%d+):(%d+):(.*)$")
 began = clock.digits(math.min(tonumber(began) or clock.now, clock.now))
@@ -90,7 +92,7 @@ local function sources()
   return { paging.sorted({ sets = kept, above = now, up_to = "+inf", descending = true }) }
 end
 
-local page, kib = {}, 0
+local page, places, kib = {}, {}, 0
 
 ---@param job jobq.script.Job?
 ---@return boolean fits false if it is left for the next page
@@ -121,10 +123,12 @@ for number = math.max(tonumber(first_source) or 1, 1), #all do
       if state == "waiting" or state == "both" then
         listing.keep_open(began)
       end
-      return { page, began .. ":" .. number .. ":" .. entry.position() }
+      return { page, began .. ":" .. number .. ":" .. entry.position(), places }
+    elseif wants_places and #places < #page then
+      places[#page] = began .. ":" .. number .. ":" .. entry.position()
     end
     budget = budget - 1 - (work or 0)
   end
   position = nil
 end
-return { page, "" }
+return { page, "", places }

@@ -1,4 +1,5 @@
 -- A queue's dead jobs by cause: the groups, and one group's jobs.
+local backoff_section = require("jobq.web.pages.backoff")
 local errors = require("jobq.queue.errors")
 local h = require("jobq.web.html").format
 local http = require("jobq.web.http")
@@ -96,6 +97,7 @@ function page.groups(visit, queue)
       parts.section("list", parts.table(columns, rows, "No dead jobs.")),
       pages,
       h('<div class="pager" id="all"><span>%s</span>%s</div>', coverage(visit, grouped, stats), all),
+      backoff_section(visit, queue, stats, now),
     }
   end)
 end

@@ -5,11 +5,25 @@ local h = require("jobq.web.html").format
 local http = require("jobq.web.http")
 local json = require("jobq.util.json")
 local parts = require("jobq.web.parts")
+local reasons = require("jobq.web.reasons")
 local text = require("jobq.web.text")
 local values = require("jobq.web.values")
 
 local MAX_SHOWN_BYTES = 32 * 1024
-local VALUES = { args = "Arguments", progress = "Progress", result = "Result" }
+local VALUES = { args = "Arguments", progress = "Progress", result = "Result", meta = "Meta" }
+local DURATIONS = {
+  backoff = true,
+  backoff_max = true,
+  timeout = true,
+  keep = true,
+  dedup = true,
+  delay = true,
+  expires = true,
+  deadline = true,
+  debounce = true,
+  debounce_max = true,
+}
+local OMITTED = "Not shown: Redis does not send it, perhaps because of its client-output-buffer-limit."
 local NO_RECORD = " One that has ended leaves a record only if it is dead or has the option keep."
 local GONE = "This job has run, unless it was cancelled, expired or deleted."
 local STOPPING = "This job was asked to stop, and is still running. It stops when its handler returns, "
@@ -47,7 +61,9 @@ end
 ---@param job jobq.Copy
 ---@param field string
 local function value_block(queue, job, field)
-  if type(job[field]) == "nil" then
+  if job.omitted and job.omitted[field] then
+    return block(VALUES[field], parts.empty(OMITTED))
+  elseif type(job[field]) == "nil" then
     return false
   end
   local shown, cut = values.block(job[field], MAX_SHOWN_BYTES)
@@ -68,6 +84,39 @@ local function progress_block(queue, job)
   return value_block(queue, job, "progress")
 end
 
+---@param name string
+---@param value any
+---@param now number
+local function option(name, value, now)
+  if type(value) == "table" then
+    local items = {}
+    for i, item in ipairs(value) do
+      items[i] = { i > 1 and ", ", option(name, item, now) }
+    end
+    return items
+  end
+  local number = type(value) ~= "string" and tonumber(tostring(value))
+  if value == math.huge then
+    return "no limit"
+  elseif number and name == "at" then
+    return parts.time(number, now)
+  end
+  return number and DURATIONS[name] and text.exact_duration(number) or parts.name(tostring(value))
+end
+
+---@param job jobq.Copy
+---@param now number
+local function options_block(job, now)
+  local facts = {}
+  for name, value in pairs(job.opts or {}) do
+    facts[#facts + 1] = { name, option(name, value, now) }
+  end
+  table.sort(facts, function(a, b)
+    return a[1] < b[1]
+  end)
+  return facts[1] and block("Options", parts.facts(facts)) or false
+end
+
 ---@param queue string
 ---@param job jobq.Copy
 ---@param now number
@@ -86,6 +135,8 @@ local function details(queue, job, now)
     text_block(job.state == "dead" and "Error" or "Last error", job.error, "error"),
     value_block(queue, job, "args"),
     value_block(queue, job, "result"),
+    value_block(queue, job, "meta"),
+    options_block(job, now),
     text_block("Traceback", job.traceback),
   }
 end
@@ -116,10 +167,13 @@ local function button(visit, job, others)
   elseif copies.LIVE[job.state] and not job.stopping then
     local question = has_live_copy and "Cancel this job, and the other live copy of its id?" or "Cancel this job?"
     local back = { queue = queue, state = job.state }
-    return parts.button(
-      visit,
-      { action = "cancel", label = "Cancel job", target = target, question = question, back = back }
-    )
+    return {
+      job.state == "delayed" and parts.promote_button(visit, job, target),
+      parts.button(
+        visit,
+        { action = "cancel", label = "Cancel job", target = target, question = question, back = back }
+      ),
+    }
   end
 end
 
@@ -140,6 +194,7 @@ return function(visit, queue)
   local back = parts.link({ queue = queue.name, state = tab }, { "← ", queue.name, tab and { ": ", tab, " jobs" } })
   local content = job and details(queue.name, job, http.must(clock.read(queue)).now)
     or parts.empty({ (query.copy or query.state) and GONE or "No job has this id.", NO_RECORD })
+  local reason = job and reasons.of_job(queue, job, others)
   local body = {
     parts.heading(
       { h('<span class="id">%s</span>', query.id), job and parts.state(job) },
@@ -147,7 +202,8 @@ return function(visit, queue)
     ),
     h('<p class="summary" id="summary">%s%s</p>', back, other_copies(queue.name, others)),
     job and job.stopping and h('<p class="warning" id="stopping">%s</p>', STOPPING) or false,
-    parts.section("job", content),
+    h('<p id="reason">%s</p>', reason),
+    h('<div id="job">%s</div>', content),
   }
   return { title = text.clip(query.id, 40), body = body, status = job and 200 or 404 }
 end

@@ -43,7 +43,7 @@ local ARGUMENTS = {
   "Arguments",
   "wide",
   cell = function(job)
-    return parts.snippet(job.args)
+    return parts.arguments(job)
   end,
 }
 local ERROR = {
@@ -51,6 +51,20 @@ local ERROR = {
   "wide",
   cell = function(_, listing, row)
     return listing.errors[row]
+  end,
+}
+local LAST_ERROR = {
+  "Last error",
+  "wide",
+  cell = function(job, listing, row)
+    return job.error and listing.errors[row]
+  end,
+}
+local PROMOTE = {
+  "",
+  "short",
+  cell = function(job, listing)
+    return parts.promote_button(listing.visit, job)
   end,
 }
 local WORKER = {
@@ -64,7 +78,7 @@ local ENDED = { ARGUMENTS, time_column("Ended", "ended_at"), if_empty = NOT_KEPT
 --- Each state's columns, after the id and the name.
 local LISTS = {
   waiting = { ARGUMENTS, time_column("Ready", "run_at") },
-  delayed = { ARGUMENTS, time_column("Due", "run_at") },
+  delayed = { { ARGUMENTS[1], cell = ARGUMENTS.cell }, LAST_ERROR, time_column("Due", "run_at"), button = PROMOTE },
   running = { ARGUMENTS, WORKER, { "Running for", "short", cell = running_time } },
   dead = { ERROR, time_column("Died", "ended_at") },
   done = ENDED,
@@ -77,15 +91,16 @@ local LISTS = {
 ---@param listing jobq.Listing
 ---@param if_empty string
 local function job_table(list, jobs, listing, if_empty)
-  local rows = {}
+  local rows, columns = {}, { unpack(list) }
+  columns[#columns + 1] = listing.visit.token and list.button or nil
   for i, job in ipairs(jobs) do
     local key = (parts.copy_key(job) or "") .. " " .. job.id
     rows[i] = { key = key, parts.job_link(listing.queue, job), parts.name(job.name) }
-    for n, column in ipairs(list) do
+    for n, column in ipairs(columns) do
       rows[i][n + 2] = column.cell(job, listing, i)
     end
   end
-  return parts.table({ { "Job" }, { "Name" }, unpack(list) }, rows, if_empty)
+  return parts.table({ { "Job" }, { "Name" }, unpack(columns) }, rows, if_empty)
 end
 
 ---@param visit jobq.Visit
@@ -106,6 +121,11 @@ return function(visit, queue)
       past and { figures.tiles(stats), figures.charts(query, past) },
       parts.section("list", job_table(list, jobs, listing, if_empty)),
       pager.follow(query, { shown = #jobs, total = stats[state], cursor = cursor }),
+      state == "delayed" and jobs[1] and parts.note({
+        "The ",
+        parts.link({ queue = queue.name, view = "errors" }, "Errors tab"),
+        " promotes jobs in backoff in bulk.",
+      }) or false,
     }
   end)
 end

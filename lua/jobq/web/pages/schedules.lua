@@ -18,9 +18,10 @@ local function schedule_row(visit, queue, entry, now)
     key = queue .. " " .. entry.key,
     { parts.name(entry.key), health.is_overdue(entry.next_at, now) and parts.badge("overdue", "dead") },
     parts.queue_link(queue),
-    entry.every and "every " .. text.exact_duration(entry.every) or h("<span><code>%s</code> UTC</span>", entry.cron),
+    entry.every and "every " .. text.exact_duration(entry.every)
+      or h("<span><code>%s</code></span> <small>%s</small>", entry.cron, entry.tz or "UTC"),
     parts.name(entry.name),
-    parts.snippet(entry.args),
+    parts.arguments(entry),
     parts.time(entry.next_at, now),
     parts.button(visit, {
       action = "run_schedule",
