@@ -5,6 +5,7 @@ local jobq = require("jobq")
 local ledger = require("spec.chaos.ledger")
 
 local SLOW_ONE_IN, SLOW_SECONDS = 50, 0.03 -- so that a fault finds workers in the middle of jobs
+local OPTIONS_ONE_IN, DELAY = 10, 1 -- such a job has meta, retry options and a delay, which a promotion cuts short
 local MAX_CATCH_UP = 2 -- seconds of jobs, after an outage
 local ANSWERS = { queued = "accepted", duplicate = "duplicate", unknown = "doubtful" }
 local EXPECTED = { unavailable = true, unknown = true, unconfirmed = true }
@@ -19,7 +20,23 @@ local made, accepted = 0, 0
 local function next_job()
   made = made + 1
   local id = plan.name .. "." .. made
-  return { "job", { id = id, sleep = random:pick(SLOW_ONE_IN) == 1 and SLOW_SECONDS or nil }, { id = id } }
+  local args, options = { id = id, sleep = random:pick(SLOW_ONE_IN) == 1 and SLOW_SECONDS or nil }, { id = id }
+  if random:pick(OPTIONS_ONE_IN) == 1 then
+    args.trace, options.meta = "t" .. made, { trace = "t" .. made }
+    options.backoff, options.deadline, options.delay = { 0.01, 0.02 }, 86400, DELAY
+  end
+  return { "job", args, options }
+end
+
+--- A job may be running or gone by now, so any answer is fine that is about the right job.
+---@param job table
+local function promote(job)
+  local ok, message, code = queue:promote(job[3].id)
+  assert(ok or EXPECTED[code] or code == "conflict" or code == "not_found", message)
+  local records
+  records, message, code = queue:get_many({ job[3].id })
+  assert(records or EXPECTED[code], message)
+  assert(not (records and records[1]) or records[1].meta.trace == job[2].trace, "this is another job's meta")
 end
 
 ---@param jobs table[]
@@ -48,6 +65,9 @@ while not os.rename(plan.stop, plan.stop) do
     local answer = code and plan.options.replicas and statuses[i] and "doubtful" or ANSWERS[statuses[i]] or "refused"
     note(answer, job[3].id)
     accepted = accepted + (answer == "accepted" and 1 or 0)
+  end
+  if not code and jobs[1][3].delay then
+    promote(jobs[1])
   end
   if accepted >= plan.jobs and plan.enough then
     assert(io.open(plan.enough, "w")):close()

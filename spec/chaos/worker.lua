@@ -9,6 +9,7 @@ return function(worker, name, ledger_path)
   local note = ledger.writer(ledger_path)
   worker:handle("job", function(args, job)
     assert(args.id == job.id, "these are another job's arguments")
+    assert(args.trace == (job.meta or {}).trace, "this is another job's meta")
     note("start", job.id, name)
     if args.sleep then
       core.sleep(args.sleep)

@@ -36,7 +36,7 @@ function Model:finish(job, state)
     self:unmark(job)
   end
   if job.options.keep then
-    self.ended[job.id] = { state = state, v = job.v }
+    self.ended[job.id] = { state = state, v = job.v, options = job.options }
   end
 end
 
@@ -102,7 +102,7 @@ function Model:fetch()
   return job
 end
 
---- `how` is "done", "fail", "fatal" or "later".
+--- `how` is "done", "fail", "back off", "fatal" or "later". Only the first of the two failures is retried at once.
 function Model:settle(job, how)
   local id, followup = job.id, self.followup[job.id]
   if job.cancelled or how == "done" then
@@ -111,6 +111,8 @@ function Model:settle(job, how)
     end
     return self:make_way(id)
   end
+  local waits = how == "later" or how == "back off"
+  how = how == "back off" and "fail" or how
   local failures = job.failures + (how == "later" and 0 or 1)
   local dies = how == "fatal" or how == "fail" and failures >= job.options.attempts
   if followup then
@@ -128,7 +130,7 @@ function Model:settle(job, how)
     self:unmark(job, true)
     self.live[id], self.ended[id], self.dead[id], job.at = nil, nil, job, self:stamp()
   else
-    job.delayed = how == "later" or followup and followup.delayed or false
+    job.delayed = waits or followup and followup.delayed or false
     self.totals.retried = self.totals.retried + (how == "fail" and 1 or 0)
     self:line_up(job)
   end
@@ -180,6 +182,27 @@ local function state_of(job)
   return job.running and "running" or job.delayed and "delayed" or "waiting"
 end
 
+--- It is for an id with no running copy, and the job gets its place with a worker's next step.
+function Model:promote(id)
+  local job = self.live[id]
+  if not (job and job.delayed) then
+    return self:get(id) == "not_found" and "not_found" or "conflict"
+  end
+  job.delayed = false
+  self:line_up(job)
+  return "ok"
+end
+
+function Model:delete(id)
+  if not (self.dead[id] or self.ended[id]) then
+    return self:get(id) == "not_found" and "not_found" or "conflict"
+  elseif self.dead[id] then
+    self:unmark(self.dead[id])
+  end
+  self.dead[id], self.ended[id] = nil, nil
+  return "ok"
+end
+
 function Model:purge(state)
   local count = 0
   for _, copies in ipairs(state == "dead" and { self.dead } or { self.followup, self.live }) do
@@ -197,16 +220,16 @@ function Model:purge(state)
   return count
 end
 
---- The newest copy's state and argument.
+--- The newest copy's state, argument and meta.
 function Model:get(id)
   local job = self.followup[id] or self.live[id] and not self.live[id].cancelled and self.live[id]
   local dead, ended = self.dead[id], self.ended[id]
   if job then
-    return state_of(job), job.v
+    return state_of(job), job.v, job.options.meta
   elseif ended then
-    return ended.state, ended.v
+    return ended.state, ended.v, ended.options.meta
   end
-  return dead and "dead" or "not_found", dead and dead.v
+  return dead and "dead" or "not_found", dead and dead.v, dead and dead.options.meta
 end
 
 function Model:stats()

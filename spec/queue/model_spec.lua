@@ -6,7 +6,7 @@ local jobq = require("jobq")
 local IDS = { "a", "b", "c", "d" }
 local FAR = 10000
 local ON_ONE_ID, ON_ANYTHING = 35, 40
-local ENDINGS = { "done", "done", "done", "fail", "fail", "fatal", "later" }
+local ENDINGS = { "done", "done", "done", "fail", "fail", "back off", "fatal", "later" }
 
 local function answer(ok, _, code)
   return ok == true and "ok" or ok or code
@@ -24,6 +24,8 @@ local function operate(random, q, model, id, roll)
     local priorities, number = { 0, 0, 0, 1, -1 }, id:match("%d+")
     options.priority = number and priorities[number % 5 + 1] or random:one_of(priorities)
     options[random:one_of({ "delay", "debounce" })] = random:pick(10) == 1 and FAR or nil
+    options.meta = random:pick(3) == 1 and { n = random:pick(100) } or nil
+    options.backoff, options.deadline = random:one_of({ 0, { 0, 0 } }), random:pick(4) == 1 and FAR * 3 or nil
     local name, v = random:pick(12) == 1 and "other" or "job", random:pick(2)
     local _, status, code = q:enqueue(name, { v = v }, options)
     return code or status, model:enqueue(name, v, options)
@@ -31,6 +33,8 @@ local function operate(random, q, model, id, roll)
     return answer(q:cancel(id)), model:cancel(id)
   elseif roll <= 32 then
     return answer(q:retry(id)), model:retry(id)
+  elseif roll == 33 then
+    return answer(q:delete(id)), model:delete(id)
   elseif roll <= 35 then
     model.markers[id] = nil
     return q:forget(id), true
@@ -48,6 +52,9 @@ local function operate(random, q, model, id, roll)
 end
 
 local function handler_result(ending)
+  if ending == "back off" then
+    return jobq.retry("failed", FAR)
+  end
   return ending == "fatal" and jobq.fatal() or ending == "later" and jobq.later(FAR) or ending == "done", "failed"
 end
 
@@ -55,9 +62,8 @@ local function compare(q, model, ids)
   local stats = q:stats()
   stats.oldest_age, stats.workers = nil, nil
   assert.same(model:stats(), stats)
-  for _, id in ipairs(ids) do
-    local job, _, code = q:get(id)
-    assert.same({ model:get(id) }, { job and job.state or code, job and job.args.v }, id)
+  for i, job in ipairs(assert(q:get_many(ids))) do
+    assert.same({ model:get(ids[i]) }, job and { job.state, job.args.v, job.meta } or { "not_found" }, ids[i])
   end
 end
 
@@ -98,9 +104,12 @@ describe("random operations", function()
 
       for _ = 1, 120 do
         act(random:pick(4))
+        local promoted = random:one_of(IDS)
+        assert.equal(model:promote(promoted), answer(q:promote(promoted)))
         local expected, ending = model:fetch(), random:one_of(ENDINGS)
         local ran = run_checked(client, { burst = true, max_jobs = 1 }, function(args, job)
           assert.same({ expected.id, expected.v, expected.failures + 1 }, { job.id, args.v, job.attempt })
+          assert.same({ expected.options.meta, expected.options.attempts }, { job.meta, job.attempts })
           act(random:pick(6) - 1)
           return ending
         end)
@@ -158,13 +167,22 @@ describe("random operations", function()
         return ending
       end
 
-      for _ = 1, 5 do
+      for round = 1, 5 do
         for _ = 1, 400 do
           act(random:one_of(ids), random:pick(ON_ONE_ID))
         end
         unstarted, cancelled = {}, {}
         for _, job in pairs(model.live) do
           unstarted[job] = true
+        end
+        if round % 2 == 0 then -- The model does not know in which order the delays would have ended.
+          local count = 0
+          for id, job in pairs(model.live) do
+            if job.delayed then
+              count, unstarted[job] = count + 1, model:promote(id) and nil
+            end
+          end
+          assert.equal(count, q:promote_all())
         end
         run_checked(client, { burst = true }, handle)
         assert.is_nil(model:next_job())
