@@ -96,7 +96,8 @@ describe("a worker in nginx", function()
       return totals.done + totals.died == 5, totals.done .. " " .. totals.died
     end)
     assert.same({ "{code = 7}", 0 }, { lab.q:get("table").error, lab.q:stats().totals.retried })
-    assert.equal("dead", lab.q:get("exit").state)
+    assert.matches("ngx.exit", lab.q:get("exit").error)
+    assert.same({ done = 3, died = 2 }, { done = lab.q:stats().totals.done, died = lab.q:stats().totals.died })
   end)
 
   it("runs each job once through five reloads under load, and lets the old processes exit", function()

@@ -7,7 +7,7 @@ local MAX_TEXT = 8192
 local SECONDS = check.seconds(0)
 
 ---@class jobq.Outcome
----@field kind "done"|"failed"|"fatal"|"later"|"throttled"|"interrupted"
+---@field kind "done"|"failed"|"fatal"|"later"|"throttled"|"interrupted"|"suspect"
 ---@field together? boolean the failure is that of a whole batch
 ---@field message? string
 ---@field traceback? string
@@ -105,6 +105,14 @@ end
 function outcome.of_abort(message, thread)
   local traceback = debug.traceback(thread):sub(1, MAX_TEXT)
   return setmetatable({ kind = "failed", message = message, traceback = traceback }, Outcome)
+end
+
+--- The outcome of the handlers that one of them has brought down.
+---@param message string
+---@param count integer how many were running
+---@return jobq.Outcome
+function outcome.of_crash(message, count)
+  return setmetatable({ kind = count == 1 and "failed" or "suspect", message = message }, Outcome)
 end
 
 ---@param returned boolean whether the call returned, rather than raised

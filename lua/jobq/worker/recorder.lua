@@ -22,6 +22,8 @@ local TOGETHER = { failed = OUTCOME.failed_together, fatal = OUTCOME.fatal_toget
 local function encode(log, job, result, keep)
   if result.kind == "later" or result.kind == "throttled" then
     return OUTCOME[result.kind], ("%.0f"):format(result.seconds * 1000)
+  elseif result.kind == "suspect" then
+    return OUTCOME.suspect
   elseif result.unhandled then
     return OUTCOME.unhandled, "0:" .. result.message
   elseif result.kind ~= "done" then

@@ -101,6 +101,20 @@ function Concurrent:wait(deadline)
   end
 end
 
+--- Lets the loop go on after its task was destroyed at any point, together with the tasks that it had started.
+function Concurrent:recover()
+  local loop = self.loop
+  loop.claims:hand_back()
+  self.readers, self.backlog = {}, #self.events
+  for _, wakeup in ipairs(loop.wakeups) do
+    wakeup.stop_reading = nil
+    wakeup:close()
+  end
+  for _, source in ipairs(loop.sources) do
+    source.due = 0
+  end
+end
+
 function Concurrent:close()
   self.closed = true
   self.host:retire()

@@ -16,6 +16,8 @@ local describe_error = core.protect(outcome.of_error)
 ---@field events jobq.Semaphore wakes the listeners' task
 ---@field signal jobq.Semaphore wakes `serve`
 ---@field listening? boolean the listeners' task is alive
+---@field ticks integer turns that `serve` has made
+---@field look_for_stop? fun() tells the claims of a stop that no signal has told them of
 ---@field retired? boolean it takes no more jobs, and `serve` returns when its last has ended
 local Host = {}
 Host.__index = Host
@@ -24,7 +26,7 @@ Host.__index = Host
 ---@return jobq.Host
 function Host.new(driver)
   local semaphore = driver.runtime.semaphore
-  local self = { driver = driver, tasks = {}, idle = 0, wanted = 0 }
+  local self = { driver = driver, tasks = {}, idle = 0, wanted = 0, ticks = 0 }
   self.jobs, self.events, self.signal = semaphore(), semaphore(), semaphore()
   return setmetatable(self, Host)
 end
@@ -72,6 +74,9 @@ function Host:run_slot(slot, task)
   local driver = self.driver
   local runner = driver.loop.runner
   while not self.retired do
+    if self.look_for_stop then
+      self.look_for_stop()
+    end
     local handler, args, job = runner:begin(slot)
     if handler then
       local returned, first, second = xpcall(handler, describe_error, args, job)
@@ -102,6 +107,20 @@ function Host:abort(slot, message)
   self:free(slot)
 end
 
+--- Ends the jobs of a host whose tasks have all been destroyed. As at a crash, a job is charged only if it ran alone.
+---@param message string
+function Host:abandon(message)
+  local runner, busy = self.driver.loop.runner, {}
+  self.retired = true
+  for slot in pairs(self.tasks) do
+    busy[#busy + 1] = runner.entries[slot] and slot
+    self:free(slot)
+  end
+  for _, slot in ipairs(busy) do
+    runner:finish(slot, false, outcome.of_crash(message, #busy))
+  end
+end
+
 function Host:start_slots()
   local driver, claims = self.driver, self.driver.loop.claims
   while self.wanted > 0 and driver.free[1] and not self.retired do
@@ -128,16 +147,16 @@ function Host:run_listeners()
 end
 
 --- Runs until the host is retired and its tasks have ended.
----@param on_tick? fun()
-function Host:serve(on_tick)
+function Host:serve()
   local driver, loop, was_stopping = self.driver, self.driver.loop, false
   self.listening = true
   driver.runtime.spawn(self.run_listeners, self)
   while not self.retired or next(self.tasks) or self.listening do
     self:start_slots()
     self.signal:wait(loop.runner.running > 0 and TICK or IDLE_TICK)
-    if on_tick then
-      on_tick()
+    self.ticks = self.ticks + 1
+    if self.look_for_stop then
+      self.look_for_stop()
     end
     for _, slot in ipairs(driver.closed and {} or loop.claims:interrupted()) do
       if self.tasks[slot] then

@@ -11,11 +11,12 @@ local runtime = require("jobq.runtime.nginx")
 local TICK = 0.5
 local TIMER_LIFE = 10
 local MAX_TIMERS = 4 -- While this many have jobs running, the loop stays where it is.
+local TIMER_ENDED = "a handler ended the worker's nginx timer, as ngx.exit does"
 
 ---@class jobq.Background
 ---@field worker jobq.Worker
 ---@field plan jobq.Plan
----@field timers integer that are running
+---@field hosts table<jobq.Host, integer> those whose timer is running, and their ticks when they were last looked at
 ---@field since? number when the timer that has the loop took it; nil while none has
 ---@field ticked_at number
 ---@field moved jobq.Semaphore says that the loop has left its timer
@@ -64,14 +65,38 @@ function Background:host()
   local worker = self.worker
   local loop = worker._loop or Loop.new(worker, self.plan, new_driver)
   local host = (loop.driver --[[@as jobq.ConcurrentDriver]]):new_host()
-  worker._loop, loop.paused, self.since, self.timers = loop, false, core.now(), self.timers + 1
-  runtime.spawn(self.work, self, loop)
-  host:serve(function()
+  worker._loop, loop.paused, self.since, self.hosts[host] = loop, false, core.now(), -1
+  function host.look_for_stop()
     if ngx.worker.exiting() and worker._loop == loop then
       loop.claims:stop()
     end
-  end)
-  self.timers = self.timers - 1
+  end
+  runtime.spawn(self.work, self, loop)
+  host:serve()
+  self.hosts[host] = nil
+end
+
+--- ngx.exit in a handler destroys every task of its timer. A host that lives has ticked since the last look at it.
+---@return integer timers that are still running
+function Background:check_hosts()
+  local count = 0
+  for host, ticks in pairs(self.hosts) do
+    if host.ticks == ticks then
+      self.worker._log("error", "%s; the worker goes on in a new one", TIMER_ENDED)
+      self.hosts[host] = nil
+      host:abandon(TIMER_ENDED)
+      if host.driver.host == host then
+        host.driver:recover()
+        self.since = nil
+        if self.moving then
+          self.moved:post(1)
+        end
+      end
+    else
+      self.hosts[host], count = host.ticks, count + 1
+    end
+  end
+  return count
 end
 
 --- A call of the repeating timer.
@@ -80,12 +105,13 @@ end
 function Background.tick(premature, self)
   local worker, now = self.worker, core.now()
   local gap = now - self.ticked_at
+  local timers = gap > TICK / 2 and not premature and self:check_hosts() or MAX_TIMERS
   self.ticked_at = now
   self.over = self.over or premature or worker._stopped
   if self.over or self.moving then
     worker._running = worker._running and (self.since ~= nil or self.moving)
     return
-  elseif self.since and (now - self.since < TIMER_LIFE or self.timers >= MAX_TIMERS) then
+  elseif self.since and (now - self.since < TIMER_LIFE or timers >= MAX_TIMERS) then
     return
   elseif self.since and worker._loop then
     self.moving, worker._loop.paused = true, true
@@ -112,7 +138,7 @@ end
 ---@return string? message
 ---@return string? code
 return function(worker, plan)
-  local self = { worker = worker, plan = plan, timers = 0, ticked_at = core.now(), moved = runtime.semaphore() }
+  local self = { worker = worker, plan = plan, hosts = {}, ticked_at = core.now(), moved = runtime.semaphore() }
   local ok, problem = ngx.timer.every(TICK, Background.tick, setmetatable(self, Background))
   if not ok then
     local message = "the worker cannot start: nginx gives it no timer (" .. problem .. "); see lua_max_pending_timers"
