@@ -15,6 +15,8 @@ local runtime = require("jobq.runtime")
 ---@field _router jobq.Router
 ---@field _log jobq.Log
 ---@field _hooks function[]
+---@field queue fun(self: jobq.Client, name: string, defaults?: table): jobq.Queue
+---@field queues fun(self: jobq.Client): string[]?, string?, string?
 ---@field _partitions table<string, jobq.Partitions> shared by the queue objects of one name
 local Client = {}
 Client.__index = Client

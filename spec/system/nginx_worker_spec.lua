@@ -31,7 +31,8 @@ describe("a worker in nginx", function()
   local function count_distinct(notes)
     local seen, count = {}, 0
     for _, note in ipairs(notes) do
-      seen[note], count = true, count + (seen[note] and 0 or 1)
+      count = count + (seen[note] and 0 or 1)
+      seen[note] = true
     end
     return count
   end
@@ -188,7 +189,8 @@ describe("a worker in nginx", function()
     ]]
     )
     local handler = nginx:handler([[
-      for n = 1, 20 do assert(q[input % 2 == 0 and "enqueue" or "enqueue_later"](q, "job", { n = n }, { group = input })) end
+      local enqueue = input % 2 == 0 and q.enqueue or q.enqueue_later
+      for n = 1, 20 do assert(enqueue(q, "job", { n = n }, { group = input })) end
       return true
     ]])
     assert.same({ ["true"] = 10 }, Nginx.tally(nginx:begin_many(handler, 10)))

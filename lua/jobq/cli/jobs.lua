@@ -151,7 +151,7 @@ end
 --- A group has an index of its waiting and delayed jobs. In another state, its jobs are picked from the queue's.
 ---@param queue any
 ---@param only any a group, or nil
----@param page {state: any, cursor?: string, limit: integer}
+---@param page table `state`, `cursor` and `limit`
 ---@return table[] jobs
 ---@return string? cursor
 local function read_page(queue, only, page)

@@ -86,9 +86,15 @@ function methods.stats(self)
   return { waiting = s.waiting, delayed = s.delayed, running = s.running, paused = s.paused, oldest_age = s.oldest_age }
 end
 
---- One page of a group's jobs. With `verbatim` they are for display only.
+---@class jobq.GroupPage
+---@field state "waiting"|"delayed"|"both"
+---@field cursor? string
+---@field limit integer
+---@field verbatim? boolean the jobs are for display only
+
+--- One page of a group's jobs.
 ---@param self jobq.Group
----@param page {state: "waiting"|"delayed"|"both", cursor?: string, limit: integer, verbatim?: boolean}
+---@param page jobq.GroupPage
 ---@return jobq.Record[]? jobs
 ---@return string? cursor_or_message
 ---@return string? code
@@ -142,7 +148,7 @@ function group.methods.group(self, given)
   if not name then
     return nil, message, code
   end
-  return setmetatable({ name = name, _partitions = self._partitions }, Group)
+  return (setmetatable({ name = name, _partitions = self._partitions }, Group))
 end
 
 ---@param self jobq.Queue

@@ -73,7 +73,7 @@ function inspect.unhandled(queue)
 end
 
 --- q:stats, and beside it the histograms' fields summed over the partitions.
----@param queue jobq.Queue
+---@param queue {_partitions: jobq.Partitions}
 ---@return table? stats
 ---@return table<string, number>|string? timings_or_message
 ---@return string? code

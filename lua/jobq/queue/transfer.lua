@@ -23,9 +23,8 @@ local STATUSES = {
 ---@param reply table
 ---@return jobq.ExportedRecord
 local function to_record(reply)
-  local job, fields =
-    record.verbatim(reply), --[[@as jobq.ExportedRecord]]
-    record.fields(reply[3])
+  local job = record.verbatim(reply) --[[@as jobq.ExportedRecord]]
+  local fields = record.fields(reply[3])
   job.expires_at = tonumber(fields["jobq:expires"]) and fields["jobq:expires"] / 1e6
   job.deadline_at = tonumber(fields["jobq:deadline"]) and fields["jobq:deadline"] / 1e6
   -- A job that has run keeps the rank that it had before its wait. One that has only waited gets its rank afterwards.

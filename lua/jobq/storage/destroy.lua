@@ -67,7 +67,7 @@ function Destruction:remove_plain_details()
     return true
   end
   repeat
-    local replies, message, code = self:stay_stopped()
+    local replies, message, code = self:stay_stopped() ---@type any, string?, string?
     if replies then
       replies, message, code = partitions:each("destroy", { "drain" })
     end
@@ -111,7 +111,7 @@ end
 --- last, because clients copy its schema to the others.
 function Destruction:remove_partitions()
   local partitions = self.partitions
-  local ok, message, code = registry.remove(partitions.router, partitions.name)
+  local ok, message, code = registry.remove(partitions.router, partitions.name) ---@type any, string?, string?
   for i = #partitions.list, 1, -1 do
     if ok then
       ok, message, code = partitions.router:call(partitions.list[i]:request("destroy", { "remove" }))

@@ -21,6 +21,7 @@ local record = {}
 ---@field error? string
 ---@field traceback? string
 ---@field unhandled_since? number
+---@field stopping? boolean a cancelled copy whose handler still runs; only reads.copies gives it
 ---@field omitted? table<string, true> which of `args`, `result` and `progress` are too large for Redis to send
 
 ---@param list string[] fields and values in turn

@@ -19,11 +19,9 @@ local function advance(worker)
   local live = {}
   for _, queue in ipairs(worker._queues) do
     local name = queue.partitions.name
-    local stats, message, code = inspect.measure({ _partitions = queue.partitions } --[[@as jobq.Queue]])
+    local stats, message, code = inspect.measure({ _partitions = queue.partitions })
     if not stats then
-      return nil,
-        message, --[[@as string]]
-        code
+      return nil, tostring(message), code
     elseif stats.paused and stats.waiting + stats.delayed > 0 then
       return nil, ("queue '%s' has jobs, and is paused"):format(name), "conflict"
     end
@@ -34,9 +32,7 @@ local function advance(worker)
       message, code = select(2, changes.promote_all(queue.partitions, {}))
     end
     if code then
-      return nil,
-        message, --[[@as string]]
-        code
+      return nil, tostring(message), code
     end
   end
   return table.concat(live, ", ")

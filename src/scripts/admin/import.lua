@@ -37,7 +37,7 @@ local function backdate_marker(job)
   local dedup = job.header.dedup
   local left = dedup > 0 and math.max(dedup - math.floor((clock.now - job.at) / 1000), 0) or dedup
   local had_marker = redis.call("EXISTS", keys.marker .. job.id) == 1
-  marker.release({ id = job.id, stamp = clock.stamp } --[[@as jobq.script.Job]], "any")
+  marker.release({ id = job.id, stamp = clock.stamp }, "any")
   if had_marker then
     marker.take(job.id, job.at, math.min(left, dedup))
   end

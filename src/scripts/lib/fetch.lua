@@ -32,7 +32,7 @@ end
 ---@return jobq.script.Popped|{kib: number}|nil
 function fetch.take(count, options)
   count = (partition.foreign or present.sizes) and 1 or count
-  local popped = (options.purging and ready.drain or ready.pop)(count, options) --[[@as table]]
+  local popped = (options.purging and ready.drain or ready.pop)(count, options --[[@as table]]) --[[@as table]]
   local id = popped and popped.ids[1]
   if id and popped.listed and partition.foreign and not require("lib.foreign").examine(id) then
     popped.ids = {}

@@ -40,7 +40,7 @@ function marker.is_owned(id)
 end
 
 --- Removes the job's marker, but not a later job's.
----@param job jobq.script.Job
+---@param job {id: string, stamp?: string, raw?: boolean}
 ---@param which "any"|"endless"
 function marker.release(job, which)
   local key = keys.marker .. job.id

@@ -74,7 +74,7 @@ end
 ---@param list jobq.script.Spending[]
 function runs.add_spending(list)
   for name, count in pairs(spending) do
-    list[#list + 1] = { limit = groups.rate(groups.get(name)), count = count, group = name }
+    list[#list + 1] = { limit = assert(groups.rate(groups.get(name))), count = count, group = name }
   end
   spending = {}
 end
