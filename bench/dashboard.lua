@@ -1,5 +1,5 @@
 -- How long the dashboard's pages take on large queues, and what history costs Redis:
--- bench/run dashboard [JOBS [QUEUES]], by default a million and 1,000.
+-- bench/run dashboard [JOBS [QUEUES [GROUPS]]], by default a million, 1,000 and 100,000.
 local Dashboard = require("spec.support.dashboard")
 local Lab = require("spec.support.lab")
 local core = require("jobq.core")
@@ -7,6 +7,7 @@ local measure = require("bench.measure")
 local figure = measure.figure
 
 local JOBS, QUEUES = tonumber(arg[1]) or 1000000, tonumber(arg[2]) or 1000
+local GROUPS = tonumber(arg[3]) or 100000
 local DEAD, ROUNDS, SAMPLE_INTERVAL = math.min(JOBS, 10000), 15, 10
 local PAGES = {
   { "overview", "" },
@@ -17,6 +18,10 @@ local PAGES = {
   { "dead jobs", "?queue=q&state=dead" },
   { "errors", "?queue=q&view=errors" },
   { "job", "?queue=q&id=first" },
+  { "groups", "?queue=tenants&view=groups" },
+  { "search of groups", "?queue=tenants&view=groups&filter=nobody" },
+  { "group", "?queue=tenants&view=group&group=tenant1" },
+  { "waiting jobs in groups", "?queue=tenants" },
 }
 
 local lab = Lab.new()
@@ -32,6 +37,17 @@ local function bury(count)
   lab:drain(function(args)
     return nil, "payment gateway refused order " .. args.n
   end, { max_jobs = count })
+end
+
+--- Gives each of these groups a job.
+local function fill_groups(from, to)
+  for first = from, to, 1000 do
+    local jobs = {}
+    for n = first, math.min(first + 999, to) do
+      jobs[#jobs + 1] = { "job", { n = n }, { group = "tenant" .. n, dedup = false } }
+    end
+    assert(lab.client:queue("tenants"):enqueue_many(jobs))
+  end
 end
 
 local function fill_history(name)
@@ -73,17 +89,19 @@ local function run()
   local site = Dashboard.start(lab)
   assert(lab.q:enqueue("job", nil, { id = "first" }))
   bury(25)
+  fill_groups(1, 25)
   local small = time_pages(site)
   bury(DEAD - 25)
   fill(JOBS, { dedup = false })
-  for i = 2, QUEUES do
+  fill_groups(26, GROUPS)
+  for i = 3, QUEUES do
     assert(lab.client:queue("queue" .. i):enqueue("job"))
   end
   for _, name in ipairs({ table.unpack(assert(lab.client:queues()), 1, math.min(QUEUES, 25)) }) do
     fill_history(name)
   end
   local large = time_pages(site)
-  local size = ("%s jobs and %s queues, ms"):format(figure(JOBS), figure(QUEUES))
+  local size = ("%s jobs, %s groups, %s queues, ms"):format(figure(JOBS), figure(GROUPS), figure(QUEUES))
   measure.heading({ "page", "small, ms", size, "Redis's CPU, ms", "nginx's CPU, ms" })
   for i, page in ipairs(PAGES) do
     measure.row({

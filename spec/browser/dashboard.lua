@@ -114,13 +114,17 @@ describe("in a browser", function()
     bury()
     assert(lab.q:schedule(("key"):rep(40), { cron = "0 3 * * *", name = NAME }))
     assert(lab.q:enqueue(NAME, {}, { id = "late", backoff = 600, meta = { [NAME] = ERROR } }))
+    assert(lab.q:configure({ ordered = true }))
+    assert(lab.q:enqueue("job", {}, { group = ("W"):rep(200), backoff = 600 }))
     lab:drain(error)
+    assert(lab.q:enqueue("job", {}, { id = "behind", group = ("W"):rep(200) }))
     local browser = Browser.start(lab)
     browser:emulate(360, 740)
     local id = require("socket.url").escape(ID)
     local queries =
       "view=queues view=schedules queue=q&state=dead queue=q&state=delayed queue=q&view=errors id=late id="
-    for query in (queries .. id):gmatch("%S+") do
+    local of_groups = " id=behind queue=q&view=groups queue=q&view=group&group=" .. ("W"):rep(200)
+    for query in (queries .. id .. of_groups):gmatch("%S+") do
       browser:open("?" .. query)
       assert.equal(360, browser:script("return document.documentElement.scrollWidth"), query)
       assert.equal("", browser:script(SMALL_TARGETS), query)

@@ -151,11 +151,20 @@ function group.methods.group(self, given)
   return (setmetatable({ name = name, _partitions = self._partitions }, Group))
 end
 
+--- One page of a queue's groups, or of those that a search finds.
+---@param queue jobq.Queue
+---@param cursor? string
+---@param limit integer
+---@param search? jobq.GroupSearch
+function group.find(queue, cursor, limit, search)
+  return storage.page(queue._partitions, cursor, limit, search)
+end
+
 ---@param self jobq.Queue
 ---@param options? {cursor?: string, limit?: integer}
 function group.methods.groups(self, options)
   local page = check.options(options, inspect.PAGE)
-  local found, message, code = storage.page(self._partitions, page.cursor, math.floor(page.limit or 100))
+  local found, message, code = group.find(self, page.cursor, math.floor(page.limit or 100))
   if not found then
     return nil, message, code
   end

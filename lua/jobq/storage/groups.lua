@@ -123,18 +123,23 @@ local function is_fuller(a, b)
   return (a[1]:byte(i) or -1) < (b[1]:byte(i) or -1)
 end
 
+--- Only groups whose names contain `text`. A page looks at about `reach` groups, so it can be short, or empty.
+---@alias jobq.GroupSearch {text: string, reach: integer}
+
 --- Merges the partitions' pages. A cursor is the position of a group, which means the same on each of them.
 ---@param partitions jobq.Partitions
 ---@param cursor? string
 ---@param limit integer
+---@param search? jobq.GroupSearch
 ---@return {groups: table[], cursor?: string}?
 ---@return string? message
 ---@return string? code
-function groups.page(partitions, cursor, limit)
+function groups.page(partitions, cursor, limit, search)
   if cursor and (#cursor > MAX_CURSOR or not cursor:find("^%-?%d+:[%w_.-]+$")) then
     return nil, "the cursor is not one that groups returned", "invalid"
   end
-  local replies, message, code = partitions:each("groups", { cursor or "", limit + 1 })
+  local reach = search and math.ceil(search.reach / #partitions.list) or limit
+  local replies, message, code = partitions:each("groups", { cursor or "", limit, search and search.text or "", reach })
   if not replies then
     return nil, message, code
   end
@@ -143,11 +148,14 @@ function groups.page(partitions, cursor, limit)
     table.move(reply, 1, #reply, #rows + 1, rows)
   end
   table.sort(rows, is_fuller)
-  for i = 1, math.min(#rows, limit) do
-    local name, _, waiting, running, paused = (table.unpack or unpack)(rows[i])
+  for i, row in ipairs(rows) do
+    local name, _, position, waiting, running, paused = (table.unpack or unpack)(row)
+    if i > limit or not waiting then -- Nothing is known beyond the place where one partition's page ended.
+      return { groups = found, cursor = position }
+    end
     found[i] = { name = name, waiting = waiting, running = running, paused = paused == 1 }
   end
-  return { groups = found, cursor = rows[limit + 1] and rows[limit + 1][6] }
+  return { groups = found }
 end
 
 return groups

@@ -3,6 +3,7 @@
 local backoff = require("jobq.queue.backoff")
 local copies = require("jobq.queue.copies")
 local errors = require("jobq.queue.errors")
+local group = require("jobq.queue.group")
 local http = require("jobq.web.http")
 local parts = require("jobq.web.parts")
 local queue_page = require("jobq.web.pages.queue")
@@ -60,6 +61,22 @@ local function for_dead_jobs(change, past)
   }
 end
 
+---@param change "pause"|"resume"
+---@param past string
+---@return jobq.Action
+local function for_group(change, past)
+  return {
+    apply = function(queue, target)
+      local named = must(queue:group(target.group or ""))
+      return must(named[change](named)) and { group = named.name }
+    end,
+    notice = function(queue, outcome)
+      local holds = must(group.state(queue:group(outcome.group))).paused == (change == "pause")
+      return holds and { past, " the group ", parts.group_link(queue.name, outcome.group), "." }
+    end,
+  }
+end
+
 ---@class jobq.Action
 ---@field apply fun(queue: any, target: table<string, string>): table returns the outcome
 ---@field notice fun(queue: any, outcome: table): any returns nothing once it is no longer true
@@ -82,6 +99,8 @@ local ACTIONS = {
       return not must(queue:stats()).paused and ("Resumed %s."):format(queue.name)
     end,
   },
+  pause_group = for_group("pause", "Paused"),
+  resume_group = for_group("resume", "Resumed"),
   retry = {
     apply = function(queue, target)
       local job = find_copy(queue, target, { dead = true }) or http.refuse(409, "That job is no longer dead.")

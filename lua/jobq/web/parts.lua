@@ -19,6 +19,13 @@ function parts.queue_link(queue)
   return parts.link({ queue = queue }, queue)
 end
 
+---@param queue string
+---@param name string
+function parts.group_link(queue, name)
+  local to = http.link({ queue = queue, view = "group", group = name })
+  return h('<a class="name" href="%s">%s</a>', to, text.clip(name, 80))
+end
+
 --- Tells the copies of an id apart, and stays the same while one of them changes state.
 ---@param job {enqueued_at?: number}
 ---@return string?

@@ -1,5 +1,8 @@
 -- Why a job that is live is not running, in sentences.
+local copies = require("jobq.queue.copies")
+local group = require("jobq.queue.group")
 local must = require("jobq.web.http").must
+local parts = require("jobq.web.parts")
 local settings = require("jobq.queue.settings")
 local text = require("jobq.web.text")
 
@@ -43,6 +46,32 @@ function reasons.of_queue(queue)
   end
 end
 
+--- What in its group keeps a waiting job from starting, if anything does.
+---@param state jobq.GroupState
+---@param id string
+---@return string?
+local function of_group(state, id)
+  local reason = group.why_waiting(state, id)
+  return reason and reason:gsub("^%l", string.upper) .. "."
+end
+
+--- Why the job at a group's head does not run, if the group is stopped. The job is read only if it is the cause.
+---@param queue any
+---@param state jobq.GroupState
+---@return string? reason
+---@return jobq.Copy? job
+function reasons.of_head(queue, state)
+  if state.held and state.running > 0 then
+    return "It is running, and the rest of its group waits for it."
+  end
+  for _, job in ipairs(state.held and must(copies.of(queue, state.head)) or {}) do
+    if job.state == "delayed" then
+      return reasons.delay(job) .. " The rest of its group waits for it.", job
+    end
+  end
+  return of_group(state, state.head)
+end
+
 ---@param queue any
 ---@param job jobq.Copy
 ---@param others jobq.Copy[] the other copies of its id
@@ -58,7 +87,12 @@ function reasons.of_job(queue, job, others)
       return "Another copy of its id is running, and this one follows it."
     end
   end
-  return reasons.of_queue(queue) or "It waits for its turn, and for a worker with a free slot."
+  local state = job.group and must(group.state(queue:group(job.group)))
+  local held_up = state and of_group(state, job.id)
+  if held_up and state.head and state.head ~= job.id then
+    return { held_up, " ", parts.link({ queue = queue.name, id = state.head }, "Open the job at its head") }
+  end
+  return held_up or reasons.of_queue(queue) or "It waits for its turn, and for a worker with a free slot."
 end
 
 return reasons

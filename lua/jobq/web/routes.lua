@@ -1,5 +1,6 @@
 -- Which page a query string asks for. A new page is a file in pages/, and an entry here.
 local errors = require("jobq.web.pages.errors")
+local groups = require("jobq.web.pages.groups")
 local h = require("jobq.web.html").format
 local http = require("jobq.web.http")
 local parts = require("jobq.web.parts")
@@ -13,7 +14,13 @@ local VIEWS = {
   workers = require("jobq.web.pages.workers"),
   schedules = require("jobq.web.pages.schedules"),
 }
-local QUEUE_VIEWS = { jobs = require("jobq.web.pages.jobs"), errors = errors.groups, cause = errors.group }
+local QUEUE_VIEWS = {
+  jobs = require("jobq.web.pages.jobs"),
+  errors = errors.groups,
+  cause = errors.group,
+  groups = groups.list,
+  group = groups.one,
+}
 local TITLES = { [400] = "Bad request", [403] = "Not allowed", [404] = "Not found", [409] = "Not possible now" }
 
 ---@param visit jobq.Visit

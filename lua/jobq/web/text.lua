@@ -38,6 +38,12 @@ function text.exact_duration(seconds)
   return words[1] and table.concat(words, " ") or "0 s"
 end
 
+---@param rate {n: number, per: number}
+---@return string
+function text.rate(rate)
+  return ("%s per %s"):format(text.count(rate.n), text.exact_duration(rate.per))
+end
+
 --- A measured time, rounded down.
 ---@param seconds number
 ---@return string

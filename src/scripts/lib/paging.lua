@@ -61,6 +61,31 @@ local function count_before(key, place)
   return low
 end
 
+--- The position of a sorted set's member.
+---@param score string
+---@param member string
+---@return string
+function paging.position(score, member)
+  return paging.escape(score) .. ":" .. paging.escape(member)
+end
+
+---@param position string
+---@return {score: number, member: string}? place nil at the start
+local function place_of(position)
+  local written, member = position:match("^([^:]+):(.*)$")
+  local score = tonumber(paging.unescape(written or ""))
+  return score and score == score and { score = score, member = paging.unescape(member) } or nil
+end
+
+--- The rank in a sorted set at which a position is.
+---@param key string
+---@param position string
+---@return number
+function paging.rank(key, position)
+  local place = place_of(position)
+  return place and count_before(key, place) or 0
+end
+
 ---@class jobq.script.Range
 ---@field sets table<string, fun(member: string): jobq.script.Job?> by key, how to find a member's job
 ---@field above? string only higher scores count
@@ -100,10 +125,7 @@ end
 ---@return jobq.script.Source
 function paging.sorted(range)
   return function(position)
-    local written, member = position:match("^([^:]+):(.*)$")
-    local score = tonumber(paging.unescape(written or ""))
-    local start = score and score == score and { score = score, member = paging.unescape(member) } or nil
-    local readers, firsts = {}, {}
+    local start, readers, firsts = place_of(position), {}, {}
     for key in pairs(range.sets) do
       readers[key] = members(key, range, start)
       firsts[key] = readers[key]()
@@ -119,7 +141,7 @@ function paging.sorted(range)
       firsts[found.key] = readers[found.key]()
       return {
         position = function()
-          return paging.escape(string.format("%.17g", found.score)) .. ":" .. paging.escape(found.member)
+          return paging.position(string.format("%.17g", found.score), found.member)
         end,
         job = function()
           return range.sets[found.key](found.member)

@@ -125,6 +125,7 @@ local function details(queue, job, now)
     parts.facts({
       { "Name", job.name and h('<span class="name">%s</span>', job.name) },
       { "Queue", parts.link({ queue = queue, state = job.state }, queue) },
+      { "Group", job.group and parts.group_link(queue, job.group) },
       { "Attempts", job.attempt },
       { "Enqueued", parts.time(job.enqueued_at, now) },
       { "Due", job.state == "delayed" and parts.time(job.run_at, now) },

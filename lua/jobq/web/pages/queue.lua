@@ -33,11 +33,14 @@ end
 ---@param queue any
 local function limits(queue)
   local set, words = must(settings.read(queue)), {}
-  words[1] = set.rate and ("rate %s per %s"):format(text.count(set.rate.n), text.exact_duration(set.rate.per)) or nil
-  for _, name in ipairs({ "concurrency", "max_waiting", "max_dead" }) do
+  for _, name in ipairs({ "rate", "group_rate" }) do
+    words[#words + 1] = set[name] and name .. " " .. text.rate(set[name]) or nil
+  end
+  for _, name in ipairs({ "concurrency", "group_concurrency", "max_waiting", "group_max_waiting", "max_dead" }) do
     words[#words + 1] = set[name] and name .. " " .. text.count(set[name]) or nil
   end
   words[#words + 1] = set.dead_ttl and "dead_ttl " .. text.exact_duration(set.dead_ttl) or nil
+  words[#words + 1] = set.ordered and "ordered" or nil
   words[#words + 1] = set.partitions > 1 and set.partitions .. " partitions" or nil
   return parts.note(table.concat(words, " · "))
 end
@@ -56,6 +59,9 @@ local function tabs(name, stats, current)
     if state == "dead" then
       tab({ queue = name, view = "errors" }, "errors")
     end
+  end
+  if stats.groups > 0 or current == "groups" then -- It is last, so that its coming and going moves no other tab.
+    tab({ queue = name, view = "groups" }, "groups", stats.groups)
   end
   return parts.tabs("tabs", items)
 end

@@ -1,0 +1,171 @@
+-- A queue's groups, the fullest first, and one group with its jobs.
+local figures = require("jobq.web.figures")
+local group = require("jobq.queue.group")
+local h = require("jobq.web.html").format
+local http = require("jobq.web.http")
+local pager = require("jobq.web.pager")
+local parts = require("jobq.web.parts")
+local queue_page = require("jobq.web.pages.queue")
+local reasons = require("jobq.web.reasons")
+local text = require("jobq.web.text")
+
+local must = http.must
+
+local pages = {}
+
+local SEARCHED = 10000 -- groups for one page
+local SEARCH = '<form role="search" id="search"><input type="hidden" name="queue" value="%s">'
+  .. '<input type="hidden" name="view" value="groups">'
+  .. '<input type="search" name="filter" value="%s" placeholder="Find a group" aria-label="Group name"></form>'
+local UNFINISHED = "A page searches about %s groups, and Next goes on. A whole name is always found at once."
+local JOB_COLUMNS = { { "Job" }, { "Name" }, { "State", "short" }, { "Arguments", "wide" }, { "Due", "time" } }
+
+---@param queue any
+---@param name string
+---@return jobq.GroupState
+local function state_of(queue, name)
+  return (must(group.state((must(queue:group(name))))))
+end
+
+---@param state jobq.GroupState
+local function badge(state)
+  local label = state.paused and "paused"
+    or state.throttled_for > 0 and "throttled"
+    or state.held and state.running == 0 and "held up"
+  return label and parts.badge(label, "delayed")
+end
+
+---@param visit jobq.Visit
+---@param name string
+---@param state jobq.GroupState
+local function switch(visit, name, state)
+  local question = ("Stop workers from fetching jobs of the group %s?"):format(text.clip(name, 80))
+  local button = state.paused and { action = "resume_group", label = "Resume" }
+    or { action = "pause_group", label = "Pause", question = question }
+  button.target = { queue = visit.query.queue, group = name }
+  return parts.button(visit, button)
+end
+
+--- The job at a group's head, and why it waits if the group is stopped.
+---@param queue any
+---@param state jobq.GroupState
+local function head(queue, state)
+  if not state.head then
+    return nil
+  end
+  local reason, job = reasons.of_head(queue, state)
+  local link = parts.job_link(queue.name, job or { id = state.head, state = "waiting" })
+  local failure = job and job.error and parts.errors({ job }, "error")[1]
+  return { link, reason and h("<small>%s</small>", reason) or false, failure }
+end
+
+--- The groups of a page. One whose whole name was searched for is first, however far down the list it is.
+---@param queue any
+---@param query table<string, string>
+---@return {name: string, state: jobq.GroupState}[]
+---@return string? cursor
+local function find(queue, query)
+  local wanted, shown = query.filter ~= "" and query.filter or nil, {}
+  local exact = wanted and not query.cursor and queue:group(wanted) and state_of(queue, wanted)
+  if exact and (exact.waiting + exact.delayed + exact.running > 0 or exact.paused or next(exact.own)) then
+    shown[1] = { name = wanted, state = exact }
+  end
+  local search = wanted and { text = wanted, reach = SEARCHED }
+  local found = must(group.find(queue, query.cursor, pager.SIZE, search))
+  for _, entry in ipairs(found.groups) do
+    shown[#shown + 1] = entry.name ~= wanted and { name = entry.name, state = state_of(queue, entry.name) } or nil
+  end
+  return shown, found.cursor
+end
+
+---@param visit jobq.Visit
+---@param queue any
+---@return jobq.Page
+function pages.list(visit, queue)
+  local query, rows = visit.query, {}
+  local shown, cursor = find(queue, query)
+  for i, entry in ipairs(shown) do
+    local state = entry.state
+    rows[i] = {
+      key = entry.name,
+      { parts.group_link(queue.name, entry.name), badge(state) },
+      text.count(state.waiting),
+      figures.oldest(state),
+      text.count(state.running),
+      text.count(state.delayed),
+      head(queue, state),
+      switch(visit, entry.name, state),
+    }
+  end
+  local columns = {
+    { "Group" },
+    { "Waiting", "number" },
+    { "Oldest", "number" },
+    { "Running", "number" },
+    { "Delayed", "number" },
+    { "At its head", "wide" },
+    visit.token and { "", "short" } or nil,
+  }
+  local is_search = (query.filter or "") ~= ""
+  local if_empty = (query.cursor or cursor) and "No groups on this page."
+    or is_search and "No group's name has that in it."
+    or "No group has jobs, a pause or settings of its own."
+  return queue_page.framed(visit, queue, "groups", function(stats)
+    return {
+      h(SEARCH, queue.name, query.filter),
+      parts.section("list", parts.table(columns, rows, if_empty)),
+      pager.follow(query, { shown = #rows, total = not is_search and stats.groups or nil, cursor = cursor }),
+      is_search and cursor and #rows < pager.SIZE and parts.note(UNFINISHED:format(text.count(SEARCHED))),
+    }
+  end)
+end
+
+---@param queue any
+---@param state jobq.GroupState
+local function facts(queue, state)
+  local own = state.own --[[@as table]]
+  return parts.facts({
+    { "Waiting", text.count(state.waiting) },
+    { "Oldest", figures.oldest(state) },
+    { "Running", text.count(state.running) },
+    { "Delayed", text.count(state.delayed) },
+    { "rate", own.rate and text.rate(own.rate) },
+    { "concurrency", own.concurrency and text.count(own.concurrency) },
+    { "max_waiting", own.max_waiting and text.count(own.max_waiting) },
+    { "weight", own.weight and text.count(own.weight) },
+    { "At its head", head(queue, state) },
+  })
+end
+
+---@param visit jobq.Visit
+---@param queue any
+---@return jobq.Page
+function pages.one(visit, queue)
+  local query, rows = visit.query, {}
+  local named = must(queue:group(query.group or ""))
+  local state = must(group.state(named))
+  local jobs, cursor =
+    must(group.page(named, { state = "both", cursor = query.cursor, limit = pager.SIZE, verbatim = true }))
+  return queue_page.framed(visit, queue, "groups", function(_, now)
+    for i, job in ipairs(jobs) do
+      rows[i] = {
+        key = (parts.copy_key(job) or "") .. " " .. job.id,
+        parts.job_link(queue.name, job),
+        parts.name(job.name),
+        parts.state(job),
+        parts.arguments(job),
+        parts.time(job.run_at, now),
+      }
+    end
+    local title = '<div class="heading" id="group"><h2>Group <span class="id">%s</span> %s</h2>%s</div>'
+    local if_empty = (query.cursor or cursor) and "No jobs on this page." or "No waiting or delayed jobs."
+    return {
+      h(title, named.name, badge(state), switch(visit, named.name, state)),
+      parts.section("facts", facts(queue, state)),
+      parts.section("list", parts.table(JOB_COLUMNS, rows, if_empty)),
+      pager.follow(query, { shown = #jobs, total = state.waiting + state.delayed, cursor = cursor }),
+    }
+  end)
+end
+
+return pages
