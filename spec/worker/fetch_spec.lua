@@ -1,0 +1,110 @@
+-- How a worker fetches from many queues, from a distant Redis, and within limits.
+local Cluster = require("spec.support.cluster")
+local Lab = require("spec.support.lab")
+local Sentinel = require("spec.support.sentinel")
+local certificates = require("spec.support.certificates")
+local jobq = require("jobq")
+local servers = require("spec.support.servers")
+
+for _, concurrency in ipairs({ 1, 20 }) do
+  describe("a worker with a concurrency of " .. concurrency, function()
+    local lab = Lab.each(before_each, after_each)
+
+    local function count_scripts()
+      return tonumber(servers.info(lab.server, "commandstats", "cmdstat_evalsha"):match("%d+"))
+    end
+
+    local function drain(handler)
+      local worker = lab.client:worker({ queues = { "q" }, concurrency = concurrency })
+      return worker:handle("job", handler):run({ burst = true })
+    end
+
+    it("serves the last of 200 queues on a distant Redis, and keeps its leases", function()
+      local queues = {}
+      for i = 1, 200 do
+        queues[i] = i < 200 and "q" .. i or "q"
+      end
+      local client = { url = lab:delay(20).url, timeout = 20 }
+      local worker = lab:worker("", { queues = queues, concurrency = concurrency, client = client })
+      lab:await_stat("workers", 1)
+      assert(lab.q:enqueue_many(Lab.numbered(300)))
+      assert.same({ 0, "" }, { lab:await_stat("done", 300).totals.retried, worker:output() })
+    end)
+
+    it("that crashes leaves each job that it fetched ahead with its own priority", function()
+      assert(lab.q:enqueue_many(Lab.numbered(500)))
+      lab:worker("if args.n == 300 then os.exit(3) end", { lease = 1, concurrency = concurrency }):wait()
+      assert(lab.q:enqueue("job", { n = 0 }, { priority = 100 }))
+      assert(lab.q:pause())
+      lab:worker([[note("job", args.n)]], { lease = 1 })
+      lab:await_stat("running", 0)
+      assert(lab.q:resume())
+      lab:await_stat("done", 501)
+      assert.equal("0", lab:notes("job")[1])
+    end)
+
+    it("reports large results before they pile up", function()
+      assert(lab.q:enqueue_many(Lab.numbered(80, { keep = 60 })))
+      local returned, most_unreported, result = 0, 0, ("x"):rep(2 ^ 20)
+      drain(function()
+        local before = returned
+        most_unreported = math.max(most_unreported, before - lab.q:stats().totals.done)
+        returned = returned + 1
+        return result
+      end)
+      assert.same({ 80, true }, { lab.q:stats().totals.done, most_unreported <= 16 + concurrency })
+    end)
+
+    for name, limit in pairs({ rate = { 100000, 1 }, concurrency = 100 }) do
+      it("fetches ahead within a queue's " .. name, function()
+        assert(lab.q:configure({ [name] = limit }))
+        assert(lab.q:enqueue_many(Lab.numbered(3000)))
+        local before = count_scripts()
+        assert.equal(3000, drain(function() end))
+        assert.is_true(count_scripts() - before < 1500)
+      end)
+    end
+  end)
+end
+
+describe("a concurrent worker, whose handlers enqueue and report progress,", function()
+  local lab = Lab.each(before_each, after_each, true)
+
+  local PLACES = {
+    ["a unix socket"] = function()
+      return { url = "unix://" .. lab:start_server().socket }
+    end,
+    TLS = function()
+      local certs = certificates(lab)
+      return { url = servers.tls_server(lab, certs).tls_url, tls = { ca_file = certs.ca_file } }
+    end,
+    Sentinel = function()
+      return Sentinel.start(lab, { sentinels = 1, down_after = 60 }).options
+    end,
+    ["a cluster"] = function()
+      return Cluster.start(lab, { config = { ["cluster-node-timeout"] = 60000 } }).options
+    end,
+  }
+
+  for place, start in pairs(PLACES) do
+    it("works on " .. place, function()
+      local client = lab:connect(start())
+      local q, replies = client:queue("q"), client:queue("replies")
+      assert(q:configure({ partitions = 4 }))
+      assert(q:enqueue_many(Lab.numbered(200)))
+      local worker, running, most = client:worker({ queues = { "q", "replies" }, concurrency = 30 }), 0, 0
+      worker:handle("job", function(args, job)
+        running = running + 1
+        most = math.max(most, running)
+        repeat
+          jobq.sleep(0.005)
+        until most == 30
+        assert(job:progress(1))
+        assert(replies:enqueue("reply", { n = args.n, text = ("x"):rep(50000) }))
+        running = running - 1
+      end)
+      assert.equal(400, worker:handle("reply", function() end):run({ burst = true }))
+      assert.same({ 200, 200, "" }, { q:stats().totals.done, replies:stats().totals.done, lab:logged() })
+    end)
+  end
+end)
