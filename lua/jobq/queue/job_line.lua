@@ -125,10 +125,11 @@ end
 ---@return table
 local function history_of(line, options)
   local failures = (line.attempt or 0) - (COUNTS_ITS_RUN[line.state] and 1 or 0)
+  ---@type table<string, string|false|nil> false clears what the job's options would set
   local fields =
     { error = line.error, traceback = line.traceback, failures = failures > 0 and ("%d"):format(failures) or nil }
   fields.at, fields.run_at = microseconds(line.enqueued_at), microseconds(line.run_at)
-  fields.run_at = fields.run_at ~= fields.at and fields.run_at or nil
+  fields.run_at = fields.run_at and fields.run_at ~= fields.at and fields.run_at
   fields.rank = line.group and line.keeps_place and not ENDED[line.state] and fields.at or nil
   fields.ended = ENDED[line.state] and microseconds(line.ended_at) or nil
   for option, field in pairs({ expires = "expires_at", deadline = "deadline_at" }) do
@@ -136,7 +137,7 @@ local function history_of(line, options)
     if time == nil and line.enqueued_at and options[option] then
       time = line.enqueued_at + options[option]
     end
-    fields[option] = microseconds(time) or nil
+    fields[option] = microseconds(time)
   end
   return fields
 end
