@@ -87,7 +87,7 @@ describe("the dashboard's groups", function()
     ]]
     lab:worker(body, { concurrency = 4 })
     for _, expected in ipairs({
-      "a held up 1 .- a1 Attempt 1 of 3 failed.- The rest of its group waits for it. card refused",
+      "a held up 1 .- a1 card refused Attempt 1 of 3 failed",
       "b throttled .- b1 Its group is throttled for %d+",
       "c1 It is running",
       "d2 Its group's rate allows no job for %d+",

@@ -133,6 +133,8 @@ describe("a dashboard page", function()
     lab:release("go")
     await("", "q all stuck")
     assert.matches(worker.pid .. " stuck", site:text("?view=workers"))
+    lab:redis("FLUSHALL")
+    await("?view=workers", worker.pid .. " stuck")
   end)
 
   it("writes settings exactly, and times with their date", function()

@@ -7,7 +7,7 @@ local text = require("jobq.web.text")
 local health = {}
 
 local OVERDUE_SECONDS = 5 -- a worker's upkeep runs at least once a second
-local LEAST_BUSY = 0.01
+local LEAST_BUSY = 0.005 -- the least that reads "1 %"
 
 --- The live workers. That reads every queue, so a page does it once at most.
 ---@param visit jobq.Visit

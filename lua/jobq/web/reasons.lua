@@ -66,7 +66,7 @@ function reasons.of_head(queue, state)
   end
   for _, job in ipairs(state.held and must(copies.of(queue, state.head)) or {}) do
     if job.state == "delayed" then
-      return reasons.delay(job) .. " The rest of its group waits for it.", job
+      return reasons.delay(job), job
     end
   end
   return of_group(state, state.head)

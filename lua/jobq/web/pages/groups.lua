@@ -17,6 +17,7 @@ local SEARCHED = 10000 -- groups for one page
 local SEARCH = '<form role="search" id="search"><input type="hidden" name="queue" value="%s">'
   .. '<input type="hidden" name="view" value="groups">'
   .. '<input type="search" name="filter" value="%s" placeholder="Find a group" aria-label="Group name"></form>'
+local HEAD = '<div class="head"><div class="job">%s %s</div><small>%s</small></div>'
 local UNFINISHED = "A page searches about %s groups, and Next goes on. A whole name is always found at once."
 local JOB_COLUMNS = { { "Job" }, { "Name" }, { "State", "short" }, { "Arguments", "wide" }, { "Due", "time" } }
 
@@ -38,10 +39,11 @@ end
 ---@param visit jobq.Visit
 ---@param name string
 ---@param state jobq.GroupState
-local function switch(visit, name, state)
+---@param label string with %s for the verb
+local function switch(visit, name, state, label)
   local question = ("Stop workers from fetching jobs of the group %s?"):format(text.clip(name, 80))
-  local button = state.paused and { action = "resume_group", label = "Resume" }
-    or { action = "pause_group", label = "Pause", question = question }
+  local button = state.paused and { action = "resume_group", label = label:format("Resume") }
+    or { action = "pause_group", label = label:format("Pause"), question = question }
   button.target = { queue = visit.query.queue, group = name }
   return parts.button(visit, button)
 end
@@ -51,12 +53,12 @@ end
 ---@param state jobq.GroupState
 local function head(queue, state)
   if not state.head then
-    return nil
+    return h(HEAD, "–")
   end
   local reason, job = reasons.of_head(queue, state)
   local link = parts.job_link(queue.name, job or { id = state.head, state = "waiting" })
   local failure = job and job.error and parts.errors({ job }, "error")[1]
-  return { link, reason and h("<small>%s</small>", reason) or false, failure }
+  return h(HEAD, link, failure, reason)
 end
 
 --- The groups of a page. One whose whole name was searched for is first, however far down the list it is.
@@ -94,7 +96,7 @@ function pages.list(visit, queue)
       text.count(state.running),
       text.count(state.delayed),
       head(queue, state),
-      switch(visit, entry.name, state),
+      switch(visit, entry.name, state, "%s"),
     }
   end
   local columns = {
@@ -160,7 +162,7 @@ function pages.one(visit, queue)
     local title = '<div class="heading" id="group"><h2>Group <span class="id">%s</span> %s</h2>%s</div>'
     local if_empty = (query.cursor or cursor) and "No jobs on this page." or "No waiting or delayed jobs."
     return {
-      h(title, named.name, badge(state), switch(visit, named.name, state)),
+      h(title, named.name, badge(state), switch(visit, named.name, state, "%s group")),
       parts.section("facts", facts(queue, state)),
       parts.section("list", parts.table(JOB_COLUMNS, rows, if_empty)),
       pager.follow(query, { shown = #jobs, total = state.waiting + state.delayed, cursor = cursor }),

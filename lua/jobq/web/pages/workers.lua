@@ -35,6 +35,16 @@ local function oldest_jobs(jobs)
   return lines
 end
 
+--- A worker on short jobs reports between two of them, so its count can be below its recent mean.
+---@param worker table
+---@return string
+local function slots_in_use(worker)
+  local slots = worker.concurrency or 1
+  local mean = math.floor((worker.busy or 0) * slots + 0.5)
+  local about = mean > worker.running and "~" or ""
+  return ("%s%s of %s"):format(about, text.count(math.max(mean, worker.running)), text.count(slots))
+end
+
 ---@param visit jobq.Visit
 ---@return jobq.Page
 return function(visit)
@@ -46,7 +56,7 @@ return function(visit)
       key = worker.id,
       { parts.name(name), worker.release and h("<small>%s</small>", parts.name(worker.release)) },
       health.worker_badge(worker),
-      worker.running and ("%s of %s"):format(text.count(worker.running), text.count(worker.concurrency or 1)),
+      worker.running and slots_in_use(worker),
       worker.busy and ("%.0f %%"):format(worker.busy * 100),
       queue_links(worker.queues),
       oldest_jobs(health.jobs(worker)),
