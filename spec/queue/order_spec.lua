@@ -21,6 +21,18 @@ describe("the order of jobs with one `at`", function()
     assert.same({ "c", "a", "d", "b", "1", "0" }, lab:drain())
   end)
 
+  for _, ordered in ipairs({ false, true }) do
+    it(("is that of their enqueues in a group that is %s"):format(ordered and "ordered" or "not ordered"), function()
+      assert(lab.q:configure({ ordered = ordered }))
+      local at = lab:now() + 0.3
+      for _, id in ipairs({ "c", "a", "d", "b" }) do
+        assert(lab.q:enqueue("job", {}, { id = id, at = at, group = "g" }))
+      end
+      await_time(at)
+      assert.same({ "c", "a", "d", "b" }, lab:drain())
+    end)
+  end
+
   it("holds for thousands, among jobs for nearby times and after a cancel, and delays none by much", function()
     local at, others = math.floor(lab:now()) + 3600, {}
     for i = 1, 500 do
@@ -71,6 +83,15 @@ describe("oldest_age", function()
     lab:drain()
     assert.same({}, lab:keys("*heads"))
     assert.equal(0, lab.q:stats().oldest_age)
+  end)
+
+  it("finds the oldest job in a small group that is paused", function()
+    assert(lab.q:enqueue("job", {}, { id = "first", group = "small" }) and lab.q:group("small"):pause())
+    core.sleep(0.2)
+    assert(lab.q:enqueue_many(Lab.numbered(300, { group = "large" })))
+    assert_oldest("first")
+    lab:drain(nil, { max_jobs = 10 })
+    assert_oldest("first")
   end)
 
   it("is right after a worker of the first release has taken jobs", function()

@@ -67,6 +67,18 @@ describe("paging a queue that changes", function()
     end
   end
 
+  it("lists each waiting job once while groups take their turns", function()
+    assert(lab.q:configure({ partitions = 2 }))
+    local gone = {}
+    local ids = add(300, "a", function(i)
+      return { group = i % 4 > 0 and "g" .. i % 7 or nil }
+    end)
+    local seen = walk("waiting", 10, function()
+      work(5, gone)
+    end)
+    assert_once(seen, ids, gone)
+  end)
+
   it("is not misled by the next job being cancelled, or run and enqueued again", function()
     local ids, gone = add(60, "a"), {}
     local seen = walk("waiting", 10, function(page)

@@ -16,17 +16,26 @@ describe("the jobq command", function()
       { "purge", "dead", "--yes" },
       { "retry", "--all" },
       { "cancel", "7" },
+      { "promote", "--all" },
+      { "delete", "7" },
+      { "pause", "--group", "a" },
+      { "configure", "--group", "a", "--weight", "2" },
+      { "import", Lab.write(lab:path(), cli:ok({ "export", "q" })) },
+      { "destroy", "--yes" },
     }
-    for _, command in ipairs(commands) do
+    for i, command in ipairs(commands) do
       local function output(queue, flag)
         local words = { command[1], queue, table.unpack(command, 2) }
         words[#words + 1] = flag
         return (select(2, cli:run(words)))
       end
-      assert.matches("o such queue existed", output(command[1] .. "-typo"))
-      assert.matches('"no_such_queue":true', output(command[1] .. "-other", "--json"))
-      assert.not_matches("such.queue", output("q") .. output("q", "--json"))
+      assert.matches("o such queue existed", output("typo" .. i))
+      assert.matches('"no_such_queue":true', output("other" .. i, "--json"))
+      assert.not_matches("such.queue", output("q"))
+      assert(lab.q:enqueue("job", { i = i }))
+      assert.not_matches("such.queue", output("q", "--json"))
     end
+    assert.matches("no such queue existed", (cli:refused(1, { "unschedule", "typo", "key" })))
   end)
 
   it("keeps a newline as one in a JSON log, and each event on one line in both formats", function()

@@ -90,6 +90,24 @@ describe("when Redis comes back empty", function()
     end, 10)
   end)
 
+  it("a worker restores what needs a feature of format 2", function()
+    lab:worker([[note("tick", job.group)]], {
+      setup = [[
+        local q = client:queue("q")
+        assert(q:configure({ ordered = true, group_rate = { 100, 1 } }))
+        assert(q:schedule("grouped", { every = 0.1, name = "job", opts = { group = "a", meta = { n = 1 } } }))
+        assert(q:schedule("zoned", { cron = "@daily", tz = "Europe/Berlin", name = "job" }))]],
+    })
+    await_keys(lab.q, "grouped zoned")
+    await_checks()
+    lab:redis("FLUSHALL")
+    await_keys(lab.q, "grouped zoned")
+    local ticks = lab:await_notes("tick", #lab:notes("tick") + 3)
+    assert.same({ "a", "Europe/Berlin" }, { ticks[#ticks], lab.q:schedules()[2].tz })
+    local stored = read_settings(lab.q)
+    assert.same({ true, { n = 100, per = 1 } }, { stored.ordered, stored.group_rate })
+  end)
+
   it("a worker notices although a producer has made the queue again first", function()
     local setup = [[worker:schedule("q", "own", { every = 3600, name = "job" })]]
     local worker = lab:worker("", { setup = setup })

@@ -113,6 +113,9 @@ function connection.queues(options, names)
   return queues, client, known
 end
 
+--- What a command that changes a queue adds to its result, if that queue was new.
+connection.NO_SUCH_QUEUE = " (no such queue existed)"
+
 ---@param options table
 ---@param name string
 ---@return any queue

@@ -14,7 +14,7 @@ local purge = require("jobq.queue.control").purge
 
 local control = { retry = {}, promote = {}, cancel = {}, delete = {}, purge = {}, destroy = {} }
 
-local NO_SUCH_QUEUE = " (no such queue existed)"
+local NO_SUCH_QUEUE = connection.NO_SUCH_QUEUE
 
 --- Prints what a command did to the jobs of one queue.
 ---@param args table

@@ -4,7 +4,6 @@ local each_line = require("jobq.cli.input")
 local exit = require("jobq.cli.exit")
 local inspect = require("jobq.queue.inspect")
 local job_line = require("jobq.queue.job_line")
-local jobq = require("jobq")
 local output = require("jobq.cli.output")
 local process = require("jobq.process")
 local transfer = require("jobq.queue.transfer")
@@ -133,7 +132,7 @@ local REMARKS = {
 ---@param queue any
 ---@param spool file*
 ---@param again? boolean
----@return table<string, integer> counts
+---@return table counts
 ---@return string? why_stopped
 local function store_all(queue, spool, again)
   local counts = { imported = 0, duplicate = 0, repeated = 0, outdated = 0, refused = 0 }
@@ -159,10 +158,16 @@ local function store_all(queue, spool, again)
 end
 
 function commands.import.run(args, options)
-  local queue = jobq.new(options) --[[@as any]]
-  queue = queue:queue(args.queue)
+  local queue, is_new = connection.queue(options, args.queue)
   local counts, stopped = store_all(queue, check_all(queue, open_input(args.file)), args.again)
-  output.result(args, counts, "imported %s", output.count(counts.imported, "job"))
+  counts.no_such_queue = is_new
+  output.result(
+    args,
+    counts,
+    "imported %s%s",
+    output.count(counts.imported, "job"),
+    is_new and connection.NO_SUCH_QUEUE or ""
+  )
   for _, remark in ipairs(REMARKS) do
     if counts[remark[1]] > 0 then
       output.note("skipped %d that %s", counts[remark[1]], remark[2])
