@@ -24,25 +24,28 @@ local function read(path)
   return source
 end
 
+--- Returns a test and a body for each module that a script can load. Those that it requires most directly come first.
 ---@param source string
----@param parts string[]
----@param seen table<string, boolean>
-local function add_modules(source, parts, seen)
-  for name in source:gmatch('require%("([%w_.]+)"%)') do
-    if not seen[name] then
-      seen[name] = true
-      local module = read((name:find("^jobq%.") and "lua/" or "src/scripts/") .. name:gsub("%.", "/") .. ".lua")
-      parts[#parts + 1] = ("if name == %q then\n%send\n"):format(name, module)
-      add_modules(module, parts, seen)
+---@return string[]
+local function modules_of(source)
+  local sources, parts, seen = { source }, {}, {}
+  for _, each in ipairs(sources) do
+    for name in each:gmatch('require%("([%w_.]+)"%)') do
+      if not seen[name] then
+        seen[name] = true
+        sources[#sources + 1] =
+          read((name:find("^jobq%.") and "lua/" or "src/scripts/") .. name:gsub("%.", "/") .. ".lua")
+        parts[#parts + 1] = ("if name == %q then\n%send\n"):format(name, sources[#sources])
+      end
     end
   end
+  return parts
 end
 
 print("static const struct { const char *name, *source; } SCRIPTS[] = {")
 for _, path in ipairs(arg) do
-  local source, parts = read(path), {}
-  add_modules(source, parts, {})
-  local literal = BUNDLE:format(table.concat(parts), source):gsub('[\\"?]', "\\%0"):gsub("\n", '\\n"\n"')
+  local source = read(path)
+  local literal = BUNDLE:format(table.concat(modules_of(source)), source):gsub('[\\"?]', "\\%0"):gsub("\n", '\\n"\n"')
   print(('{"%s",\n"%s"},'):format(path:match("([%w_]+)%.lua$"), literal))
 end
 print("};")

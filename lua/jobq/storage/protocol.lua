@@ -18,6 +18,7 @@
 ---@field alone? boolean it holds no other job, here or elsewhere
 ---@field run_length? number how many consecutive jobs of an ordered group it can take, for a batch handler
 ---@field start_within number milliseconds that it needs to start a job, under a rate limit
+---@field job_time number microseconds that it needs beyond that, for each job that it claims ahead of `need`
 
 ---@class jobq.StepReply
 ---@field now number Redis's time

@@ -7,7 +7,7 @@ local careful_read = require("jobq.worker.careful_read")
 local core = require("jobq.core")
 local round_trip = require("jobq.net.round_trip")
 
-local BUDGET = 0.035 -- Jobs wait this long behind others, and two round trips more, before they are handed back.
+local BUDGET = 0.06 -- Jobs wait this long behind others, and two round trips more, before they are handed back.
 local MAX_BACKLOG = 10000 -- It fetches nothing while the listeners are this many events behind.
 local CAREFUL_SECONDS = 10 -- After a connection was lost during a read, reads are made in pieces for this long.
 local SOLO_INTERVAL = 0.2 -- While it drains for a job that runs alone, it asks this often if that is still there.
@@ -189,6 +189,7 @@ function Fetcher:add_steps(round, now)
     fields.shared, fields.holding, fields.alone = shared, holding[source] or 0, involved == 1 and not next(holding)
     fields.run_length = source.queue.per_slot > 1 and source.queue.per_slot or nil
     fields.start_within = math.ceil((3 * self.round_trip + loop.runner.start_margin) * 1000)
+    fields.job_time = math.ceil(room:job_time(source.queue) * 1e6)
     add(round, source:step(fields), source)
   end
   for _, source in ipairs(loop.sources) do

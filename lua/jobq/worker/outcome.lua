@@ -1,5 +1,6 @@
 -- What a handler's return or error means. Its values are never compared: on LuaJIT even `== nil` can call __eq.
 local check = require("jobq.util.check")
+local traceback_from = require("jobq.worker.traceback")
 
 local outcome = {}
 
@@ -92,8 +93,7 @@ function outcome.of_error(raised)
   if debug.getmetatable(raised) == Outcome then
     return raised
   end
-  local trace = debug.traceback("", 2):gsub("^\nstack traceback:\n\t%[C%][^\n]*", "stack traceback:")
-  trace = trace:gsub("\n\t%[C%]: in [^\n]*\n[^\n]*/worker/drivers/.*$", "")
+  local trace = traceback_from(3)
   local message = type(raised) == "nil" and "the handler raised nil" or outcome.describe(raised)
   return setmetatable({ kind = "failed", message = message, traceback = trace:sub(1, MAX_TEXT) }, Outcome)
 end

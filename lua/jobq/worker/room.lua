@@ -3,7 +3,7 @@
 -- runs while the second is read and the third is claimed.
 
 local MAX_CLAIM = 1000
-local BATCH_SECONDS = 0.012 -- A batch is this much work for the handlers, or a round trip's worth if that is more.
+local BATCH_SECONDS = 0.026 -- A batch is this much work for the handlers, or a round trip's worth if that is more.
 local REDIS_SECONDS = 20e-6 -- Redis spends about this long on a job of a batch.
 local GROWTH = 4 -- A batch is at most this many times the jobs that were seen to finish.
 
@@ -46,6 +46,13 @@ end
 function Room:hold(queue, jobs)
   self.free, self.left = self.free - jobs / queue.per_slot, self.left - jobs
   self.unstarted_seconds = self.unstarted_seconds + jobs * queue.cost
+end
+
+--- Returns about how much each job of a batch adds to the time until the last one starts. The batch waits for two others.
+---@param queue jobq.WorkerQueue
+---@return number seconds
+function Room:job_time(queue)
+  return 3 * ((queue.most_ahead > 0 and queue.cost / self.slots or 0) + REDIS_SECONDS)
 end
 
 --- Returns how many jobs of a queue could start now. A batch handler takes many for one slot.

@@ -1,4 +1,5 @@
 -- Redis's clock. Times are microseconds, and durations in headers and settings are milliseconds.
+local format = string.format
 local time = redis.call("TIME")
 local clock = { now = time[1] * 1000000 + time[2] }
 
@@ -6,7 +7,14 @@ local clock = { now = time[1] * 1000000 + time[2] }
 ---@param number number
 ---@return string
 function clock.digits(number)
-  return string.format("%d", number)
+  return format("%d", number)
+end
+
+--- Writes a time so that the order of the texts is that of the times.
+---@param number number
+---@return string
+function clock.rank(number)
+  return format("%016d", number)
 end
 
 clock.stamp = clock.digits(clock.now)

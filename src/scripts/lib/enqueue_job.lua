@@ -44,18 +44,14 @@ end
 
 --- Returns the fields and values of a template's hash, with the arguments' values left to be filled in at its end.
 ---@param template jobq.script.Template
----@param has_rank any
 ---@return string[]
-local function words_of(template, has_rank)
+local function words_of(template)
   -- The enqueue time goes in the header if it fits, because a field of its own costs as much as an argument.
   local stamped = header.with_stamp(template[1], clock.stamp)
   local words = #stamped <= COMPACT_VALUE and { "jobq:job", stamped }
     or { "jobq:at", clock.stamp, "jobq:job", template[1] }
   if partition.plain then
     words[#words + 1], words[#words + 2] = "jobq:queue", partition.name
-  end
-  if has_rank then
-    words[#words + 1], words[#words + 2] = "jobq:rank", ""
   end
   for i = 2, #template do
     words[#words + 1], words[#words + 2] = template[i], ""
@@ -64,25 +60,43 @@ local function words_of(template, has_rank)
   return words
 end
 
+--- Gives a job the time at which it may start, or else its rank if it needs one. Returns that field and its value.
+---@param job jobq.script.Request
+---@return string? field
+---@return string? value
+local function place(job)
+  local options = job.header
+  if options.delay or options.at or options.debounce then
+    job.run_at = require("lib.start_time")(options, clock.now)
+  end
+  if job.run_at then
+    return "jobq:run_at", clock.digits(job.run_at)
+  elseif job.group or options.priority ~= 0 then
+    job.rank = job.group and require("lib.groups").next_rank(job.group) or clock.rank(clock.unique())
+    job.is_new = true
+    return "jobq:rank", job.rank
+  end
+end
+
 --- Writes a job's hash, and counts the job. The caller then makes it wait.
 ---@param job jobq.script.Request
 function enqueue_job.create(job)
   local template, values, options = job.template, job.values, job.header
-  local has_rank = job.group and not (options.delay or options.at or options.debounce)
-  local words, count = template.words or words_of(template, has_rank), #template - 1
-  local before, skipped = #words - 2 * count, job.first - 1
-  if has_rank then
-    job.rank = require("lib.groups").next_rank(job.group)
-    words[before] = job.rank
-  end
+  local words, count = template.words or words_of(template), #template - 1
+  local last, skipped = #words, job.first - 1
   for i = 1, count do
-    words[before + 2 * i] = values[skipped + i]
+    words[last - 2 * (count - i)] = values[skipped + i]
+  end
+  if options.is_placed then
+    words[last + 1], words[last + 2] = place(job)
   end
   variadic("HSET", job.key, words)
   job.stamp = clock.stamp
-  if options.is_placed and (options.delay or options.at or options.debounce or options.expires or options.deadline) then
+  if options.is_placed then
+    words[last + 2], words[last + 1] = nil, nil
+  end
+  if options.expires or options.deadline then
     require("lib.jobs").set(job, {
-      run_at = (options.delay or options.at or options.debounce) and require("lib.start_time")(options, clock.now),
       expires = options.expires and clock.now + options.expires * 1000,
       deadline = options.deadline and clock.now + options.deadline * 1000,
     })

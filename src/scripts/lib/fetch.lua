@@ -107,7 +107,8 @@ function fetch.claim(request, held)
     return claim
   end
   fetch.count_returned(-#ids)
-  claim.start_by = limits.spend_rates(#ids, request.start_within)
+  local ahead = math.max(#ids - request.need, 0)
+  claim.start_by = limits.spend_rates(#ids, request.start_within + ahead * request.job_time / 1000)
   return claim, lease.add(held, claim, ids)
 end
 

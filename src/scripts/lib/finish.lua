@@ -66,7 +66,8 @@ local function keep_record(job, state, result)
   end
   jobs.set(job, fields)
   jobs.move(job, keys.finished .. job.id)
-  redis.call("PEXPIRE", job.key, clock.digits(math.ceil(keep - math.max(clock.now - job.ended, 0) / 1000)))
+  local life = job.ended < clock.now and math.ceil(keep - (clock.now - job.ended) / 1000) or keep
+  redis.call("PEXPIRE", job.key, clock.digits(life))
   index[#index + 1], index[#index + 2] = clock.digits(job.ended + keep * 1000), job.id
   kept[state], index.longest = index, math.max(index.longest, keep)
 end

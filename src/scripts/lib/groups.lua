@@ -1,6 +1,7 @@
 -- The state of this partition's groups, and which of them may start a job. A script reads a group once, changes it in
 -- memory, and writes all that have changed when it closes. docs/format.md lists the keys.
 local clock = require("lib.clock")
+local indexed = require("lib.indexed")
 local partition = require("lib.partition")
 local variadic = require("lib.variadic")
 local wakeup = require("lib.wakeup")
@@ -124,7 +125,7 @@ end
 function groups.next_rank(name)
   local group = groups.change(name)
   group.last_rank = math.max(clock.unique(), group.last_rank + 1)
-  return string.format("%016d", group.last_rank)
+  return clock.rank(group.last_rank)
 end
 
 --- Returns how many jobs a group may start, apart from its rate and a throttle.
@@ -174,7 +175,7 @@ function groups.settle()
     group.in_turns, group.next_turn, group.unsettled = may_start, nil, false
   end
   unsettled = {}
-  variadic("ZADD", keys.turns, joining)
+  indexed.zadd(keys.turns, joining)
   variadic("ZREM", keys.turns, leaving)
   if leaving[1] and redis.call("ZCARD", keys.turns) == 1 then
     redis.call("ZREM", keys.turns, groups.UNGROUPED)
@@ -201,9 +202,9 @@ function groups.write()
     g.size, g.changed = size, false
   end
   changed = {}
-  variadic("HSET", keys.states, states)
+  indexed.hset(keys.states, states)
   variadic("HDEL", keys.states, gone)
-  variadic("ZADD", keys.sizes, sizes)
+  indexed.zadd(keys.sizes, sizes)
   variadic("ZREM", keys.sizes, unlisted)
 end
 

@@ -27,7 +27,7 @@ local function read_options(h, options)
   }
   for letter, digits in options:gmatch("(%l)(%-?%d+)") do
     if letter == "q" then
-      h.stamp = digits
+      h.stamp = #digits <= 16 and digits:find("^%d") and digits or nil
     elseif letter == "l" and #digits <= 13 then
       h.pauses, h.is_placed = h.pauses or {}, true
       h.pauses[#h.pauses + 1] = tonumber(digits)

@@ -17,6 +17,7 @@ local jobs = {}
 ---@field deadline? number
 ---@field group? string
 ---@field rank? string
+---@field is_new? boolean it has just been created, and has got its rank then
 ---@field solo? string|boolean
 ---@field watched? string|boolean
 ---@field state? string of a dead or finished copy
@@ -49,26 +50,22 @@ function jobs.read(id, key)
     return nil
   end
   local h = header.parse(f[1] or jobs.foreign_header())
-  local stamp = f[2] or h.stamp
-  return {
-    id = id,
-    key = key,
-    header = h,
-    stamp = whole(stamp) and stamp,
-    failures = whole(f[3]) or 0,
-    run_at = whole(f[4]),
-    expires = whole(f[5]),
-    deadline = h.deadline and f[1] and whole(redis.call("HGET", key, "jobq:deadline")) or nil,
-    group = h.grouped and partition.group_keys and redis.call("HGET", key, "jobq:group") or nil,
-    rank = f[6] or nil,
-    solo = f[7],
-    watched = f[8],
-    state = f[9] or nil,
-    ended = whole(f[10]),
-    elsewhere = f[11] and f[11] ~= partition.name,
-    raw = not f[1],
-    broken = f.err ~= nil,
-  }
+  local stamp = f[2] and whole(f[2]) and f[2] or not f[2] and h.stamp or nil
+  local run_at, failures = f[4] and whole(f[4]) or nil, f[3] and whole(f[3]) or 0
+  -- Most copies have none of the other fields, and a small table is much cheaper to make.
+  local job =
+    { id = id, key = key, header = h, stamp = stamp, failures = failures, run_at = run_at, rank = f[6] or nil }
+  if h.grouped and partition.group_keys then
+    job.group = redis.call("HGET", key, "jobq:group") or nil
+  end
+  if not f[1] or h.deadline or f[5] or f[7] or f[8] or f[9] or f[10] or f[11] or f[12] then
+    job.expires, job.solo, job.watched = whole(f[5]), f[7], f[8]
+    job.deadline = h.deadline and f[1] and whole(redis.call("HGET", key, "jobq:deadline")) or nil
+    job.state, job.ended, job.elsewhere = f[9] or nil, whole(f[10]), f[11] and f[11] ~= partition.name
+    job.memory = partition.workflow_keys and f[12] or nil
+    job.raw, job.broken = not f[1], f.err ~= nil
+  end
+  return job
 end
 
 --- Returns the copy that is waiting, delayed or running.
@@ -97,26 +94,34 @@ function jobs.own(job)
   return job and not job.elsewhere and job or nil
 end
 
+local names, set, removed = {}, {}, {} -- jobs.set uses these again for each job of a batch.
+
 --- Sets reserved fields, here and in Redis. `false` removes one.
 ---@param job jobq.script.Job
 ---@param fields table<string, string|number|boolean|nil>
 function jobs.set(job, fields)
-  local set, removed = {}, {}
+  local set_count, removed_count = 0, 0
   for field, value in pairs(fields) do
-    job[field] = value or nil
+    local name = names[field] or "jobq:" .. field
+    names[field] = name
     if value then
-      set[#set + 1] = "jobq:" .. field
-      set[#set + 1] = type(value) == "number" and clock.digits(value) or value
+      job[field], set[set_count + 1], set_count = value, name, set_count + 2
+      set[set_count] = type(value) == "number" and clock.digits(value) or value
     else
-      removed[#removed + 1] = "jobq:" .. field
+      removed[removed_count + 1], removed_count = name, removed_count + 1
+      if job[field] then
+        job[field] = nil
+      end
     end
   end
-  if #set > 0 then
-    redis.call("HSET", job.key, unpack(set))
+  if removed_count > 0 and job.raw then -- A hash with no field would vanish.
+    set[set_count + 1], set[set_count + 2], set_count = "jobq:at", job.stamp or clock.stamp, set_count + 2
   end
-  if #removed > 0 then
-    redis.call("HSET", job.key, "jobq:at", job.stamp or clock.stamp) -- A hash with no field would vanish.
-    redis.call("HDEL", job.key, unpack(removed))
+  if set_count > 0 then
+    redis.call("HSET", job.key, unpack(set, 1, set_count))
+  end
+  if removed_count > 0 then
+    redis.call("HDEL", job.key, unpack(removed, 1, removed_count))
   end
 end
 

@@ -3,6 +3,9 @@ local OUTCOME = require("jobq.storage.protocol").OUTCOME
 local clock = require("lib.clock")
 
 local MAX_BACKOFF = 3600 * 1000
+local GOLDEN_RATIO = 0.6180339887 -- Steps of this length spread a batch's jitter evenly.
+
+local jitter ---@type number?
 
 --- The pause doubles or comes from a list, and gets up to a quarter added.
 --- Redis seeds math.random the same for every script.
@@ -10,7 +13,7 @@ local MAX_BACKOFF = 3600 * 1000
 ---@param failures number
 ---@return number microseconds
 local function backoff(job, failures)
-  local jitter = tonumber(redis.sha1hex(job.id .. clock.stamp):sub(1, 4), 16) / 65536
+  jitter = ((jitter or tonumber(redis.sha1hex(job.id .. clock.stamp):sub(1, 4), 16) / 65536) + GOLDEN_RATIO) % 1
   local options, pauses = job.header, job.header.pauses
   if pauses then
     return pauses[math.min(failures, #pauses)] * (1 + jitter / 4) * 1000

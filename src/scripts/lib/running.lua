@@ -5,27 +5,22 @@ local keys = partition.keys
 
 local running = {}
 
--- A small hash is a list that every command scans. A value this long makes it a hash table at once.
-local LONG_VALUE, MAX_SCANNED = ("-"):rep(65), 16
-
 --- Records the holder of ids, and returns those that were free. An id is ready twice, or while it runs, only if its
 --- details were evicted and it was enqueued again, or if another program pushed it.
 ---@param ids string[] at most a thousand
 ---@param holder string
 ---@return string[] free
 function running.add(ids, holder)
-  local holders, words = redis.call("HMGET", keys.running, unpack(ids)), #ids > MAX_SCANNED and { "", LONG_VALUE } or {}
-  local count = #words
+  local holders, words, count = redis.call("HMGET", keys.running, unpack(ids)), {}, 0
   for i = 1, #ids do
     if not holders[i] then
       words[count + 1], words[count + 2], count = ids[i], holder, count + 2
     end
   end
-  local added = count > 0 and redis.call("HSET", keys.running, unpack(words)) or 0
-  if added - (count > 0 and redis.call("HDEL", keys.running, "") or 0) == #ids then
+  if require("lib.indexed").hset(keys.running, words) == #ids then
     return ids
   end
-  local free, seen = {}, { [""] = true }
+  local free, seen = {}, {}
   for i, id in ipairs(ids) do
     free[#free + 1], seen[id] = not (holders[i] or seen[id]) and id or nil, true
   end

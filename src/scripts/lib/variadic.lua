@@ -4,8 +4,11 @@ local MAX_WORDS = 3000 -- Some servers take fewer than 4,000 in a command. It is
 ---@param command string
 ---@param key string
 ---@param words (string|number)[]
+---@return number sum of the replies
 return function(command, key, words)
+  local sum = 0
   for first = 1, #words, MAX_WORDS do
-    redis.call(command, key, unpack(words, first, math.min(first + MAX_WORDS - 1, #words)))
+    sum = sum + redis.call(command, key, unpack(words, first, math.min(first + MAX_WORDS - 1, #words)))
   end
+  return sum
 end

@@ -25,7 +25,7 @@ function runs.start(ids, group_of)
       spending[name] = (spending[name] or groups.rate(group)) and (spending[name] or 0) + 1
     end
   end
-  variadic("HSET", keys.running, words)
+  require("lib.indexed").hset(keys.running, words)
 end
 
 ---@param ids string[]

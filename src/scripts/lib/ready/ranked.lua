@@ -20,14 +20,17 @@ end
 ---@param list jobq.script.Job[]
 ---@param place jobq.script.Place
 function ranked.push(list, place)
-  local words, times = {}, {}
-  for i, job in ipairs(list) do
-    if not (place == "front" and job.rank) then
-      jobs.set(job, { rank = string.format("%016d", clock.unique()) })
+  local words, times, texts = {}, {}, {}
+  for i = 1, #list do
+    local job = list[i]
+    if not (job.rank and (place == "front" or job.is_new)) then
+      jobs.set(job, { rank = clock.rank(clock.unique()) })
     end
     local score = 0 - job.header.priority - (job.solo and 0.5 or 0)
-    words[2 * i - 1], words[2 * i] = job.solo and tostring(score) or clock.digits(score), job.rank .. job.id
-    times[score] = math.min(times[score] or clock.now, jobs.ready_at(job) or clock.now)
+    local time = job.run_at or job.stamp == clock.stamp and clock.now or jobs.ready_at(job) or clock.now
+    texts[score] = texts[score] or job.solo and tostring(score) or clock.digits(score)
+    words[2 * i - 1], words[2 * i] = texts[score], job.rank .. job.id
+    times[score] = math.min(times[score] or clock.now, time)
   end
   variadic("ZADD", keys.ranked, words)
   heads.add(times)
@@ -43,11 +46,12 @@ function ranked.pop(count, last, may_take_solo)
   local found, ids = redis.call("ZRANGEBYSCORE", keys.ranked, "-inf", last, "WITHSCORES", "LIMIT", "0", count), {}
   local solo, scores = false, {}
   for i = 1, #found / 2 do
-    local is_solo = ranked.is_solo(found[2 * i])
+    local is_other = found[2 * i] ~= found[2 * i - 2]
+    local is_solo = is_other and ranked.is_solo(found[2 * i])
     solo = is_solo and i == 1
     if not is_solo or solo and may_take_solo then
       ids[i] = ranked.id_of(found[2 * i - 1])
-      scores[#scores + 1] = found[2 * i] ~= scores[#scores] and found[2 * i] or nil
+      scores[#scores + 1] = is_other and found[2 * i] or nil
     end
     if is_solo then
       break

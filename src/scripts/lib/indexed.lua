@@ -1,0 +1,34 @@
+-- A small hash or sorted set is a list that Redis scans for every word of a command. One long word makes it convert the
+-- key to a hash table, which it then stays.
+local variadic = require("lib.variadic")
+
+local indexed = {}
+
+local LONG, MAX_SCANNED = ("-"):rep(1025), 32 -- No id or group is this long, or empty.
+
+---@param key string
+---@param words string[] fields and values
+---@return number added
+function indexed.hset(key, words)
+  local converts = #words > MAX_SCANNED
+  if converts then
+    redis.call("HSET", key, "", LONG)
+  end
+  local added = variadic("HSET", key, words)
+  if converts then
+    redis.call("HDEL", key, "")
+  end
+  return added
+end
+
+---@param key string
+---@param words string[] scores and members
+function indexed.zadd(key, words)
+  local added = #words > MAX_SCANNED and redis.call("ZADD", key, "NX", "0", LONG) == 1
+  variadic("ZADD", key, words)
+  if added then
+    redis.call("ZREM", key, LONG)
+  end
+end
+
+return indexed
