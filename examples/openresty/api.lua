@@ -8,6 +8,7 @@ local MAX_LIMIT, MAX_WAIT = 20000000, 30
 -- Made once, and shared by every request. Equal orders within an hour are one job, and one charge.
 local client = jobq.new({ timeout = 1 })
 local reports = client:queue("reports", { dedup = 3600, keep = 3600 })
+local notices = client:queue("notices")
 
 -- Each job carries the id of the request that made it, and worker.lua logs that.
 client:use(function(request)
@@ -45,6 +46,8 @@ local function order(customer)
   local id, status = reports:enqueue("primes", { customer = customer, limit = limit })
   if not id then
     return unavailable(status)
+  elseif status == "queued" then -- background.lua sends it.
+    notices:enqueue_later("notify", { report = id, port = tonumber(ngx.var.server_port) })
   end
   ngx.header["Location"] = "/reports/" .. id
   return respond(202, { id = id, new = status == "queued" })

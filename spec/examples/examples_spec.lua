@@ -3,7 +3,7 @@ local Lab = require("spec.support.lab")
 describe("the example", function()
   local lab = Lab.each(before_each, after_each, true)
 
-  for name in ("retries results debounce control limits schedules middleware testing foreign"):gmatch("%a+") do
+  for name in assert(io.popen("grep -l -e '-->' examples/*.lua")):read("*a"):gmatch("examples/([%w_]+)") do
     it(name .. " prints what its --> comments say", function()
       local path = "examples/" .. name .. ".lua"
       local output, status = lab:shell(Lab.LUA .. " " .. path)

@@ -5,6 +5,7 @@
 local MAX_CLAIM = 1000
 local BATCH_SECONDS = 0.026 -- A batch is this much work for the handlers, or a round trip's worth if that is more.
 local REDIS_SECONDS = 20e-6 -- Redis spends about this long on a job of a batch.
+local IDLE_SHARE = 0.1 -- One slot waits for a round trip that is shorter than this share of a batch.
 local GROWTH = 4 -- A batch is at most this many times the jobs that were seen to finish.
 
 ---@class jobq.Room
@@ -12,6 +13,7 @@ local GROWTH = 4 -- A batch is at most this many times the jobs that were seen t
 ---@field round_trip number seconds
 ---@field free number slots that no job is in hand for
 ---@field left number jobs that `max_jobs` still allows
+---@field batch_seconds number
 ---@field seconds number of work that may still be fetched ahead
 ---@field unstarted_seconds number of work in hand
 ---@field wants table<jobq.Source, {want: integer, need: integer}>
@@ -36,7 +38,8 @@ end
 ---@return jobq.Room
 function Room.new(slots, round_trip, left)
   local self = { slots = slots, round_trip = round_trip, free = slots, left = left, wants = {}, order = {} }
-  self.seconds, self.unstarted_seconds = math.max(BATCH_SECONDS, 1.2 * round_trip) * slots, 0
+  self.batch_seconds = math.max(BATCH_SECONDS, 1.2 * round_trip)
+  self.seconds, self.unstarted_seconds = self.batch_seconds * slots, 0
   return setmetatable(self, Room)
 end
 
@@ -67,7 +70,9 @@ end
 ---@return integer
 function Room:jobs(queue)
   local ahead = math.min(math.floor(self.seconds / queue.cost), queue.most_ahead)
-  local lead = 2.5 * (self.round_trip + ahead * REDIS_SECONDS)
+  local trip = self.round_trip + ahead * REDIS_SECONDS
+  -- One slot has two batches in hand when it plans, and leaving out a third costs it a round trip of idle time.
+  local lead = self.slots > 1 and 2.5 * trip or math.min(trip / IDLE_SHARE * 2, 2.75 * self.batch_seconds)
   if self.unstarted_seconds / self.slots > lead or -self.free * queue.per_slot > 2 * queue.most_ahead then
     ahead = 0
   end
