@@ -83,7 +83,10 @@ local function start_delays(lab)
     assert(lab.q:enqueue("job", { n = i }))
     delays[i] = (lab:await_notes("start", i)[i] - sent) * 1000
   end
-  return ("starts after %s ms, at worst %s"):format(figure(measure.median(delays)), figure(measure.percentile(delays, 1)))
+  return ("starts after %s ms, at worst %s"):format(
+    figure(measure.median(delays)),
+    figure(measure.percentile(delays, 1))
+  )
 end
 
 local function last_of_many_queues(lab)
@@ -132,7 +135,8 @@ io.stdout:setvbuf("line")
 measure.heading({ "share of the ideal rate", "concurrency 10", "100", "500" })
 for _, in_nginx in ipairs({ false, true }) do
   for _, seconds in ipairs({ 0.02, 0.2 }) do
-    local cells = { ("handlers wait %d ms, %s"):format(seconds * 1000 // 1, in_nginx and "in nginx" or "on cqueues") }
+    local cells =
+      { ("handlers wait %d ms, %s"):format(math.floor(seconds * 1000), in_nginx and "in nginx" or "on cqueues") }
     for i, concurrency in ipairs({ 10, 100, 500 }) do
       local case = { body = "jobq.sleep(%g)", seconds = seconds, concurrency = concurrency, in_nginx = in_nginx }
       cells[i + 1] = with_lab(share_of_ideal, case)

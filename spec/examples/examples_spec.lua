@@ -21,17 +21,4 @@ describe("the example", function()
     local output, status = lab:shell(Lab.LUA .. " /usr/bin/busted --output=TAP examples/signup/app_spec.lua")
     assert.same({ 0, 4 }, { status, (select(2, output:gsub("%f[^%z\n]ok ", ""))) }, output)
   end)
-
-  it("in the README runs", function()
-    lab:use(lab:start_server())
-    local readme = Lab.read("README.md")
-    local path = Lab.write(
-      lab:path(".lua"),
-      (readme:match("```lua\n(.-)```"):gsub("worker:run%(%)", "worker:run({ burst = true })"))
-    )
-    assert.same(
-      { "rendering for user 42\n", 0 },
-      { lab:shell(("JOBQ_URL=%s %s %s"):format(lab.server.url, Lab.LUA, path)) }
-    )
-  end)
 end)

@@ -63,14 +63,42 @@ describe("the documented format", function()
   end)
 end)
 
-describe("what format 1 stored", function()
-  local lab = Lab.each(before_each, after_each)
-
-  local function restore(fixture)
+local function restorer(lab)
+  return function(fixture)
     for _, command in ipairs(dofile("spec/fixtures/" .. fixture .. ".lua")) do
       lab:redis((table.unpack or unpack)(command))
     end
   end
+end
+
+describe("what format 2 stored", function()
+  local lab = Lab.each(before_each, after_each)
+
+  it("opens whole, and its groups go on in their order", function()
+    restorer(lab)("format-2")
+    local stats, schedule = lab.q:stats(), lab.q:schedules()[1]
+    assert.same({ 6, 2, 1, 4 }, { stats.waiting, stats.delayed, stats.running, stats.groups })
+    assert.same({ "Europe/Berlin", { trace = "t" } }, { schedule.tz, lab.q:get("a1").meta })
+    assert.same({ { 1e9, 1e9 }, 1e9 }, { lab.q:get("a1").opts.backoff, lab.q:get("none").opts.deadline })
+    assert.equal("queue_full", (Lab.code(lab.q:enqueue("job", {}, { group = "b" }))))
+    assert(lab.q:unschedule("leap"))
+    local function drain()
+      local by_group = {}
+      lab:drain(function(_, job)
+        by_group[job.group or "-"] = (by_group[job.group or "-"] or "") .. job.id
+      end)
+      return by_group
+    end
+    assert.same({ b = "b1b2", c = "c1c2", ["-"] = "none" }, drain())
+    assert(lab.q:group("p"):resume())
+    assert.equal(2, lab.q:promote_all())
+    assert.same({ a = "a1a2", b = "b3", p = "p1" }, drain())
+  end)
+end)
+
+describe("what format 1 stored", function()
+  local lab = Lab.each(before_each, after_each)
+  local restore = restorer(lab)
 
   it("opens whole", function()
     restore("format-1")
