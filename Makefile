@@ -35,7 +35,7 @@ SOURCES = $(wildcard src/*.c src/*/*.c)
 OBJECTS = $(SOURCES:src/%.c=$(BUILD)/%.o)
 PROCESS_OBJECTS = $(filter $(BUILD)/process/%,$(OBJECTS)) $(BUILD)/os/process.o $(BUILD)/os/inbox.o $(BUILD)/os/inbox_posix.o
 MODULES = $(BUILD)/jobq/core.so $(BUILD)/jobq/process.so
-SCRIPTS = $(sort $(wildcard src/scripts/*.lua src/scripts/admin/*.lua src/scripts/read/*.lua))
+SCRIPTS = $(sort $(wildcard src/scripts/*.lua src/scripts/admin/*.lua src/scripts/read/*.lua src/scripts/workflow/*.lua))
 
 all: core-5.4 core-jit
 

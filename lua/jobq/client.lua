@@ -48,7 +48,7 @@ end
 ---@param options table
 ---@return jobq.Worker
 function methods.worker(self, options)
-  return Worker.new(self._router, self._log, options)
+  return Worker.new(self._router, self._log, self._hooks, options)
 end
 
 ---@param self jobq.Client

@@ -59,7 +59,7 @@ end
 ---@param timings table<string, number>
 function Exposition:measure(queue, stats, timings)
   local depth = self:family(queue, "jobs", "gauge", "Jobs in each state.")
-  for _, state in ipairs({ "waiting", "delayed", "running", "dead" }) do
+  for _, state in ipairs({ "waiting", "delayed", "blocked", "running", "dead" }) do
     depth(stats[state], (',state="%s"'):format(state))
   end
   self:family(queue, "oldest_age_seconds", "gauge", "How long the oldest waiting job has been ready.")(stats.oldest_age)

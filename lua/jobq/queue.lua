@@ -11,7 +11,7 @@ local core = require("jobq.core")
 local Queue = {}
 Queue.__index = Queue
 
-for _, part in ipairs({ "enqueue", "inspect", "control", "settings", "schedule", "wait", "group" }) do
+for _, part in ipairs({ "enqueue", "inspect", "control", "settings", "schedule", "wait", "group", "children" }) do
   check.methods(Queue, require("jobq.queue." .. part).methods)
 end
 

@@ -9,6 +9,8 @@ local schedule = require("jobq.queue.schedule")
 ---@class jobq.Worker
 ---@field _router jobq.Router
 ---@field _log jobq.Log
+---@field _hooks function[] the client's
+---@field _children_queues table<string, jobq.Partitions> by name
 ---@field _queues {partitions: jobq.Partitions, weight?: number}[]
 ---@field _lease number
 ---@field _grace number
@@ -21,6 +23,7 @@ local schedule = require("jobq.queue.schedule")
 ---@field _listeners table<string, function[]>
 ---@field _schedules {queue: string, key: string, register: function}[]
 ---@field _quiet_until? number it logs no job without a handler before this
+---@field _quiet_of_steps_until? number the same for jobs that cannot store a step
 ---@field _running? boolean
 ---@field _stopped? boolean
 ---@field _loop? jobq.Loop
@@ -188,13 +191,16 @@ return {
   class = Worker,
   ---@param router jobq.Router
   ---@param log jobq.Log
+  ---@param hooks function[]
   ---@param options table
   ---@return jobq.Worker
-  new = function(router, log, options)
+  new = function(router, log, hooks, options)
     local given = check.options(options, OPTIONS)
     return setmetatable({
       _router = router,
       _log = log,
+      _hooks = hooks,
+      _children_queues = {},
       _queues = read_queues(router, check.value(given.queues, check.table, "option 'queues'")),
       _lease = given.lease or 15,
       _grace = given.grace or 25,

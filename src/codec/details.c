@@ -61,6 +61,9 @@ static void read_reserved(const field *f, text *header, details *d) {
   if (text_is(f->name, LITERAL("jobq:job"))) *header = f->value;
   else if (text_is(f->name, LITERAL(META_FIELD))) d->meta = f->value;
   else if (text_is(f->name, LITERAL(GROUP_FIELD))) d->group = f->value;
+  else if (text_is(f->name, LITERAL("jobq:memory"))) d->memory = f->value;
+  else if (text_is(f->name, LITERAL("jobq:parent"))) d->parent = f->value;
+  else if (text_is(f->name, LITERAL("jobq:lineage"))) d->lineage = f->value;
   else if (!parse_integer(f->value, &number) || number < 0) return;
   else if (text_is(f->name, LITERAL("jobq:failures"))) d->failures = number < INT32_MAX ? number : INT32_MAX;
   else if (text_is(f->name, LITERAL("jobq:alone"))) d->alone = true;
@@ -145,6 +148,12 @@ bool details_push(lua_State *L, text list, details *d) {
   return whole;
 }
 
+static void set_text(lua_State *L, const char *name, text value) {
+  if (!value.data) return;
+  push_text(L, value);
+  lua_setfield(L, -2, name);
+}
+
 /* Sets enqueued_at, opts, meta and group in the table on top of the stack. */
 static void describe(lua_State *L, const details *d) {
   if (d->enqueued_us > 0) lua_pushnumber(L, (double)d->enqueued_us / 1e6);
@@ -153,12 +162,10 @@ static void describe(lua_State *L, const details *d) {
   options_push(L, d->letters);
   lua_setfield(L, -2, "opts");
   if (d->meta.data && unpack_value(L, d->meta)) lua_setfield(L, -2, "meta");
-  if (!d->group.data) return;
-  push_text(L, d->group);
-  lua_setfield(L, -2, "group");
+  set_text(L, "group", d->group);
 }
 
-/* core.describe(strlist) -> {enqueued_at, opts, meta, group}, without decoding the arguments */
+/* core.describe(strlist) -> {enqueued_at, opts, meta, group, _memory, _parent, _lineage}, without decoding the arguments */
 static int describe_details(lua_State *L) {
   text header = {NULL, 0};
   details d = {.letters = LITERAL("")};
@@ -170,6 +177,9 @@ static int describe_details(lua_State *L) {
   read_header(L, header, &d);
   lua_createtable(L, 0, 4);
   describe(L, &d);
+  set_text(L, "_memory", d.memory);
+  set_text(L, "_parent", d.parent);
+  set_text(L, "_lineage", d.lineage);
   return 1;
 }
 

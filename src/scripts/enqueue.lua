@@ -1,7 +1,6 @@
 -- Enqueues a slice of jobs. src/redis/slice.c writes the call.
 --
--- ARGV: schema, token, the receipt's life, and two MessagePack arrays in one string. The first has the templates (see
--- lib/enqueue_job.lua). The second has, for each job, the position of its template, its id, and its arguments' values.
+-- ARGV: schema, token, the receipt's life, and the slice (see lib/enqueue_job.lua).
 -- Returns a status letter for each job, or "" if all were queued. A second call with the same token changes nothing,
 -- and returns what the first did.
 local clock = require("lib.clock")
@@ -16,13 +15,7 @@ if (partition.settings.frozen or 0) * 1000 > clock.now and redis.call("EXISTS", 
   error("TRYAGAIN the queue's partitions are being changed", 0)
 end
 
-local templates, words = cmsgpack.unpack(ARGV[4])
-local requests, count, at = {}, 0, 1
-while words[at] do
-  local template = templates[words[at]]
-  requests[count + 1] = enqueue_job.request(words[at + 1], template, words, at + 2)
-  count, at = count + 1, at + 1 + #template
-end
+local requests = enqueue_job.unpack(ARGV[4])
 local checked = enqueue_job.check(requests)
 
 -- This is the first write, and one that needs memory, so a full Redis refuses the script here.

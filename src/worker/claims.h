@@ -39,7 +39,7 @@ typedef struct {
   double started, timeout, interrupted_at;
   volatile sig_atomic_t interruption;
   bool abandoned; /* It has not obeyed an interruption, and its outcome was recorded without it. */
-  bool keep, alone;
+  bool keep, alone, has_memory, has_parent;
 } slot;
 
 struct job_state {

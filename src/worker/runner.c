@@ -111,6 +111,8 @@ static int start(lua_State *L) {
   s->timeout = (double)d.timeout_ms / 1000;
   s->keep = d.keep_ms > 0;
   s->alone = d.alone;
+  s->has_memory = d.memory.data;
+  s->has_parent = d.parent.data;
   if (d.ready_us > 0) histogram_add(&p->timings.wait, s->started - ready_at);
   claims_unlock(c);
 
@@ -195,6 +197,8 @@ static int push_run(lua_State *L, const slot *was) {
   lua_createtable(L, 0, 4);
   set_flag(L, "keep", was->keep);
   set_flag(L, "alone", was->alone);
+  if (was->has_memory) set_flag(L, "has_memory", true);
+  if (was->has_parent) set_flag(L, "has_parent", true);
   lua_pushnumber(L, was->timeout);
   lua_setfield(L, -2, "timeout");
   lua_pushstring(L, INTERRUPTIONS[was->interruption]);
@@ -203,12 +207,13 @@ static int push_run(lua_State *L, const slot *was) {
 }
 
 /* claims:finish(slot, may_record, first, second) -> run | nothing: frees the slot after a handler. If it may, it
- * records a success that leaves no record, and returns nothing. Any other outcome is left to claims:record. */
+ * records a success that leaves no record and concerns no workflow, and returns nothing. Any other outcome is left to
+ * claims:record. */
 static int finish(lua_State *L) {
   claims *c = check_claims(L);
   slot *s = check_slot(L, c);
   luaL_argcheck(L, s->job, 2, "the slot is free");
-  bool done = lua_toboolean(L, 3) && !s->keep && is_bare_success(L, 4);
+  bool done = lua_toboolean(L, 3) && !(s->keep || s->has_memory || s->has_parent) && is_bare_success(L, 4);
   double now = monotonic();
   partition_state *p = &c->partitions[s->partition];
   claims_lock(c);
@@ -297,6 +302,16 @@ static int cancelled(lua_State *L) {
   return 1;
 }
 
+/* claims:slot_of(claim, position) -> the slot in which the job is running | nothing */
+static int slot_of(lua_State *L) {
+  claims *c = check_claims(L);
+  claim *owner = NULL;
+  const job_state *job = to_job(L, c, &owner);
+  if (!job || !job->slot) return 0; /* Only this thread writes it. */
+  lua_pushinteger(L, job->slot - c->slots + 1);
+  return 1;
+}
+
 /* claims:usage(partition) -> the jobs finished since the last call, and the seconds that they took */
 static int usage(lua_State *L) {
   partition_state *p = check_partition(L, check_claims(L), 2);
@@ -310,7 +325,7 @@ static int usage(lua_State *L) {
 void open_runner(lua_State *L) {
   static const luaL_Reg methods[] = {{"suspend", suspend},     {"join", join},     {"start", start},
                                      {"call", call},           {"finish", finish}, {"record", record},
-                                     {"cancelled", cancelled}, {"usage", usage},   {NULL, NULL}};
+                                     {"cancelled", cancelled}, {"usage", usage}, {"slot_of", slot_of},   {NULL, NULL}};
   static const luaL_Reg functions[] = {{"protect", protect}, {NULL, NULL}};
   add_claims_methods(L, methods);
   add_functions(L, functions);

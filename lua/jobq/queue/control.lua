@@ -7,7 +7,7 @@ local inspect = require("jobq.queue.inspect")
 local control = { methods = {} }
 local methods = control.methods
 
-local PURGEABLE = check.one_of("waiting", "delayed", "dead")
+local PURGEABLE = check.one_of("waiting", "delayed", "blocked", "dead")
 local FILTER = { name = check.string, error = check.string }
 
 ---@param self jobq.Queue

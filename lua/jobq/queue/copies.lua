@@ -4,7 +4,7 @@ local every_queue = require("jobq.queue.every")
 local reads = require("jobq.storage.reads")
 local record = require("jobq.storage.record")
 
-local copies = { LIVE = { waiting = true, delayed = true, running = true } }
+local copies = { LIVE = { waiting = true, delayed = true, blocked = true, running = true } }
 
 ---@class jobq.Copy: jobq.Record
 ---@field stopping? boolean it was cancelled, and its handler has not returned yet

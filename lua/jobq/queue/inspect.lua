@@ -8,7 +8,7 @@ local reads = require("jobq.storage.reads")
 local inspect = { methods = {} }
 local methods = inspect.methods
 
-inspect.STATES = { "waiting", "delayed", "running", "dead", "done", "expired", "cancelled" }
+inspect.STATES = { "waiting", "delayed", "blocked", "running", "dead", "done", "expired", "cancelled" }
 inspect.TOTALS = { "queued", "duplicates", "done", "retried", "died", "expired", "cancelled", "superseded", "lost" }
 
 local STATE = check.one_of((table.unpack or unpack)(inspect.STATES))

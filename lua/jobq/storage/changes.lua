@@ -1,5 +1,6 @@
 -- The scripts that act on jobs and schedules. Each returns false if it finds nothing to act on, and on a failure nil,
 -- a message and a code.
+local Relay = require("jobq.storage.relay")
 local core = require("jobq.core")
 local cron_zone = require("jobq.util.cron").zone
 local hash_tags = require("jobq.storage.hash_tags")
@@ -15,12 +16,17 @@ local changes = {}
 ---@return fun(partitions: jobq.Partitions, id: string): boolean?, string?, string?
 local function on_job(script, method, copies)
   return function(partitions, id)
+    local asked = {}
     local function build(partition)
+      asked[#asked + 1] = partition
       return partition[method](partition, script, { id })
     end
     local reply, message, code = partitions:with_schema("read", function(deadline)
       return partitions:call_holders(id, build, { deadline = deadline, on_all = copies == "all" })
     end)
+    for _, partition in ipairs((reply == "posted" or reply == "ok" and asked[2]) and asked or {}) do
+      Relay.drain(partitions.router, partition)
+    end
     if reply == "conflict" then
       return nil, ("the job '%s' has a live copy"):format(log.printable(id)), "conflict"
     end
@@ -51,7 +57,7 @@ end
 ---@param words string[] after the cursor
 ---@param progress? fun(count: integer)
 local function run_in_steps(partitions, script, words, progress)
-  local count, i, cursor = 0, 1, ""
+  local count, i, cursor, has_posted = 0, 1, "", false
   while partitions.list[i] do
     local reply, message, code = partitions:with_schema("read", function(deadline)
       local partition = partitions.list[i] or partitions.list[1]
@@ -60,7 +66,10 @@ local function run_in_steps(partitions, script, words, progress)
     if not reply then
       return nil, message, code
     end
-    count, cursor = count + reply[1], reply[2]
+    count, cursor, has_posted = count + reply[1], reply[2], has_posted or reply[3] == "posted"
+    if has_posted and cursor == "" then
+      Relay.drain(partitions.router, partitions.list[i] or partitions.list[1])
+    end
     i = cursor == "" and i + 1 or i
     if progress then
       progress(count)

@@ -1,4 +1,5 @@
 -- Removes a queue. While its keys go it is paused and refuses enqueues, so that no job is left with half of its keys.
+local changes = require("jobq.storage.changes")
 local core = require("jobq.core")
 local registered = require("jobq.storage.registered")
 local registry = require("jobq.storage.registry")
@@ -54,6 +55,17 @@ function Destruction:stop()
     end
   end
   return ok, message, code
+end
+
+--- Their children may be in other queues.
+function Destruction:cancel_parents()
+  local count, message, code = changes.purge(self.partitions, "blocked", function()
+    self:stay_stopped()
+  end)
+  if not count then
+    return nil, message, code
+  end
+  return self:stay_stopped()
 end
 
 function Destruction:clear()
@@ -132,7 +144,7 @@ return function(partitions)
   registered.all(partitions.router)[partitions.name] = nil
   local destruction = setmetatable({ partitions = partitions, stopped_at = 0 }, Destruction)
   local ok, message, code = scan.probe(partitions.router) ---@type any, string?, string?
-  for _, step in ipairs({ "stop", "clear", "remove_plain_details", "remove_keys", "remove_partitions" }) do
+  for _, step in ipairs({ "stop", "cancel_parents", "clear", "remove_plain_details", "remove_keys", "remove_partitions" }) do
     if ok then
       ok, message, code = destruction[step](destruction)
     end

@@ -20,6 +20,7 @@ end
 ---@field index integer from 0
 ---@field slot integer
 ---@field schema string "1 LAYOUT PARTITIONS", which every script compares with the stored field `shape`
+---@field address string "INDEX PARTITIONS QUEUE", by which parents and children know it
 ---@field keys table<string, string>
 ---@field heads table<string, table>
 ---@field receipt_life string milliseconds
@@ -58,10 +59,19 @@ function Partition.new(config, name, index, count)
     index = index,
     slot = Partition.slot_of(tag),
     schema = ("1 %s %d"):format(config.layout, count),
+    address = ("%d %d %s"):format(index, count, name),
     keys = k,
     heads = {},
     receipt_life = receipt_life,
   }, Partition)
+end
+
+---@param config jobq.Config
+---@param address string
+---@return jobq.Partition
+function Partition.at(config, address)
+  local index, count, name = address:match("^(%d+) (%d+) (.+)$")
+  return Partition.new(config, name, math.floor(index + 0), math.floor(count + 0))
 end
 
 --- Tells whether a stored schema is the assumed one, in either format.
@@ -127,6 +137,18 @@ end
 function Partition:slice(encoded_jobs, first)
   local bytes, last = core.slice(self:head("enqueue"), self.receipt_life, encoded_jobs, first)
   return { slot = self.slot, script = scripts.enqueue, bytes = bytes, writes = true, confirm = true }, last
+end
+
+--- The same for the first of some children.
+---@param about string a jobq.ChildrenRequest in MessagePack
+---@param encoded_jobs string[]
+---@return jobq.Request
+---@return integer last
+function Partition:slice_of_children(about, encoded_jobs)
+  local head = self:head("enqueue_children")
+  head = table.move(head, 1, #head, 1, { [#head + 1] = about })
+  local bytes, last = core.slice(head, self.receipt_life, encoded_jobs, 1)
+  return { slot = self.slot, script = scripts.enqueue_children, bytes = bytes, writes = true, confirm = true }, last
 end
 
 return Partition

@@ -34,6 +34,8 @@
 ---@field watch? string a key to which other programs may push jobs
 ---@field returning? boolean|number jobs may be about to become ready again
 ---@field zones? string[] time zones whose offsets the worker has to store again
+---@field has_steps? boolean the partition has that feature
+---@field messages? boolean its outbox has some that are due
 ---@field recovered? number jobs taken back from workers that are gone
 
 return {
@@ -54,6 +56,8 @@ return {
   OUTCOME = {
     done = "d",
     done_with_record = "k",
+    done_in_workflow = "r", -- It leaves no record, and has a memory or a parent.
+    suspended = "w", -- It has reached job:sleep or job:await.
     failed = "f",
     fatal = "x",
     failed_together = "g", -- Its whole batch failed. If this is its last attempt, it runs alone once more.

@@ -85,7 +85,7 @@ function reads.stats(partitions)
   local list, message, code = partitions:each("stats")
   for i, reply in ipairs(list or {}) do
     list[i] = {
-      depths = { waiting = reply[1], delayed = reply[2], running = reply[3], dead = reply[4] },
+      depths = { waiting = reply[1], delayed = reply[2], blocked = reply[10], running = reply[3], dead = reply[4] },
       oldest_age = reply[5] / 1e6,
       workers = reply[6],
       groups = reply[9],

@@ -1,5 +1,6 @@
 -- What q:get and q:list give for a job, from what the scripts return (src/scripts/lib/records.lua).
 local core = require("jobq.core")
+local protocol = require("jobq.storage.workflow_protocol")
 
 local record = {}
 
@@ -22,6 +23,9 @@ local record = {}
 ---@field traceback? string
 ---@field unhandled_since? number
 ---@field stopping? boolean a cancelled copy whose handler still runs; only reads.copies gives it
+---@field steps? string[] the keys of what it remembers, in order
+---@field parent? {queue: string, id: string}
+---@field children? {total: integer, done: integer, failed: integer}
 ---@field omitted? table<string, true> which of `args`, `result` and `progress` are too large for Redis to send
 
 ---@param list string[] fields and values in turn
@@ -44,6 +48,19 @@ end
 ---@return any
 local function value(bytes)
   return bytes and (core.unpack(bytes))
+end
+
+---@param text? string
+---@return {queue: string, id: string}?
+local function parent_of(text)
+  local _, address, id = protocol.parse_parent(text or "")
+  return address and { queue = address:match("%S+$"), id = id }
+end
+
+---@param memory? (string|false)[] its names, and its counts of children
+---@return {total: integer, done: integer, failed: integer}?
+local function children_of(memory)
+  return memory and memory[2] and { total = tonumber(memory[2]), done = tonumber(memory[3]) or 0, failed = tonumber(memory[4]) or 0 } or nil
 end
 
 ---@param reply table
@@ -73,6 +90,9 @@ function record.new(reply)
     worker = reply[4] or nil,
     progress = value(fields["jobq:progress"]),
     result = value(fields["jobq:result"]),
+    steps = reply[5] and protocol.parse_names(reply[5][1]) or nil,
+    parent = parent_of(fields["jobq:parent"]),
+    children = children_of(reply[5]),
     omitted = omitted,
     unhandled_since = (state == "delayed" or state == "waiting") and seconds(fields["jobq:unhandled"]) or nil,
     error = not (state == "done" and fields["jobq:unhandled"]) and fields["jobq:error"] or job.problem,

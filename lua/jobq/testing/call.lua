@@ -1,5 +1,7 @@
 -- Runs a handler without Redis, through the argument encoding and the middleware.
+local Store = require("jobq.testing.workflow")
 local Worker = require("jobq.worker")
+local Workflow = require("jobq.worker.workflow")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local encoded = require("jobq.queue.enqueue").encoded
@@ -12,23 +14,27 @@ local JOB_OPTIONS = {
   attempt = check.whole(1),
   attempts = check.whole(1),
   cancelled = check.boolean,
+  stopping = check.boolean,
   meta = check.table,
   group = check.anything,
 }
-local CALL_OPTIONS = setmetatable({ id = check.string, report = check.boolean }, { __index = JOB_OPTIONS })
+local CALL_OPTIONS = setmetatable({ id = check.string, report = check.boolean, steps = check.table }, { __index = JOB_OPTIONS })
 
 --- What became of one job.
 ---@class jobq.CallReport
 ---@field result? any
 ---@field message? string
----@field code? string "failed", "fatal", "later", "throttled", or why the arguments were refused
+---@field code? string "failed", "fatal", "later", "throttled", "handed_back", or why the arguments were refused
 ---@field seconds? number of jobq.later, jobq.retry or jobq.throttle
 ---@field traceback? string
 ---@field progress any[] each value that the handler gave to job:progress
+---@field steps? string[] the keys of the steps, sleeps and awaits that it has been through
 
 ---@class jobq.TestRun
 ---@field job table
 ---@field progress any[]
+---@field given table
+---@field workflow? jobq.Workflow while its handler runs
 ---@field in_batch? boolean
 ---@field outcome? jobq.Outcome from job:resolve
 
@@ -45,7 +51,7 @@ end
 ---@param given table
 ---@return table<string, function>
 local function job_methods(run, given)
-  return {
+  local methods = {
     progress = function(_, value)
       local packed, message, code = core.pack(value, "progress")
       if not packed then
@@ -59,6 +65,9 @@ local function job_methods(run, given)
     cancelled = function()
       return given.cancelled == true
     end,
+    stopping = function()
+      return given.stopping == true
+    end,
     resolve = function(_, first, second)
       if not run.in_batch then
         check.misuse("job:resolve is for the jobs of a batch handler, while that runs")
@@ -67,6 +76,31 @@ local function job_methods(run, given)
       return true
     end,
   }
+  local of_workflow = Workflow.methods(function()
+    return run.workflow or check.misuse(Workflow.ONLY_WHILE_RUNNING)
+  end)
+  return setmetatable(methods, { __index = of_workflow })
+end
+
+---@param queue string
+---@param id string
+---@param encoded_job string
+---@param given table
+---@return jobq.TestRun
+local function new_run(queue, id, encoded_job, given)
+  local stored, run = call.decode(encoded_job), { progress = {}, given = given }
+  run.job = setmetatable({
+    id = id,
+    name = stored.name,
+    queue = queue,
+    args = stored.args,
+    meta = stored.meta,
+    group = stored.group,
+    attempt = given.attempt or 1,
+    attempts = stored.opts.attempts,
+    enqueued_at = os.time(),
+  }, { __index = job_methods(run, given) })
+  return run
 end
 
 ---@param worker jobq.Worker
@@ -83,19 +117,7 @@ local function prepare(worker, name, args, given)
   if not id then
     return nil, encoded_job, code
   end
-  local stored, run = call.decode(encoded_job), { progress = {} }
-  run.job = setmetatable({
-    id = given.id or id,
-    name = name,
-    queue = queue,
-    args = stored.args,
-    meta = stored.meta,
-    group = stored.group,
-    attempt = given.attempt or 1,
-    attempts = stored.opts.attempts,
-    enqueued_at = os.time(),
-  }, { __index = job_methods(run, given) })
-  return run
+  return new_run(queue, given.id or id, encoded_job, given)
 end
 
 ---@param worker jobq.Worker
@@ -105,24 +127,56 @@ local function is_batch_handler(worker, name)
   return worker._batches[worker._wrapped[name] and name or "*"] ~= nil
 end
 
+local execute
+
+--- Runs each child once. Neighbours that go to one batch handler share a batch.
+---@param worker jobq.Worker
+---@param brood table
+---@return jobq.CallReport[]
+local function run_children(worker, brood)
+  local reports, runs = {}, {}
+  for position, child in ipairs(brood.children) do
+    runs[position] = new_run(child.queue, child.id, child.encoded_job, {})
+    runs[position].job._parent = brood.generation .. " 0 1 testing parent"
+  end
+  while #reports < #runs do
+    local first, together = runs[#reports + 1].job, {}
+    local size = is_batch_handler(worker, first.name) and (worker._batches[first.name] or worker._batches["*"]).size or 1
+    for position = #reports + 1, math.min(#reports + size, #runs) do
+      if runs[position].job.name ~= first.name or runs[position].job.queue ~= first.queue then
+        break
+      end
+      together[#together + 1] = runs[position]
+    end
+    table.move(execute(worker, first.name, together), 1, #together, #reports + 1, reports)
+  end
+  return reports
+end
+
 ---@param worker jobq.Worker
 ---@param name string
 ---@param runs jobq.TestRun[] one, unless the handler takes batches
 ---@return jobq.CallReport[]
-local function execute(worker, name, runs)
+function execute(worker, name, runs)
   local handler, job = worker._wrapped[name] or worker._wrapped["*"], runs[1].job
+  local store = Store.new(runs[1].given, function(brood)
+    return run_children(worker, brood)
+  end)
   if is_batch_handler(worker, name) then
     job = { name = name, queue = job.queue, jobs = {} }
     for i, run in ipairs(runs) do
       job.jobs[i], run.in_batch = run.job, true
     end
+  else
+    runs[1].workflow = Workflow.new(job, worker._hooks, store)
   end
   local shared, reports = outcome.of_call(xpcall(handler, outcome.of_error, job.args, job)), {}
   for i, run in ipairs(runs) do
-    local ending = run.outcome or shared
-    run.in_batch = false
+    local ending = run.workflow and run.workflow.ending or run.outcome or shared
+    run.in_batch, run.workflow = false, nil
     reports[i] =
       { result = ending.result, seconds = ending.seconds, traceback = ending.traceback, progress = run.progress }
+    reports[i].steps = store.keys[1] and store.keys
     if ending.kind ~= "done" then
       reports[i].code, reports[i].message = ending.kind, ending.message or ("put off for %g s"):format(ending.seconds)
     end

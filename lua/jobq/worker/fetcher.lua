@@ -20,6 +20,7 @@ local SOLO_INTERVAL = 0.2 -- While it drains for a job that runs alone, it asks 
 ---@field read_failures integer in a row
 ---@field careful_until? number
 ---@field born? string see jobq.StepReply
+---@field has_steps? boolean see jobq.StepReply
 ---@field shared? boolean as the lease there has it
 ---@field woken? number a Wakeup has heard from it, which promises this many jobs
 ---@field listening? boolean a Wakeup is waiting there

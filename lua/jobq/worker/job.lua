@@ -1,4 +1,6 @@
 -- The methods of the `job` that a handler gets.
+local Store = require("jobq.worker.workflow.store")
+local Workflow = require("jobq.worker.workflow")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local outcome = require("jobq.worker.outcome")
@@ -6,7 +8,7 @@ local outcome = require("jobq.worker.outcome")
 local MAX_PROGRESS_BYTES = 64 * 1024
 
 -- Few handlers read these fields, so they are decoded when one is first asked for.
-local DESCRIBED = { attempts = true, enqueued_at = true, meta = true, group = true }
+local DESCRIBED = { attempts = true, enqueued_at = true, meta = true, group = true, _memory = true, _parent = true, _lineage = true }
 
 ---@param job table
 ---@param field string
@@ -85,6 +87,24 @@ return function(loop)
     return true
   end
 
-  check.methods(Job, { progress = progress, cancelled = cancelled, resolve = resolve })
+  ---@return boolean
+  local function stopping()
+    return not loop.sources[1] or loop.claims:stopping()
+  end
+
+  ---@param job table
+  ---@return jobq.Workflow
+  local function workflow_of(job)
+    local runner = loop.runner
+    local claim = not runner.workflows[job] and claim_of(job)
+    local entry = claim and runner.entries[loop.claims:slot_of(claim, job._position)]
+    if entry and entry.job == job then
+      runner.workflows[job] = Workflow.new(job, loop.worker._hooks, Store.new(loop, entry))
+    end
+    return runner.workflows[job] or check.misuse(Workflow.ONLY_WHILE_RUNNING)
+  end
+
+  check.methods(Job, { progress = progress, cancelled = cancelled, resolve = resolve, stopping = stopping })
+  check.methods(Job, Workflow.methods(workflow_of))
   return Job
 end

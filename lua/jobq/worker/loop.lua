@@ -4,6 +4,7 @@ local Fetcher = require("jobq.worker.fetcher")
 local Health = require("jobq.worker.health")
 local LeaseClient = require("jobq.worker.lease_client")
 local Registrar = require("jobq.worker.registrar")
+local Relay = require("jobq.storage.relay")
 local Room = require("jobq.worker.room")
 local Runner = require("jobq.worker.runner")
 local Wakeup = require("jobq.worker.wakeup")
@@ -13,6 +14,8 @@ local events = require("jobq.worker.events")
 local mend_schemas = require("jobq.storage.schemas")
 local round_trip = require("jobq.net.round_trip")
 local runtime = require("jobq.runtime")
+
+local RELAY_WARNING_INTERVAL = 60
 
 --- What one call of `run` is to do, and has done.
 ---@class jobq.Plan
@@ -40,6 +43,8 @@ local runtime = require("jobq.runtime")
 ---@field driver jobq.Driver
 ---@field health jobq.Health
 ---@field registrar jobq.Registrar
+---@field relay jobq.Relay
+---@field relay_warned_at? number
 ---@field ended? "repartitioned"|"failed"
 ---@field paused? boolean
 ---@field swept? boolean every partition has had a step since users' code last ran
@@ -75,6 +80,7 @@ function Loop.new(worker, plan, new_driver)
   plan.registrar = plan.registrar or Registrar.new(worker)
   self.claim_count, self.registrar = 0, plan.registrar
   self.health, self.wakeups = Health.new(worker._log), Wakeup.all(self.router, self.sources)
+  self.relay = Relay.new(self.router, { once = true })
   self.fetcher, self.runner = Fetcher.new(self), Runner.new(self)
   self.driver = new_driver(setmetatable(self, Loop))
   return self
@@ -151,6 +157,10 @@ function Loop:succeed(source, reply)
   self.plan.connected = true
   self.health:working(source)
   self.registrar:observe(source, reply.born)
+  source.has_steps = reply.has_steps
+  if reply.messages then
+    self.relay:note(source.partition)
+  end
   for i = 1, reply.zones and #reply.zones or 0 do
     local problem = changes.renew_zone(source.queue.partitions, reply.zones[i])
     if problem then
@@ -165,6 +175,17 @@ function Loop:succeed(source, reply)
       source.queue.name
     )
   end
+end
+
+--- Delivers some of the messages between parents and children. They can make jobs ready on any partition.
+function Loop:deliver()
+  local relay = self.relay
+  relay:turn()
+  if relay.problem and core.now() >= (self.relay_warned_at or -math.huge) + RELAY_WARNING_INTERVAL then
+    self.relay_warned_at = core.now()
+    self.worker._log("warn", "a message between a parent and its children has to wait: %s", relay.problem)
+  end
+  self.swept, relay.problem = false, nil
 end
 
 --- Only a login that never worked ends a run. A burst also gives up on a partition that stays out of reach.
@@ -262,7 +283,11 @@ function Loop:work()
     end
     self:measure()
     self:collect()
-    if round or held_up then
+    local has_messages = next(self.relay.due) ~= nil
+    if has_messages then
+      self:deliver()
+    end
+    if round or held_up or has_messages then
       self.driver:wait(0)
     elseif self.plan.burst and self:is_idle() and self:is_drained() then
       break
@@ -288,10 +313,10 @@ function Loop:leave(sources)
   end
   round_trip(self.router, steps):receive()
   for i, source in ipairs(sources) do
-    if steps[i].replies then
-      source:succeed(steps[i])
-    else
+    if not steps[i].replies then
       source:fail()
+    elseif source:succeed(steps[i]).messages then
+      self.relay:note(source.partition)
     end
   end
   self:collect()
@@ -331,6 +356,9 @@ function Loop:close()
     if sources[1] and sources[1].failing_since then
       runtime.current().sleep(sources[1].due - core.now())
     end
+  end
+  while next(self.relay.due) and core.now() < deadline do
+    self:deliver()
   end
   self:leave_repartitioned()
   for _, source in ipairs(sources) do

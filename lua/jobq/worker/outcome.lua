@@ -8,14 +8,28 @@ local MAX_TEXT = 8192
 local SECONDS = check.seconds(0)
 
 ---@class jobq.Outcome
----@field kind "done"|"failed"|"fatal"|"later"|"throttled"|"interrupted"|"suspect"
+---@field kind "done"|"failed"|"fatal"|"later"|"throttled"|"interrupted"|"suspect"|"suspended"|"handed_back"
+---@field key? string of the sleep or await at which it is suspended
 ---@field together? boolean the failure is that of a whole batch
 ---@field message? string
 ---@field traceback? string
 ---@field unhandled? boolean the failure is that there is no handler
 ---@field seconds? number
 ---@field result? any
+---@field packed? string a child's result, in MessagePack
 local Outcome = {}
+
+--- Middleware that catches errors can meet one.
+function Outcome:__tostring()
+  return self.message or ("jobq: the run ends as %s"):format((self.kind:gsub("_", " ")))
+end
+
+--- Makes an outcome that can be raised.
+---@param fields table
+---@return jobq.Outcome
+function outcome.new(fields)
+  return setmetatable(fields, Outcome)
+end
 
 ---@param value table
 ---@return string

@@ -7,6 +7,8 @@ local core = require("jobq.core")
 ---@field keep boolean
 ---@field timeout number
 ---@field alone? boolean the job has failed in a batch, and runs in one of its own
+---@field has_memory? boolean
+---@field has_parent? boolean
 ---@field interruption? "timeout"|"shutdown"
 
 local recorder = {}
@@ -16,14 +18,19 @@ local TOGETHER = { failed = OUTCOME.failed_together, fatal = OUTCOME.fatal_toget
 ---@param log jobq.Log
 ---@param job table
 ---@param result jobq.Outcome
----@param keep boolean
+---@param run jobq.Run
 ---@return string outcome
 ---@return string? note
-local function encode(log, job, result, keep)
+local function encode(log, job, result, run)
+  local keep = run.keep
   if result.kind == "later" or result.kind == "throttled" then
     return OUTCOME[result.kind], ("%.0f"):format(result.seconds * 1000)
   elseif result.kind == "suspect" then
     return OUTCOME.suspect
+  elseif result.kind == "suspended" then
+    return OUTCOME.suspended, result.key
+  elseif result.kind == "handed_back" then
+    return OUTCOME.interrupted
   elseif result.unhandled then
     return OUTCOME.unhandled, "0:" .. result.message
   elseif result.kind ~= "done" then
@@ -31,6 +38,8 @@ local function encode(log, job, result, keep)
     local pause = result.seconds and ("/%.0f"):format(math.abs(result.seconds) * 1000) or ""
     local note = #traceback .. pause .. ":" .. traceback .. result.message
     return (result.together and TOGETHER or OUTCOME)[result.kind], note
+  elseif run.has_parent or run.has_memory and not keep then
+    return keep and OUTCOME.done_with_record or OUTCOME.done_in_workflow, result.packed
   elseif not keep or type(result.result) == "nil" then
     return keep and OUTCOME.done_with_record or OUTCOME.done
   end
@@ -39,6 +48,17 @@ local function encode(log, job, result, keep)
     log("error", "job %s of queue %s is done, but its result is not kept: %s", job.id, job.queue, problem)
   end
   return OUTCOME.done_with_record, packed
+end
+
+--- A parent depends on its child's result, so one that cannot be stored is the child's failure.
+---@param result jobq.Outcome
+---@return jobq.Outcome
+local function pack_for_parent(result)
+  if result.kind ~= "done" or type(result.result) == "nil" then
+    return result
+  end
+  local packed, problem = core.pack(result.result, "the result for its parent")
+  return packed and { kind = "done", result = result.result, packed = packed } or { kind = "fatal", message = problem }
 end
 
 --- An interruption overrides whatever the handler returned or raised.
@@ -75,6 +95,7 @@ end
 function recorder.record(worker, entry, result)
   local claim, position, job = entry.claim, entry.position, entry.job
   local claims = claim.source.claims
+  result = entry.run.has_parent and pack_for_parent(result) or result
   if result.kind == "interrupted" then
     worker._log("warn", "job %s of queue %s outlasted the grace period, and is handed back", job.id, job.queue)
     return claims:record(claim, position, OUTCOME.interrupted)
@@ -82,7 +103,7 @@ function recorder.record(worker, entry, result)
     claim.outcomes = claim.outcomes or {}
     claim.outcomes[position] = { job = job, outcome = result }
   end
-  claims:record(claim, position, encode(worker._log, job, result, entry.run.keep))
+  claims:record(claim, position, encode(worker._log, job, result, entry.run))
   if result.kind == "throttled" then
     throttle(claim.source, job, result.seconds)
   end

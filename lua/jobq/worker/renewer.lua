@@ -2,6 +2,7 @@
 -- on connections of its own. It renews leases, reports outcomes and hears of cancels, and never fetches.
 local LeaseClient = require("jobq.worker.lease_client")
 local Partitions = require("jobq.storage.partitions")
+local Relay = require("jobq.storage.relay")
 local Router = require("jobq.net.router")
 local core = require("jobq.core")
 local mend_schemas = require("jobq.storage.schemas")
@@ -43,18 +44,19 @@ local function renew(router, clients, state, started)
     end
   end
   round_trip(router, steps):receive()
-  local mismatches = {}
+  local mismatches, relay = {}, Relay.new(router, { once = true })
   for i, client in ipairs(stepping) do
-    if steps[i].replies then
-      client:succeed(steps[i])
-    else
+    if not steps[i].replies then
       client:fail()
+    elseif client:succeed(steps[i]).messages then
+      relay:note(client.partition)
     end
     if steps[i].failure and steps[i].failure.code == "schema" then -- Redis may have lost the queue.
       mismatches[#mismatches + 1] = { partitions = client.partitions, partition = client.partition }
     end
   end
   mend_schemas(router, mismatches)
+  relay:turn() -- A parent must not wait for the slow job that came after its last child.
 end
 
 ---@param claims table

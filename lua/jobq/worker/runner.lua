@@ -20,6 +20,7 @@ local LEAST_MARGIN = 0.002
 ---@field running integer slots in use
 ---@field entries table<integer, jobq.Entry|{batch?: jobq.Batch}> by slot, what runs there
 ---@field batched table<table, jobq.Entry> the jobs of the batches that are running
+---@field workflows table<table, jobq.Workflow> by job, for those that are running and have used one
 ---@field start_margin number seconds that a job needs to start after its details have arrived
 local Runner = {}
 Runner.__index = Runner
@@ -28,7 +29,7 @@ Runner.__index = Runner
 ---@return jobq.Runner
 function Runner.new(loop)
   local self = { worker = loop.worker, claims = loop.claims, plan = loop.plan, queue = {}, entries = {}, batched = {} }
-  self.unstarted, self.running, self.start_margin = 0, 0, LEAST_MARGIN
+  self.unstarted, self.running, self.start_margin, self.workflows = 0, 0, LEAST_MARGIN, {}
   self.job_class, self.batches = job_class(loop), Batches.new(loop)
   return setmetatable(self, Runner)
 end
@@ -192,8 +193,13 @@ end
 ---@param second any
 function Runner:finish(slot, returned, first, second)
   local entry = self.entries[slot]
-  local run = self.claims:finish(slot, returned and not (entry.batch or self.worker._listeners.done), first, second)
+  local workflow = self.workflows[entry.job]
+  local may_record = returned and not (workflow or entry.batch or self.worker._listeners.done)
+  local run = self.claims:finish(slot, may_record, first, second)
   self.running, self.entries[slot] = self.running - 1, nil
+  if workflow then
+    self.workflows[entry.job], run.has_memory, first = nil, true, workflow.ending or first
+  end
   local result = run and recorder.outcome_of(run, outcome.of_call(returned, first, second))
   if entry.batch then
     self:finish_batch(entry.batch, result)

@@ -1,5 +1,5 @@
 -- Removes an id's dead copy and its kept record. ARGV: schema, token, the receipt's life, id.
--- Returns "ok", "not_found", or "conflict" if the id has only a live copy.
+-- Returns "ok", "posted" as cancel.lua does, "not_found", or "conflict" if the id has only a live copy.
 local jobs = require("lib.jobs")
 local keys = require("lib.partition").keys
 
@@ -9,9 +9,15 @@ return require("lib.once")(function()
   if dead then
     require("lib.dead").delete(id)
   end
+  if kept and kept.memory then
+    require("lib.workflow").drop_record(kept.key)
+  end
   if kept then
     redis.pcall("ZREM", keys.kept .. (kept.state or "done"), id)
     redis.call("UNLINK", kept.key)
   end
-  return (dead or kept) and "ok" or require("lib.records").newest(id) and "conflict" or "not_found"
+  if dead or kept then
+    return require("lib.script").success()
+  end
+  return require("lib.records").newest(id) and "conflict" or "not_found"
 end)

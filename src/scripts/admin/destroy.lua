@@ -43,5 +43,8 @@ elseif operation == "remove" then
   for _, key in pairs(partition.group_keys or {}) do
     redis.call("UNLINK", key)
   end
+  for _, key in pairs(partition.workflow_keys or {}) do
+    redis.call("UNLINK", key)
+  end
 end
 return 1

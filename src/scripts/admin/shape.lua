@@ -49,7 +49,8 @@ partition.use_features(redis.call("HGET", keys.meta, "features") or "")
 script.index_old_claims()
 require("lib.key_types")()
 local due, delayed = waiting.count()
-if due + delayed + redis.call("EXISTS", keys.running, keys.dead) > 0 then
+local of_workflows = require("jobq.storage.workflow_keys")(keys.meta)
+if due + delayed + redis.call("EXISTS", keys.running, keys.dead, of_workflows.blocked, of_workflows.outbox) > 0 then
   return 0
 elseif partition.group_keys and is_bound_to_groups() then
   return 2

@@ -11,6 +11,9 @@ local PRUNE_STEP = 200
 ---@param id string
 function dead.remove(id)
   redis.call("ZREM", keys.dead, id)
+  if partition.workflow_keys then
+    require("lib.workflow").drop_record(keys.dead_job .. id)
+  end
   redis.call("UNLINK", keys.dead_job .. id)
 end
 

@@ -13,16 +13,16 @@ local enqueue_job = {}
 
 local COMPACT_VALUE = 64 -- Redis stores a hash compactly while no value is longer than this.
 
---- What jobs of one kind share: their header, and then the fields of their arguments.
----@alias jobq.script.Template {[integer]: string, words?: string[]}
+--- What jobs of one kind share: their header, and then the fields of their arguments. `shared` has further fields with
+--- their values.
+---@alias jobq.script.Template {[integer]: string, shared?: string[], words?: string[]}
 
 --- A job that is asked for. Once it is created, it is that job.
 ---@class jobq.script.Request: jobq.script.Job
 ---@field template jobq.script.Template
 ---@field values string[] has the arguments' values, from position `first` on
 ---@field first integer
----@field restored? table the reserved fields that an imported job had
----@field at? string the enqueue time of such a job
+---@field at? string the enqueue time of an imported job
 
 ---@param id string
 ---@param template jobq.script.Template
@@ -42,6 +42,21 @@ function enqueue_job.request(id, template, values, first)
   return request
 end
 
+--- Reads a slice that src/redis/slice.c has written: two MessagePack arrays in one string. The first has the templates.
+--- The second has, for each job, the position of its template, its id, and its arguments' values.
+---@param slice string
+---@return jobq.script.Request[]
+function enqueue_job.unpack(slice)
+  local templates, words = cmsgpack.unpack(slice)
+  local requests, count, at = {}, 0, 1
+  while words[at] do
+    local template = templates[words[at]]
+    requests[count + 1] = enqueue_job.request(words[at + 1], template, words, at + 2)
+    count, at = count + 1, at + 1 + #template
+  end
+  return requests
+end
+
 --- Returns the fields and values of a template's hash, with the arguments' values left to be filled in at its end.
 ---@param template jobq.script.Template
 ---@return string[]
@@ -52,6 +67,9 @@ local function words_of(template)
     or { "jobq:at", clock.stamp, "jobq:job", template[1] }
   if partition.plain then
     words[#words + 1], words[#words + 2] = "jobq:queue", partition.name
+  end
+  for i = 1, template.shared and #template.shared or 0 do
+    words[#words + 1] = template.shared[i]
   end
   for i = 2, #template do
     words[#words + 1], words[#words + 2] = template[i], ""
@@ -129,6 +147,7 @@ local function meet_copies(request)
   elseif is_running and running.is_cancelled(id) then
     job = nil
   end
+  is_running = is_running or job and job.memory -- Stored steps belong to these arguments, until the job has ended.
   if job and (job.elsewhere or not is_alike(job, request)) or followup and not is_alike(followup, request) then
     return STATUS.conflict
   end
@@ -200,7 +219,8 @@ local function is_group_full(name, unplaced)
 end
 
 ---@param requests jobq.script.Request[] at most a thousand
----@param checked {any_live: boolean} from enqueue_job.check
+---@param checked {any_live: boolean, unmarked?: boolean, unlimited?: boolean} from enqueue_job.check; the caller adds
+--- whether the jobs go without a marker, and whether max_waiting does not bind them
 ---@return string[] statuses
 function enqueue_job.batch(requests, checked)
   local statuses, created, seen, any_live, room = {}, {}, {}, checked.any_live, find_room()
@@ -215,11 +235,11 @@ function enqueue_job.batch(requests, checked)
     if any_live or seen[id] then
       status, is_running = meet_copies(request)
     end
-    local ignores_marker, group = options.replace or options.debounce, request.group
+    local ignores_marker, group = options.replace or options.debounce or checked.unmarked, request.group
     local full = room <= 0 and STATUS.full or group and is_group_full(group, unplaced) and STATUS.group_full
     if not status and not (ignores_marker or marker.take(id, clock.stamp, full and 0 or options.dedup)) then
       status = STATUS.duplicate
-    elseif not status and full then
+    elseif not status and full and not checked.unlimited then
       status = full
     elseif not status and is_running then
       request.key = keys.followup .. id

@@ -86,7 +86,11 @@ end
 ---@param state "done"|"dead"|"expired"|"cancelled"
 ---@param copies table<integer, jobq.script.Job> by position; not needed for one that is done and leaves no record
 ---@param results? table<integer, string> by position
-local function end_jobs(ids, state, copies, results)
+---@param is_bare? boolean they leave no record, and have neither a memory nor a parent
+local function end_jobs(ids, state, copies, results, is_bare)
+  if partition.workflow_keys and not is_bare then
+    require("lib.workflow").end_jobs(ids, state, copies, results)
+  end
   local details, count = keys.details, #deleted
   totals.add(state == "dead" and "died" or state, #ids)
   for i = 1, #ids do
@@ -129,14 +133,27 @@ local function promote_followup(id)
   return followup
 end
 
---- Ends a run that has failed or asked for a later one. Only one copy may wait, so a follow-up takes over.
+--- Lets go of what an id holds, when the details of its live copy are gone.
+---@param id string
+local function release_lost(id)
+  if partition.group_keys then
+    require("lib.groups.parked").release_head(id)
+  end
+  if partition.workflow_keys then
+    require("lib.workflow").lose(id)
+  end
+  to_back[#to_back + 1] = not jobs.live(id) and promote_followup(id) or nil -- It may have been enqueued again since.
+end
+
+--- Ends a run that has failed or asked for a later one. Only one copy may wait, so a follow-up takes over, unless the
+--- job has a memory.
 ---@param job jobq.script.Job
 ---@param outcome string
 ---@param note string
 ---@return string result
 local function retry_or_bury(job, outcome, note)
   local fields = require("lib.retry")(job, outcome, note)
-  local followup = present.followups and jobs.own(followups.get(job.id))
+  local followup = present.followups and not job.memory and jobs.own(followups.get(job.id))
   if followup then
     local equal = jobs.comparer(job)(followup)
     require("lib.marker").release(job, "endless")
@@ -157,6 +174,7 @@ local function retry_or_bury(job, outcome, note)
   jobs.set(job, fields)
   if not fields.run_at then
     end_jobs({ job.id }, "dead", { job })
+    to_back[#to_back + 1] = promote_followup(job.id)
     return RESULT.dead
   end
   if job.group then
@@ -168,6 +186,22 @@ local function retry_or_bury(job, outcome, note)
   return is_put_off and RESULT.postponed or RESULT.retried
 end
 
+--- Ends a run at job:sleep or job:await.
+---@param job jobq.script.Job
+---@param key string
+local function suspend(job, key)
+  local run_at = require("lib.workflow").suspend(job, key)
+  jobs.set(job, { run_at = run_at, expires = false, solo = false, unhandled = false })
+  if job.group then
+    require("lib.groups.parked").keep_head(job)
+  end
+  if run_at then
+    to_back[#to_back + 1] = job
+  else
+    require("lib.waiting").block(job)
+  end
+end
+
 --- Ends a run that did not succeed.
 ---@param id string
 ---@param outcome string
@@ -177,9 +211,11 @@ local function end_run(id, outcome, note)
   local job = jobs.own(jobs.live(id))
   if outcome == OUTCOME.missing or not job then
     finish.lost(1)
-    -- If it has details, it has been enqueued again since, and that copy is waiting.
-    to_back[#to_back + 1] = not job and promote_followup(id) or nil
+    release_lost(id)
     return RESULT.lost
+  elseif outcome == OUTCOME.suspended then
+    suspend(job, note or "")
+    return RESULT.postponed
   elseif
     outcome == OUTCOME.fatal_together
     or outcome == OUTCOME.failed_together and job.failures + 1 >= job.header.attempts
@@ -221,11 +257,11 @@ local function end_runs(runs)
     local job = jobs.own(jobs.live(ids[1])) -- The cancel has ended it, and left the details for the worker to read.
     redis.call("UNLINK", job and job.key or keys.absent)
     result = RESULT.cancelled
-  elseif outcome == OUTCOME.done or outcome == OUTCOME.done_with_record then
+  elseif outcome == OUTCOME.done or outcome == OUTCOME.done_with_record or outcome == OUTCOME.done_in_workflow then
     for i = 1, (outcome == OUTCOME.done_with_record or partition.has_adopted) and #ids or 0 do
       each[i] = jobs.own(jobs.live(ids[i]))
     end
-    end_jobs(ids, "done", each, notes)
+    end_jobs(ids, "done", each, notes, outcome == OUTCOME.done and not partition.has_adopted)
   else
     for i, id in ipairs(ids) do
       each[i] = end_run(id, outcome, notes[i])
@@ -261,16 +297,27 @@ end
 function finish.waiting(ids, state)
   local ended = 0
   for _, id in ipairs(ids) do
-    local job = not running.holder(id) and jobs.own(jobs.live(id))
+    local is_running = running.holder(id)
+    local job = not is_running and jobs.own(jobs.live(id))
     if job then
       end_jobs({ id }, state, { job })
       to_back[#to_back + 1], ended = promote_followup(id), ended + 1
-    elseif partition.group_keys then
-      require("lib.groups.parked").release_head(id)
+    elseif not is_running then
+      release_lost(id)
     end
   end
   commit()
   return ended
+end
+
+--- Ends live jobs that have been taken out of lib/waiting.lua, and whose details are gone.
+---@param ids string[]
+function finish.vanished(ids)
+  finish.lost(#ids)
+  for _, id in ipairs(ids) do
+    release_lost(id)
+  end
+  commit()
 end
 
 --- Ends a job that has just been created by an import, at the time in its field `ended`.

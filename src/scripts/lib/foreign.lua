@@ -78,6 +78,7 @@ function foreign.examine(id)
   end
 
   local adopted = redis.call("EXISTS", keys.adopted .. id) == 1
+  is_running = is_running or adopted and partition.workflow_keys and assert(jobs.live(id)).memory
   if marker.is_owned(id) or adopted and (not is_running or redis.call("ZSCORE", keys.followups, id)) then
     return refuse(id, pushed)
   elseif not pushed and partition.foreign ~= "bare" then

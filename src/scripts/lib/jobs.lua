@@ -22,6 +22,8 @@ local jobs = {}
 ---@field watched? string|boolean
 ---@field state? string of a dead or finished copy
 ---@field ended? number
+---@field memory? string the token of what it remembers; see lib/workflow/memory.lua
+---@field restored? table the reserved fields that an imported job had
 ---@field raw? boolean it has no header: a foreign job not adopted yet, or a damaged one
 ---@field elsewhere? boolean it belongs to another queue, in the plain layout
 ---@field broken? boolean the key is not a hash
@@ -45,7 +47,7 @@ end
 function jobs.read(id, key)
   -- stylua: ignore
   local f = redis.pcall("HMGET", key, "jobq:job", "jobq:at", "jobq:failures", "jobq:run_at", "jobq:expires",
-    "jobq:rank", "jobq:solo", "jobq:watched", "jobq:state", "jobq:ended", "jobq:queue")
+    "jobq:rank", "jobq:solo", "jobq:watched", "jobq:state", "jobq:ended", "jobq:queue", "jobq:memory")
   if not f[1] and not f.err and redis.call("EXISTS", key) == 0 then
     return nil
   end
@@ -68,7 +70,7 @@ function jobs.read(id, key)
   return job
 end
 
---- Returns the copy that is waiting, delayed or running.
+--- Returns the copy that is waiting, delayed, blocked or running.
 ---@param id string
 ---@return jobq.script.Job?
 function jobs.live(id)

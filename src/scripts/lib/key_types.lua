@@ -12,6 +12,8 @@ local OPTIONAL = {
 
 local OF_GROUPS = partition.group_keys
   and { states = "HLEN", running = "HLEN", parked = "HLEN", turns = "ZCARD", sizes = "ZCARD", all_ready = "ZCARD" }
+local OF_WORKFLOWS = partition.workflow_keys
+  and { blocked = "ZCARD", remembering = "HLEN", outbox = "ZCARD", messages = "HLEN" }
 
 --- Fails if a key has the wrong type, and notes in `partition.present` which of the optional ones exist.
 return function()
@@ -20,6 +22,11 @@ return function()
   if partition.group_keys then
     for name, command in pairs(OF_GROUPS) do
       partition.read(command, partition.group_keys[name])
+    end
+  end
+  if partition.workflow_keys then
+    for name, command in pairs(OF_WORKFLOWS) do
+      partition.read(command, partition.workflow_keys[name])
     end
   end
   local all = {}

@@ -15,6 +15,9 @@ local keys = require("jobq.storage.keys").of(KEYS[1], plain and name)
 ---@field born? string|false when a worker first saw it
 ---@field group_keys table<string, string> nil unless it has the feature `groups`
 ---@field write_groups? fun() set once a group has changed; see lib/groups.lua
+---@field workflow_keys table<string, string> nil unless it has the feature `steps`
+---@field write_families? fun() set once a child has ended; see lib/workflow/family.lua
+---@field has_posted? boolean this script has put a message in the outbox that is due now
 ---@field throttled_until number
 ---@field due number the time of the next upkeep
 ---@field present table<string, boolean> which of the optional keys exist; lib/key_types.lua fills it in
@@ -43,6 +46,9 @@ function partition.use_features(features)
   partition.features = features
   if features:find("groups", 1, true) then
     partition.group_keys = require("jobq.storage.group_keys")(keys.meta)
+  end
+  if features:find("steps", 1, true) then
+    partition.workflow_keys = require("jobq.storage.workflow_keys")(keys.meta)
   end
 end
 

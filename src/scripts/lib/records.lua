@@ -1,4 +1,4 @@
--- What q:get and q:list return for a copy: {id, state, the fields of its hash, worker}.
+-- What q:get and q:list return for a copy: {id, state, the fields of its hash, worker, its memory}.
 local clock = require("lib.clock")
 local followups = require("lib.followups")
 local jobs = require("lib.jobs")
@@ -15,6 +15,9 @@ records.size = KEYS[3] and KEYS[3]:match("%l+$")
 ---@param job jobq.script.Job
 ---@return string
 function records.waiting_state(job)
+  if job.memory and require("lib.waiting").is_blocked(job) then
+    return "blocked"
+  end
   return job.run_at and job.run_at > clock.now and "delayed" or "waiting"
 end
 
@@ -29,7 +32,8 @@ function records.of(job, state)
   if job.raw and partition.foreign and not job.broken and not job.stamp then
     fields[#fields + 1], fields[#fields + 2] = "jobq:job", jobs.foreign_header()
   end
-  return { job.id, state, fields, holder and (lease.parse_holder(holder)) }
+  local memory = job.memory and require("lib.workflow").summary(job)
+  return { job.id, state, fields, holder and (lease.parse_holder(holder)) or false, memory }
 end
 
 --- Returns the copy that ended last, of those that left a record.

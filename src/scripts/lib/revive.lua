@@ -43,6 +43,9 @@ return function(id)
     job.raw = false
   end
   jobs.make_live(job)
+  if partition.workflow_keys then
+    require("lib.workflow").revive(job)
+  end
   if job.header.dedup == header.FOREVER and job.stamp and not (job.header.replace or job.header.debounce) then
     marker.take(id, job.stamp, header.FOREVER) -- Its death removed the marker.
   end

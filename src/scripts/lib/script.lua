@@ -16,9 +16,18 @@ function script.open(options)
   script.index_old_claims()
 end
 
+--- Returns "ok", or "posted" if the script leaves messages for the client to deliver.
+---@return string
+function script.success()
+  return (partition.write_families or partition.has_posted) and "posted" or "ok"
+end
+
 function script.close()
   if partition.write_groups then
     partition.write_groups()
+  end
+  if partition.write_families then
+    partition.write_families()
   end
   require("lib.totals").write()
   require("lib.wakeup").write()

@@ -22,15 +22,15 @@ end
 local function make_ready(ids)
   redis.call("ZREMRANGEBYRANK", keys.delayed, "0", #ids - 1)
   require("lib.waiting").left_delayed(ids)
-  local found = {}
+  local found, gone = {}, {}
   for _, id in ipairs(ids) do
     local job = jobs.own(jobs.live(id))
-    found[#found + 1] = job
-    if partition.group_keys and not (job and job.group) then
+    table.insert(job and found or gone, job or id)
+    if partition.group_keys and job and not job.group then
       require("lib.groups.parked").release_head(id)
     end
   end
-  finish.lost(#ids - #found)
+  finish.vanished(gone)
   if present.listing then
     require("lib.listing").note_moved(found)
   end

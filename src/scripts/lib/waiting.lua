@@ -1,5 +1,6 @@
--- A live job that is not running: it is in `delayed` until its time, and then ready. The fetch reads no job's hash, so
--- a job's expiry and a large job's size are noted in `expiring` and `sizes` while it waits.
+-- A live job that is not running: it is in `delayed` until its time, or in `blocked` until its children have ended, and
+-- then ready. The fetch reads no job's hash, so a job's expiry and a large job's size are noted in `expiring` and
+-- `sizes` while it waits.
 local clock = require("lib.clock")
 local partition = require("lib.partition")
 local ready = require("lib.ready")
@@ -47,6 +48,18 @@ function waiting.add(jobs, place)
   ready.push(due, place)
 end
 
+---@param job jobq.script.Job
+function waiting.block(job)
+  note(job)
+  redis.call("ZADD", partition.workflow_keys.blocked, clock.digits(clock.unique()), job.id)
+end
+
+---@param job jobq.script.Job
+---@return any
+function waiting.is_blocked(job)
+  return job.memory and redis.call("ZSCORE", partition.workflow_keys.blocked, job.id)
+end
+
 --- Removes the notes on jobs that wait no longer.
 ---@param ids string[]
 function waiting.forget(ids)
@@ -74,7 +87,9 @@ end
 ---@param job jobq.script.Job
 function waiting.remove(job)
   waiting.forget({ job.id })
-  if redis.call("ZREM", keys.delayed, job.id) == 0 then
+  if waiting.is_blocked(job) then
+    redis.call("ZREM", partition.workflow_keys.blocked, job.id)
+  elseif redis.call("ZREM", keys.delayed, job.id) == 0 then
     ready.remove(job)
   else
     waiting.left_delayed({ job.id })
@@ -85,7 +100,7 @@ end
 ---@param job jobq.script.Job
 ---@return any
 function waiting.is_unlisted(job)
-  return redis.call("ZSCORE", keys.delayed, job.id) or ready.is_unlisted(job)
+  return redis.call("ZSCORE", keys.delayed, job.id) or waiting.is_blocked(job) or ready.is_unlisted(job)
 end
 
 --- Counts by state. A follow-up, or a delayed job that no worker has moved yet, is waiting once its time has come.

@@ -82,6 +82,9 @@ local function sources()
     return all
   elseif state == "delayed" then
     return { paging.sorted({ sets = timed, above = now, up_to = "+inf" }) }
+  elseif state == "blocked" then
+    local blocked = partition.workflow_keys and { [partition.workflow_keys.blocked] = jobs.live }
+    return { blocked and paging.sorted({ sets = blocked, up_to = "+inf" }) }
   elseif state == "running" then
     return { running_jobs }
   elseif state == "dead" then
@@ -102,6 +105,7 @@ local function add(job)
     for _, text in ipairs(record[3]) do
       kib = kib + #text / 1024
     end
+    kib = kib + (record[5] and #record[5][1] / 1024 or 0)
     if page[1] and (records.size == "brief" or records.size and kib > SHORT_PAGE_KIB) then
       return false
     end

@@ -1,5 +1,5 @@
 -- ARGV: schema. Returns {waiting, delayed, running, dead, the oldest waiting job's age, live workers, the fields of
--- `meta`, the fields of `timings`, groups}. Nothing here takes longer on a longer queue.
+-- `meta`, the fields of `timings`, groups, blocked}. Nothing here takes longer on a longer queue.
 local clock = require("lib.clock")
 local partition = require("lib.partition")
 local running = require("lib.running")
@@ -21,4 +21,5 @@ return {
   redis.call("HGETALL", keys.meta),
   partition.read("HGETALL", keys.timings),
   partition.group_keys and redis.call("ZCARD", partition.group_keys.sizes) or 0,
+  partition.workflow_keys and redis.call("ZCARD", partition.workflow_keys.blocked) or 0,
 }

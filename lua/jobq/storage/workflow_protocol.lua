@@ -1,0 +1,139 @@
+-- What clients and scripts both know of steps and children. The scripts in src/scripts embed this file too.
+
+--- What a job remembers of one call of job:await.
+---@class jobq.Await
+---@field family string names its children: the memory's token, then a hash of the key
+---@field total number
+---@field done number
+---@field failed number in this round
+---@field bytes number of what it has heard
+---@field round number 1, plus how often the job had been revived when it last sent children
+---@field targets string[] the addresses of the partitions to which children were sent
+---@field partial? boolean
+---@field sealed? boolean all children of this round have been sent
+---@field final? boolean nothing more can change it
+---@field rest? string the state of the children that it will not hear of
+---@field overflow? boolean a result did not fit into the memory
+---@field failures? number[] the positions of the first few that failed in this round
+
+--- What a worker asks of src/scripts/workflow/remember.lua.
+---@class jobq.RememberRequest
+---@field id string
+---@field worker string
+---@field claim number
+---@field token string names the memory, if the job has none yet
+---@field kind string
+---@field key string
+---@field sleep? number milliseconds
+---@field family string this field and the following are for an await
+---@field total number
+---@field partial? boolean
+---@field target string the address to which children are about to be sent
+---@field positions number[] of those children
+
+--- What a worker says to src/scripts/workflow/enqueue_children.lua of a slice.
+---@class jobq.ChildrenRequest
+---@field family string
+---@field round number
+---@field since number a time of that node's, from before the parent was asked which children to send
+---@field address string of the parent's partition
+---@field fields string[] reserved fields and values that all the children get
+---@field in_own_queue? boolean the parent is in this queue
+
+local protocol = {
+  -- The first letter of a remembered key.
+  KIND = { step = "s", sleep = "z", await = "a" },
+
+  -- A message of the outbox: children have ended; their parent has ended; their parent asks after them.
+  MESSAGE = { ended = "e", cancel = "c", ask = "a" },
+
+  -- What a partition answers to a message. Of several answers, the one with the latest letter counts.
+  ANSWER = { handled = "a", busy = "b", again = "c", failed = "d" },
+
+  -- The first letter of how a child ended. Its result follows, or "ROUND:STATE:ERROR".
+  ENDING = { done = "d", failed = "f" },
+
+  MAX_STEPS = 10000,
+  MAX_CHILDREN = 100000,
+  MAX_GENERATIONS = 32,
+  MAX_BYTES = 64 * 1024 * 1024,
+  TOKEN_DIGITS = 20,
+}
+
+---@param kind string
+---@param key string
+---@return string
+function protocol.entry_name(kind, key)
+  return kind .. #key .. ":" .. key
+end
+
+--- Reads the names of a memory's entries, which follow each other in one string.
+---@param names string
+---@return string[] keys
+---@return string[] kinds
+function protocol.parse_names(names)
+  local keys, kinds, at = {}, {}, 1
+  while at <= #names do
+    local kind, length, first = names:match("^(%l)(%d+):()", at)
+    at = first + tonumber(length)
+    keys[#keys + 1], kinds[#kinds + 1] = names:sub(first, at - 1), kind
+  end
+  return keys, kinds
+end
+
+--- Reads a child's field jobq:parent.
+---@param text string
+---@return string? generation 1 for the child of a job that has no parent
+---@return string address of the parent's partition
+---@return string id
+function protocol.parse_parent(text)
+  return text:match("^(%d+) (%d+ %d+ %S+) (.*)$")
+end
+
+---@param family string
+---@param position number
+---@return string
+function protocol.child_id(family, position)
+  return string.format("child:%s:%d", family, position)
+end
+
+---@param id string
+---@return string? family
+---@return string position
+function protocol.parse_child_id(id)
+  return id:match("^child:(%x+):(%d+)$")
+end
+
+--- Returns how a child has failed, unless it is done or that failure is from another round.
+---@param ending string|false
+---@param round number
+---@return string? state
+---@return string? error
+function protocol.parse_failure(ending, round)
+  local of_round, state, text = (ending or ""):match("^f(%d+):(%l+):(.*)$")
+  if tonumber(of_round) == round then
+    return state, text
+  end
+end
+
+---@param ending string
+---@return string state
+function protocol.state_of(ending)
+  return ending:match("^f%d+:(%l+):") or "done"
+end
+
+--- Tells whether a parent needs no more word of a child.
+---@param ending string|false
+---@param round number
+---@return boolean
+function protocol.has_ended(ending, round)
+  return ending and (ending:sub(1, 1) == protocol.ENDING.done or protocol.parse_failure(ending, round) ~= nil)
+end
+
+---@param await jobq.Await
+---@return boolean
+function protocol.is_over(await)
+  return await.done + await.failed == await.total
+end
+
+return protocol

@@ -1,0 +1,131 @@
+-- Checks and encodes the list that job:await is given.
+local check = require("jobq.util.check")
+local core = require("jobq.core")
+local hooks = require("jobq.queue.hooks")
+local protocol = require("jobq.storage.workflow_protocol")
+
+-- A child's id comes from its parent, so these have no meaning for it.
+local INVALID = { "id", "dedup", "replace", "debounce", "debounce_max" }
+
+---@param ... table|nil
+---@return table merged a later table's entries replace an earlier one's
+local function merge(...)
+  local merged = {}
+  for i = 1, select("#", ...) do
+    for name, value in next, select(i, ...) or {} do
+      merged[name] = value
+    end
+  end
+  return merged
+end
+
+---@param options table
+---@return table options
+local function without_invalid(options)
+  for _, name in ipairs(INVALID) do
+    options[name] = nil
+  end
+  return options
+end
+
+--- Reads option `queue`, which is a name or a queue with its defaults.
+---@param given any
+---@return {name: string, _defaults?: table}?
+local function read_queue(given)
+  if type(given) == "table" and rawget(given, "_partitions") then
+    return { name = given.name, _defaults = given._defaults and without_invalid(merge(given._defaults)) }
+  end
+  return check.name[2](given) and { name = given } or nil
+end
+
+---@param entry any
+---@return string? problem
+local function check_entry(entry)
+  for field in next, type(entry) == "table" and entry or { [0] = true } do
+    if field ~= 1 and field ~= 2 and field ~= 3 then
+      return "must be a list {name, args, opts}"
+    end
+  end
+  if type(entry[3]) ~= "table" then
+    return type(entry[3]) ~= "nil" and "job options must be a table, got " .. type(entry[3]) or nil
+  end
+  for _, name in ipairs(INVALID) do
+    if entry[3][name] ~= nil then
+      return ("option '%s' is invalid for a child, whose id comes from its parent"):format(name)
+    end
+  end
+end
+
+---@class jobq.ChildEncoder
+---@field parent table
+---@field family string
+---@field hooks function[]
+---@field queues table<any, {name: string, _defaults?: table}> by the value of option `queue`
+
+---@param encoder jobq.ChildEncoder
+---@param entry any
+---@param position integer
+---@return jobq.Child? child
+---@return string? problem
+local function encode(encoder, entry, position)
+  local problem, meta = check_entry(entry), encoder.parent.meta
+  if problem then
+    return nil, problem
+  end
+  local name, args, options = entry[1], entry[2], entry[3] and merge(entry[3]) or {}
+  local given = options.queue == nil and encoder.parent.queue or options.queue
+  local queue = encoder.queues[given] or read_queue(given)
+  if not queue then
+    return nil, "option 'queue' must be a queue, or a name of " .. check.name[1]
+  end
+  encoder.queues[given], options.queue = queue, nil
+  if meta and (options.meta == nil or type(options.meta) == "table") then
+    options.meta = merge(options.meta == nil and queue._defaults and queue._defaults.meta or nil, meta, options.meta)
+  end
+  if encoder.hooks[1] then
+    name, args, options = hooks.apply(encoder.hooks, queue, name, args, options)
+    options = without_invalid(type(options) == "table" and options or {})
+  end
+  options.id, options.dedup = protocol.child_id(encoder.family, position), false
+  local id, encoded_job = core.encode_job(queue.name, queue._defaults, name, args, options)
+  if not id then
+    return nil, encoded_job
+  end
+  return { queue = queue.name, id = id, encoded_job = encoded_job, group = core.job_group(encoded_job) }
+end
+
+---@param parent table
+---@param jobs table
+---@param family string
+---@param client_hooks function[]
+---@return table? brood `family`, `children`, their `generation` and `lineage`, and those `in_ancestors_groups`
+---@return string? problem
+return function(parent, jobs, family, client_hooks)
+  local count, generation = 0, (tonumber((protocol.parse_parent(parent._parent or ""))) or 0) + 1
+  for _ in next, jobs do
+    count = count + 1
+  end
+  if count > protocol.MAX_CHILDREN then
+    return nil, ("%d children are past the limit of 100,000 children"):format(count)
+  elseif generation > protocol.MAX_GENERATIONS then
+    return nil, "its children would be past the limit of 32 generations"
+  end
+  local lineage = parent._lineage and core.unpack(parent._lineage) or {} -- the set of the ancestors' "QUEUE GROUP"
+  if parent.group then
+    lineage[parent.queue .. " " .. parent.group] = true
+  end
+  local brood = { family = family, children = {}, generation = generation, in_ancestors_groups = {} }
+  local encoder, seen = { parent = parent, family = family, hooks = client_hooks, queues = {} }, {}
+  for position = 1, count do
+    local child, problem = encode(encoder, rawget(jobs, position), position)
+    if not child then
+      return nil, ("child %d: %s"):format(position, problem)
+    elseif child.group and lineage[child.queue .. " " .. child.group] and not seen[child.queue] then
+      table.insert(brood.in_ancestors_groups, { position = position, queue = child.queue, group = child.group })
+      seen[child.queue] = true
+    end
+    brood.children[position] = child
+  end
+  brood.lineage = next(lineage) and core.pack(lineage, "the ancestors' groups")
+  return brood
+end

@@ -1,0 +1,168 @@
+-- Remembers a running job's steps in Redis, and says what a failure to do so means for the run.
+local Memory = require("jobq.storage.memory")
+local Partitions = require("jobq.storage.partitions")
+local core = require("jobq.core")
+local outcome = require("jobq.worker.outcome")
+local placement = require("jobq.storage.placement")
+local protocol = require("jobq.storage.workflow_protocol")
+local runtime = require("jobq.runtime")
+local send_children = require("jobq.storage.send_children")
+local settings = require("jobq.storage.settings")
+
+local RETRY_PAUSE = 0.05
+local PUT_OFF = 2 -- A job that cannot go on for a reason outside itself waits this long.
+local PUT_OFF_BRIEFLY = 0.1 -- A full queue that has just taken some children is draining.
+local WARNING_INTERVAL = 60
+local PASSING = { unavailable = true, unknown = true, unconfirmed = true }
+local KEY_DIGITS = 12
+
+---@class jobq.RedisStore: jobq.WorkflowStore
+---@field loop jobq.Loop
+---@field entry jobq.Entry
+---@field memory jobq.Memory
+---@field recalled? {entries: table<string, jobq.Remembered>, revivals: integer}
+local Store = {}
+Store.__index = Store
+
+---@param loop jobq.Loop
+---@param entry jobq.Entry
+---@return jobq.WorkflowStore
+function Store.new(loop, entry)
+  local holder, token = { id = entry.id, worker = loop.identity.worker, claim = entry.claim.number }, entry.job._memory
+  local memory = Memory.new(loop.router, entry.claim.source.partition, holder, token)
+  local recalled = not token and { entries = {}, revivals = 0 } or nil
+  return setmetatable({ loop = loop, entry = entry, memory = memory, recalled = recalled }, Store)
+end
+
+--- Returns the outcome for a failure of storage/. Only what is the job's own fault, or will not pass, uses an attempt.
+---@param message string?
+---@param code string?
+---@return jobq.Outcome?
+function Store:ending(message, code)
+  local worker = self.loop.worker
+  if not code or code == "stale" then
+    return code and outcome.new({ kind = "handed_back" })
+  elseif not (PASSING[code] or code == "conflict" or code == "full") then
+    return outcome.new({ kind = code == "fatal" and "fatal" or "failed", message = message })
+  elseif core.now() >= (worker._quiet_of_steps_until or 0) then
+    worker._quiet_of_steps_until = core.now() + WARNING_INTERVAL
+    local text = "job %s of queue %s is put off, as others like it will be: %s"
+    worker._log("warn", text, self.entry.id, self.entry.claim.queue, message)
+  end
+  return outcome.later(PUT_OFF)
+end
+
+---@return boolean
+function Store:is_discarded()
+  return self.loop.claims:cancelled(self.entry.claim, self.entry.position)
+end
+
+function Store:recall(key)
+  if not self.recalled then
+    local recalled, message, code = self.memory:recall()
+    if not recalled then
+      return nil, self:ending(message, code)
+    end
+    self.recalled = recalled
+  end
+  return self.recalled.entries[key]
+end
+
+--- The queue gets its feature before a step runs, or a refusal would make that step run again and again.
+function Store:prepare()
+  local source = self.entry.claim.source
+  if self.loop.claims:stopping() or self:is_discarded() then
+    return outcome.new({ kind = "handed_back" })
+  elseif not source.has_steps then
+    local ok, message, code = source.queue.partitions:raise("steps")
+    source.has_steps = ok
+    return self:ending(message, code)
+  end
+end
+
+--- The step has run, so this goes on trying for as long as the job is likely to stay this worker's.
+function Store:save(key, value)
+  local patience = core.now() + self.loop.identity.lease
+  while true do
+    local _, message, code = self.memory:remember({ kind = protocol.KIND.step, key = key }, value)
+    if not PASSING[code or ""] or core.now() > patience or self:is_discarded() then
+      return self:ending(message, code)
+    end
+    runtime.current().sleep(RETRY_PAUSE)
+  end
+end
+
+function Store:sleep(key, seconds, entry)
+  if entry and entry.value == "" then
+    return nil
+  end
+  local fields = { kind = protocol.KIND.sleep, key = key, sleep = math.ceil(seconds * 1000) }
+  return self:ending(select(2, self.memory:remember(fields, ""))) or outcome.new({ kind = "suspended", key = key })
+end
+
+---@param state jobq.Await
+---@param endings (string|false)[]
+---@return jobq.Awaited
+local function read_endings(state, endings)
+  local results, failures = {}, {}
+  for position, ending in ipairs(endings) do
+    results[position] = core.null
+    if not (ending and ending:sub(1, 1) == protocol.ENDING.done) then
+      local how, text = protocol.parse_failure(ending, state.round)
+      local id = protocol.child_id(state.family, position)
+      failures[#failures + 1] = { position = position, id = id, state = how or state.rest, error = text or "" }
+    elseif #ending > 1 then
+      results[position] = core.unpack(ending:sub(2))
+    end
+  end
+  return { results = results, failures = failures, overflow = state.overflow }
+end
+
+function Store:awaited(entry)
+  local state = core.unpack(entry.value) ---@type jobq.Await
+  if not (state.final or state.sealed and state.round > self.recalled.revivals and protocol.is_over(state)) then
+    return nil
+  end
+  local endings, message, code = self.memory:endings(entry, state.total)
+  local awaited = endings and read_endings(state, endings)
+  local first = awaited and awaited.failures[1]
+  if awaited and first then
+    local queues
+    queues, message, code = self.memory:read("queues", 1, entry.number)
+    awaited.first_queue = queues and placement.unpack(queues, first.position, first.position)[first.position]
+  end
+  return awaited, self:ending(message, code)
+end
+
+function Store:family(key)
+  return self.memory.token .. core.sha1(key):sub(1, KEY_DIGITS)
+end
+
+---@param queue string
+---@return jobq.Partitions
+function Store:partitions_of(queue)
+  local known = self.loop.worker._children_queues
+  known[queue] = known[queue] or Partitions.new(self.loop.router, queue)
+  return known[queue]
+end
+
+function Store:is_ordered(queue)
+  local stored, message, code = settings.read(self:partitions_of(queue), "read")
+  return stored and stored.ordered ~= nil, self:ending(message, code)
+end
+
+function Store:await(brood)
+  local parent = ("%d %s %s"):format(brood.generation, self.memory.partition.address, self.entry.id)
+  brood.fields = { "jobq:parent", parent, brood.lineage and "jobq:lineage", brood.lineage }
+  brood.is_retry, brood.own_queue = self.recalled.revivals > 0, self.entry.claim.queue
+  function brood.partitions_of(queue)
+    return self:partitions_of(queue)
+  end
+  local sent, message, code = send_children(self.memory, brood)
+  if sent and sent.full then
+    return nil, outcome.later(sent.added > 0 and PUT_OFF_BRIEFLY or PUT_OFF)
+  end
+  return nil, self:ending(message, code) or outcome.new({ kind = "suspended", key = brood.key })
+end
+
+return Store
