@@ -233,7 +233,15 @@ function Model:get(id)
 end
 
 function Model:stats()
-  local stats = { waiting = 0, delayed = 0, running = 0, dead = 0, paused = self.paused or false, totals = self.totals }
+  local stats = {
+    waiting = 0,
+    delayed = 0,
+    blocked = 0,
+    running = 0,
+    dead = 0,
+    paused = self.paused or false,
+    totals = self.totals,
+  }
   stats.groups = 0
   for _, copies in ipairs({ self.live, self.followup, self.dead }) do
     for _, job in pairs(copies) do

@@ -54,7 +54,10 @@ describe("a parent", function()
     list[3] = { "double", { n = 3 }, { queue = lab.client:queue("other", { keep = 60, dedup = 600 }) } }
     local handlers = { parent = parent_of(list), double = double, quiet = function() end }
     local ids, other = block(handlers, { attempts = 1 }), lab.client:queue("other")
-    assert.same({ 0, { "all" }, { total = 3, done = 0, failed = 0 } }, { parent().attempt, parent().steps, parent().children })
+    assert.same(
+      { 0, { "all" }, { total = 3, done = 0, failed = 0 } },
+      { parent().attempt, parent().steps, parent().children }
+    )
     assert.same({ 1, "p" }, { lab.q:stats().blocked, lab.q:list("blocked")[1].id })
     assert.same({ { queue = "other", id = ids[1], state = "waiting" } }, (lab.q:children("p", { limit = 1 })))
     assert.same({ queue = "q", id = "p" }, other:get(ids[1]).parent)

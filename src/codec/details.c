@@ -165,7 +165,8 @@ static void describe(lua_State *L, const details *d) {
   set_text(L, "group", d->group);
 }
 
-/* core.describe(strlist) -> {enqueued_at, opts, meta, group, _memory, _parent, _lineage}, without decoding the arguments */
+/* core.describe(strlist) -> {enqueued_at, opts, meta, group, _memory, _parent, _lineage}, without decoding the
+ * arguments */
 static int describe_details(lua_State *L) {
   text header = {NULL, 0};
   details d = {.letters = LITERAL("")};

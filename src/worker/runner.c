@@ -323,9 +323,9 @@ static int usage(lua_State *L) {
 }
 
 void open_runner(lua_State *L) {
-  static const luaL_Reg methods[] = {{"suspend", suspend},     {"join", join},     {"start", start},
-                                     {"call", call},           {"finish", finish}, {"record", record},
-                                     {"cancelled", cancelled}, {"usage", usage}, {"slot_of", slot_of},   {NULL, NULL}};
+  static const luaL_Reg methods[] = {
+      {"suspend", suspend}, {"join", join},           {"start", start}, {"call", call},       {"finish", finish},
+      {"record", record},   {"cancelled", cancelled}, {"usage", usage}, {"slot_of", slot_of}, {NULL, NULL}};
   static const luaL_Reg functions[] = {{"protect", protect}, {NULL, NULL}};
   add_claims_methods(L, methods);
   add_functions(L, functions);

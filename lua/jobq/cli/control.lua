@@ -145,7 +145,7 @@ end
 
 function control.purge.describe(command)
   command:argument("queue")
-  command:argument("state"):choices({ "waiting", "delayed", "dead" })
+  command:argument("state"):choices({ "waiting", "delayed", "blocked", "dead" })
   groups.describe_flag(command, "Only this group's waiting or delayed jobs.")
   command:flag("-y --yes", "Do not ask.")
   output.describe(command)
@@ -204,7 +204,7 @@ function control.destroy.run(args, options)
   local queue, is_new = connection.queue(options, args.queue)
   if not args.yes then
     local stats = exit.unless(queue:stats())
-    local count = output.count(stats.waiting + stats.delayed + (stats.blocked or 0) + stats.running + stats.dead, "job")
+    local count = output.count(stats.waiting + stats.delayed + stats.blocked + stats.running + stats.dead, "job")
     confirm(("queue '%s' with its %s, its schedules and its settings"):format(queue.name, count))
   end
   exit.unless(queue:destroy())

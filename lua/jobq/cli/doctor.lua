@@ -153,7 +153,7 @@ local function examine_queue(queue)
   if not stats then
     return "fail", message, "Fix the failures above first, and check --prefix and --layout."
   end
-  local jobs = stats.waiting + stats.delayed + stats.running
+  local jobs = stats.waiting + stats.delayed + stats.blocked + stats.running
   local fact = ("%s and %s"):format(output.count(jobs, "job"), output.count(stats.workers, "worker"))
   local unhandled = inspect.unhandled(queue) or {}
   if stats.paused then

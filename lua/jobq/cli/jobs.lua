@@ -7,9 +7,11 @@ local exit = require("jobq.cli.exit")
 local group = require("jobq.queue.group")
 local groups = require("jobq.cli.groups")
 local inspect = require("jobq.queue.inspect")
+local jobq = require("jobq")
 local json = require("jobq.util.json")
 local output = require("jobq.cli.output")
 local overview = require("jobq.cli.overview")
+local tree = require("jobq.cli.tree")
 local values = require("jobq.cli.values")
 
 local jobs = { show = {}, list = {}, errors = {} }
@@ -28,6 +30,9 @@ local FIELDS = {
   { "run_at", output.time },
   { "ended_at", output.time },
   { "worker" },
+  { "parent", tree.parent },
+  { "steps", tree.steps },
+  { "children", tree.counts },
   { "args", json.encode },
   { "meta", json.encode },
   { "opts", json.encode },
@@ -59,8 +64,9 @@ local function explained(queue, job)
 end
 
 function jobs.show.describe(command)
-  command:usage("Usage: jobq show [--json] [<queue>] <id>\n       jobq show [--json] <queue> <id> <id>...")
+  command:usage("Usage: jobq show [--json] [--tree] [<queue>] <id>\n       jobq show [--json] <queue> <id> <id>...")
   command:argument("id", "The job's id. Without a queue before it, every queue is searched."):args("+"):target("job")
+  command:flag("--tree", "Also list its children, and theirs.")
   output.describe(command)
 end
 
@@ -132,11 +138,20 @@ local function show_many(args, options)
 end
 
 function jobs.show.run(args, options)
-  if args.job[3] then
+  if args.job[3] and args.tree then
+    exit.misuse("--tree is for one job")
+  elseif args.job[3] then
     return show_many(args, options)
   end
   local job = find(options, args.job[2] and args.job[1], args.job[#args.job])
-  return (args.json and output.json or print_job)(job)
+  if args.json then
+    job.tree = args.tree and tree.read(jobq.new(options), job)
+    return output.json(job)
+  end
+  print_job(job)
+  if args.tree then
+    tree.print(jobq.new(options), job)
+  end
 end
 
 function jobs.list.describe(command)
@@ -182,7 +197,7 @@ function jobs.list.run(args, options)
     rows[i] = { job.id, job.name or "-", job.attempt, output.time(job.ended_at or job.run_at), output.clip(detail, 80) }
     rows[i][6] = state == "delayed" and output.clip(job.error or "-", 80) or nil
   end
-  local live = state == "waiting" or state == "delayed" or state == "running"
+  local live = state == "waiting" or state == "delayed" or state == "blocked" or state == "running"
   local headings = { "ID", "NAME", ">ATTEMPT", live and "RUN AT" or "ENDED AT", state == "dead" and "ERROR" or "ARGS" }
   headings[6] = state == "delayed" and "LAST ERROR" or nil
   output.listing(args, { jobs = all, cursor = cursor }, headings, rows, ("No %s jobs."):format(state))

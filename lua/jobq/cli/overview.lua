@@ -28,7 +28,8 @@ end
 ---@return string[] headings
 ---@return table[] rows
 function overview.queue_table(queues, by_name, extra_headings, extra)
-  local headings, rows = { "QUEUE", "STATUS", ">WAITING", ">DELAYED", ">RUNNING", ">DEAD", ">OLDEST", ">WORKERS" }, {}
+  local headings, rows =
+    { "QUEUE", "STATUS", ">WAITING", ">DELAYED", ">BLOCKED", ">RUNNING", ">DEAD", ">OLDEST", ">WORKERS" }, {}
   for _, heading in ipairs(extra_headings) do
     headings[#headings + 1] = heading
   end
@@ -37,7 +38,7 @@ function overview.queue_table(queues, by_name, extra_headings, extra)
     if s then
       local oldest = s.waiting > 0 and output.duration(s.oldest_age) or "-"
       rows[#rows + 1] =
-        { name, condition(s), s.waiting, s.delayed, s.running, s.dead, oldest, s.workers, extra(s, name) }
+        { name, condition(s), s.waiting, s.delayed, s.blocked, s.running, s.dead, oldest, s.workers, extra(s, name) }
     end
   end
   return headings, rows

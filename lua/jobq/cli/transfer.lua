@@ -20,7 +20,7 @@ end
 --- Writes the jobs of one state, and counts them in `tally`.
 ---@param queue any
 ---@param state string
----@param tally {written: integer, left_out: integer}
+---@param tally {written: integer, left_out: integer, in_workflows: integer}
 local function export_state(queue, state, tally)
   local cursor
   repeat
@@ -32,6 +32,7 @@ local function export_state(queue, state, tally)
     for _, job in ipairs(page.jobs) do
       if job.args and not job.omitted then
         lines[#lines + 1] = job_line.write(job) .. "\n"
+        tally.in_workflows = tally.in_workflows + (job_line.why_not_imported(job) and 1 or 0)
       else
         tally.left_out = tally.left_out + 1
         output.note("left out the job '%s': %s", job.id, job.omitted and "Redis cannot send so much" or job.error)
@@ -43,7 +44,7 @@ local function export_state(queue, state, tally)
 end
 
 function commands.export.run(args, options)
-  local queue, tally = connection.queue(options, args.queue), { written = 0, left_out = 0 }
+  local queue, tally = connection.queue(options, args.queue), { written = 0, left_out = 0, in_workflows = 0 }
   local stats = exit.unless(queue:stats())
   if stats.workers > 0 and (not stats.paused or stats.running > 0) then
     output.note(
@@ -55,6 +56,10 @@ function commands.export.run(args, options)
     export_state(queue, state, tally)
   end
   output.note("exported %s", output.count(tally.written, "job"))
+  if tally.in_workflows > 0 then
+    local text = "an import will refuse %s with stored steps or a parent, since an export does not carry those"
+    output.note(text, output.count(tally.in_workflows, "job"))
+  end
   return tally.left_out > 0 and exit.FAILURE or exit.OK
 end
 

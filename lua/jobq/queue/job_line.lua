@@ -32,10 +32,33 @@ local FIELDS = {
   state = check.one_of((table.unpack or unpack)(inspect.STATES)), attempt = check.whole(0),
   error = TEXT, traceback = TEXT, enqueued_at = TIME, run_at = TIME, ended_at = TIME,
   expires_at = check.or_false(TIME), deadline_at = check.or_false(TIME), queue = ANY, worker = ANY,
+  steps = ANY, parent = ANY, children = ANY,
 }
 local VALUES = { result = true, progress = true } -- where null is a value
-local COPIED =
-  { "id", "name", "group", "keeps_place", "state", "attempt", "meta", "result", "progress", "error", "traceback" }
+local COPIED = {
+  "id",
+  "name",
+  "group",
+  "keeps_place",
+  "state",
+  "attempt",
+  "meta",
+  "result",
+  "progress",
+  "error",
+  "traceback",
+  "steps",
+  "parent",
+}
+
+--- A line has the keys of a job's steps, and not their values. A job that can still run would repeat them.
+---@param job table a record or a line
+---@return string? problem
+function job_line.why_not_imported(job)
+  local field = (job.state == "dead" or not ENDED[job.state]) and (job.steps and "steps" or job.parent and "parent")
+  local text = 'an import cannot restore the job\'s "%s": remove that key to run it from the start and on its own'
+  return field and text:format(field) or nil
+end
 
 --- A time that an option had set is `false` once a run or q:retry has cleared it.
 ---@param job jobq.ExportedRecord
@@ -153,8 +176,8 @@ function job_line.read(queue, text)
   if line then
     options, problem = read_options(line)
   end
-  if not (line and options) then
-    return nil, problem
+  if not (line and options) or job_line.why_not_imported(line) then
+    return nil, problem or line and job_line.why_not_imported(line)
   end
   local id, encoded_job = core.encode_job(queue, nil, line.name, line.args, options)
   if not id then

@@ -144,7 +144,14 @@ return function(partitions)
   registered.all(partitions.router)[partitions.name] = nil
   local destruction = setmetatable({ partitions = partitions, stopped_at = 0 }, Destruction)
   local ok, message, code = scan.probe(partitions.router) ---@type any, string?, string?
-  for _, step in ipairs({ "stop", "cancel_parents", "clear", "remove_plain_details", "remove_keys", "remove_partitions" }) do
+  for _, step in ipairs({
+    "stop",
+    "cancel_parents",
+    "clear",
+    "remove_plain_details",
+    "remove_keys",
+    "remove_partitions",
+  }) do
     if ok then
       ok, message, code = destruction[step](destruction)
     end

@@ -3,7 +3,8 @@
 local merged_page = {}
 
 --- For each such state, whether the latest time comes first.
-merged_page.DESCENDING = { delayed = false, blocked = false, dead = true, done = true, expired = true, cancelled = true }
+merged_page.DESCENDING =
+  { delayed = false, blocked = false, dead = true, done = true, expired = true, cancelled = true }
 
 local MAX_ROUNDS, MAX_BYTES = 8, 4 * 2 ^ 20
 local SPARE = 4 -- Each partition is asked for this many more jobs than twice its share.

@@ -60,7 +60,10 @@ end
 ---@param memory? (string|false)[] its names, and its counts of children
 ---@return {total: integer, done: integer, failed: integer}?
 local function children_of(memory)
-  return memory and memory[2] and { total = tonumber(memory[2]), done = tonumber(memory[3]) or 0, failed = tonumber(memory[4]) or 0 } or nil
+  return memory
+      and memory[2]
+      and { total = tonumber(memory[2]), done = tonumber(memory[3]) or 0, failed = tonumber(memory[4]) or 0 }
+    or nil
 end
 
 ---@param reply table

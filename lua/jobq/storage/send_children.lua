@@ -191,7 +191,8 @@ end
 ---@return string? message
 ---@return string? code
 return function(memory, brood)
-  local sender = setmetatable({ memory = memory, brood = brood, queues = placement.pack(brood.children), added = 0 }, Sender)
+  local sender =
+    setmetatable({ memory = memory, brood = brood, queues = placement.pack(brood.children), added = 0 }, Sender)
   local names, positions = {}, {}
   for position, child in ipairs(brood.children) do
     if not positions[child.queue] then

@@ -18,7 +18,10 @@ local JOB_OPTIONS = {
   meta = check.table,
   group = check.anything,
 }
-local CALL_OPTIONS = setmetatable({ id = check.string, report = check.boolean, steps = check.table }, { __index = JOB_OPTIONS })
+local CALL_OPTIONS = setmetatable(
+  { id = check.string, report = check.boolean, steps = check.table },
+  { __index = JOB_OPTIONS }
+)
 
 --- What became of one job.
 ---@class jobq.CallReport
@@ -141,7 +144,8 @@ local function run_children(worker, brood)
   end
   while #reports < #runs do
     local first, together = runs[#reports + 1].job, {}
-    local size = is_batch_handler(worker, first.name) and (worker._batches[first.name] or worker._batches["*"]).size or 1
+    local size = is_batch_handler(worker, first.name) and (worker._batches[first.name] or worker._batches["*"]).size
+      or 1
     for position = #reports + 1, math.min(#reports + size, #runs) do
       if runs[position].job.name ~= first.name or runs[position].job.queue ~= first.queue then
         break

@@ -26,7 +26,7 @@ local function advance(worker)
       return nil, ("queue '%s' has jobs, and is paused"):format(name), "conflict"
     end
     for _, state in ipairs(LIVE) do
-      live[#live + 1] = (stats[state] or 0) > 0 and ("%d %s in '%s'"):format(stats[state], state, name) or nil
+      live[#live + 1] = stats[state] > 0 and ("%d %s in '%s'"):format(stats[state], state, name) or nil
     end
     if stats.delayed > 0 then
       message, code = select(2, changes.promote_all(queue.partitions, {}))

@@ -8,7 +8,8 @@ local outcome = require("jobq.worker.outcome")
 local MAX_PROGRESS_BYTES = 64 * 1024
 
 -- Few handlers read these fields, so they are decoded when one is first asked for.
-local DESCRIBED = { attempts = true, enqueued_at = true, meta = true, group = true, _memory = true, _parent = true, _lineage = true }
+local DESCRIBED =
+  { attempts = true, enqueued_at = true, meta = true, group = true, _memory = true, _parent = true, _lineage = true }
 
 ---@param job table
 ---@param field string

@@ -75,7 +75,11 @@ function workflow.end_jobs(ids, state, copies, results)
       if tokens[i] then
         end_memory(id, tokens[i], state, job)
       end
-      note_end(id, state, job and state == "dead" and redis.call("HGET", job.key, "jobq:error") or results and results[i])
+      note_end(
+        id,
+        state,
+        job and state == "dead" and redis.call("HGET", job.key, "jobq:error") or results and results[i]
+      )
     end
   end
 end

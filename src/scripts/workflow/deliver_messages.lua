@@ -71,7 +71,11 @@ local function ask(name)
     if not job and not is_running then
       require("lib.workflow.unblock")(id, redis.call("HGET", keys.remembering, id))
       require("lib.workflow").lose(id) -- A worker that meets its id counts it as lost.
-    elseif job and not is_running and (tonumber(redis.call("ZSCORE", partition.keys.expiring, id)) or math.huge) <= clock.now then
+    elseif
+      job
+      and not is_running
+      and (tonumber(redis.call("ZSCORE", partition.keys.expiring, id)) or math.huge) <= clock.now
+    then
       require("lib.waiting").remove(job)
       require("lib.finish").waiting({ id }, "expired")
     else

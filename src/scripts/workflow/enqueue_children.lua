@@ -64,7 +64,12 @@ for i, status in ipairs(statuses) do
   end
 end
 -- Parents that wait for room take up room themselves, so in their own queue each may always have one child.
-if word == "full" and slice.in_own_queue and not words[1] and redis.call("EXISTS", keys.children .. slice.family) == 0 then
+if
+  word == "full"
+  and slice.in_own_queue
+  and not words[1]
+  and redis.call("EXISTS", keys.children .. slice.family) == 0
+then
   checked.unlimited, words = true, { new_positions[1], round }
   enqueue_job.batch({ new[1] }, checked)
 end

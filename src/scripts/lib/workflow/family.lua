@@ -103,7 +103,11 @@ local function report(name, children)
   end
   variadic("HSET", key, words)
   redis.call("HINCRBY", key, "messages", "1")
-  outbox.post(outbox.id(protocol.MESSAGE.ended, name, 10 + #positions + bytes / 1000), { parent }, { positions, endings })
+  outbox.post(
+    outbox.id(protocol.MESSAGE.ended, name, 10 + #positions + bytes / 1000),
+    { parent },
+    { positions, endings }
+  )
 end
 
 --- Writes the ends that were noted, with one message to each parent.

@@ -22,7 +22,8 @@ local NAMES_IN_FIELD = 100 -- A record lists all names, so they are stored toget
 function memory.read(token)
   local key = token and keys.memory .. token
   local f = key and redis.call("HMGET", key, "id", "count", "bytes", "revivals") or {}
-  return f[1] and { token = token, key = key, id = f[1], count = f[2] + 0, bytes = f[3] + 0, revivals = f[4] + 0 } or nil
+  return f[1] and { token = token, key = key, id = f[1], count = f[2] + 0, bytes = f[3] + 0, revivals = f[4] + 0 }
+    or nil
 end
 
 --- Gives a live copy an empty memory.
