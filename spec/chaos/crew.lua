@@ -1,108 +1,140 @@
--- The producer and worker processes of one stage, on both runtimes, and the faults that strike a worker.
+-- The producers and workers of one stage, on both runtimes, and the faults that strike a worker.
 local Lab = require("spec.support.lab")
 local core = require("jobq.core")
 local ledger = require("spec.chaos.ledger")
-local to_source = require("spec.support.to_source")
+local members = require("spec.chaos.members")
+local merged = require("spec.support.merged")
+local release = require("spec.support.release")
+local workloads = require("spec.chaos.workloads")
 
-local WORKERS, PRODUCERS = 4, 2
-local LEASE = 2
-local STOPPED_FOR = 2 * LEASE -- long enough for the others to take its jobs
+local KINDS = { "serial", "concurrent", "batch", "serial", "nginx" }
+local PRODUCERS = 2
 local RUNTIMES = { "lua5.4", "luajit" }
-
----@class chaos.Member
----@field name string
----@field process table
----@field enough? string a file that a producer makes once its share is accepted
----@field stopped_at? number
 
 ---@class chaos.Crew
 ---@field lab table
----@field dir string
----@field options table the clients'
+---@field scene chaos.Scene
+---@field client table one that outlasts the faults
 ---@field random table
+---@field dir? string for the ledgers and logs; without it none are kept
 ---@field note fun(...: string|number)
 ---@field ledgers string[]
 ---@field workers chaos.Member[]
 ---@field producers chaos.Member[]
-local Crew = {}
+---@field counts string[] the files in which producers have counted accepted jobs
+---@field format integer of the features in use
+local Crew = { LEASE = 2 }
 Crew.__index = Crew
 
+local STOPPED_FOR = 2 * Crew.LEASE -- long enough for the others to take its jobs
+
+--- With `scene.old`, all members are of the first release, until `upgrade` replaces them.
 ---@param lab table
----@param dir string for the ledgers and logs
----@param options table
+---@param scene chaos.Scene
 ---@param random table
+---@param dir? string
 ---@return chaos.Crew
-function Crew.new(lab, dir, options, random)
-  local self = setmetatable({ lab = lab, dir = dir, options = options, random = random }, Crew)
-  self.ledgers, self.workers, self.producers = { dir .. "/faults.ledger" }, {}, {}
-  self.note = ledger.writer(self.ledgers[1])
-  for i = 1, WORKERS do
-    self.workers[i] = self:start_worker()
+function Crew.new(lab, scene, random, dir)
+  local self = setmetatable({ lab = lab, scene = scene, random = random, dir = dir, started = 0, format = 1 }, Crew)
+  self.ledgers, self.workers, self.producers, self.counts = {}, {}, {}, {}
+  self.client = lab:connect(merged(scene.options, { timeout = 20 }))
+  self.note = ledger.writer(self:new_ledger("faults"))
+  for _, workload in ipairs(workloads) do
+    local settings = merged(workload.format_1, { partitions = scene.partitions or 1 })
+    assert(self.client:queue(workload.queue):configure(settings))
+  end
+  if not scene.old then
+    self:use_format_2()
+  end
+  for i, kind in ipairs(KINDS) do
+    self.workers[i] = self:start_worker(scene.old and "serial" or kind, scene.old)
   end
   return self
 end
 
---- `launch` gets the new member's name, the path of its ledger, and its runtime.
+--- Calls a hook of each workload that has it.
+---@param hook string
+function Crew:call_workloads(hook)
+  for _, workload in ipairs(workloads) do
+    if workload[hook] then
+      workload[hook](self.client:queue(workload.queue))
+    end
+  end
+end
+
+--- A killed worker of the first release holds this up until its lease has ended.
+function Crew:use_format_2()
+  for _, workload in ipairs(workloads) do
+    local queue = self.client:queue(workload.queue)
+    Lab.eventually(function()
+      return queue:configure(merged({ foreign_options = { keep = 1 } }, workload.settings))
+    end)
+  end
+  self:call_workloads("begin")
+  self.lab:release("format_2")
+  self.format = 2
+end
+
+---@param name string
+---@return string path
+function Crew:new_ledger(name)
+  table.insert(self.ledgers, self.dir and Lab.write(("%s/%s.ledger"):format(self.dir, name), "") or "/dev/null")
+  return self.ledgers[#self.ledgers]
+end
+
 ---@param prefix string of its name
----@param launch fun(name: string, ledger_path: string, runtime: string): table
+---@param old? boolean
 ---@return chaos.Member
-function Crew:add_member(prefix, launch)
-  local name = prefix .. #self.ledgers
-  local ledger_path = Lab.write(("%s/%s.ledger"):format(self.dir, name), "")
-  table.insert(self.ledgers, ledger_path)
-  local process = launch(name, ledger_path, RUNTIMES[#self.ledgers % 2 + 1])
+function Crew:new_member(prefix, old)
+  self.started = self.started + 1
+  local name = (old and "old_" or "") .. prefix .. self.started
+  local interpreter = old and release.interpreter(self.lab, release.FORMAT_1) or { "" }
+  interpreter[#interpreter] = RUNTIMES[self.started % 2 + 1]
+  local member = { name = name, ledger = self:new_ledger(name), old = old, interpreter = interpreter }
   self.lab:defer(function()
-    Lab.write(("%s/%s.log"):format(self.dir, name), process:output())
+    if self.dir and member.log then
+      Lab.write(("%s/%s.log"):format(self.dir, name), member:log())
+    end
   end)
-  return { name = name, process = process }
+  return member
 end
 
+---@param kind string
+---@param old? boolean
+---@param lease? number
 ---@return chaos.Member
-function Crew:start_worker()
-  return self:add_member("w", function(name, ledger_path, runtime)
-    return self.lab:worker([[error("an unknown job")]], {
-      client = self.options,
-      lease = LEASE,
-      interpreter = { runtime },
-      setup = ([[require("spec.chaos.worker")(worker, %q, %q)]]):format(name, ledger_path),
-    })
-  end)
+function Crew:start_worker(kind, old, lease)
+  local member = self:new_member(kind, old)
+  member.kind = kind
+  return members.worker(self.lab, member, self.scene.options, lease or Crew.LEASE)
 end
 
----@param plan table
+---@param old? boolean
 ---@return chaos.Member
-function Crew:start_producer(plan)
-  local producer = self:add_member("p", function(name, ledger_path, runtime)
-    plan.name, plan.ledger, plan.options = name, ledger_path, self.options
-    local path = Lab.write(self.lab:path(".lua"), "return " .. to_source(plan))
-    return self.lab:spawn({ runtime, "spec/chaos/producer.lua", path })
-  end)
-  producer.enough = plan.enough
+function Crew:start_producer(old)
+  local plan = merged(self.plan, { seed = self.random:pick(1000000) })
+  local producer = members.producer(self.lab, self:new_member("p", old), plan)
+  table.insert(self.counts, producer.plan.count)
   return producer
 end
 
----@param jobs integer to have accepted, at least
----@param rate number a second
-function Crew:produce(jobs, rate)
+---@param rate number jobs a second
+---@param plan? table further fields of chaos.ProducerPlan
+function Crew:produce(rate, plan)
+  local fixed = { options = self.scene.options, format_2 = self.lab.dir .. "/format_2", share = 1 / PRODUCERS }
+  self.plan = merged(fixed, { rate = rate / PRODUCERS, bulk_one_in = 4, slow_one_in = 50 }, plan)
   for i = 1, PRODUCERS do
-    self.producers[i] = self:start_producer({
-      jobs = math.ceil(jobs / PRODUCERS),
-      rate = rate / PRODUCERS,
-      seed = self.random:pick(1000000),
-      stop = self.lab.dir .. "/stop",
-      enough = self.lab:path(".enough"),
-    })
+    self.producers[i] = self:start_producer(self.scene.old)
   end
 end
 
----@return boolean
-function Crew:has_produced_enough()
-  for _, producer in ipairs(self.producers) do
-    if not os.rename(producer.enough, producer.enough) then
-      return false
-    end
+---@return integer
+function Crew:accepted()
+  local sum = 0
+  for _, path in ipairs(self.counts) do
+    sum = sum + (tonumber(Lab.read(path)) or 0)
   end
-  return true
+  return sum
 end
 
 --- Wakes the stopped workers whose time is up, and raises if a process has ended by itself.
@@ -110,31 +142,63 @@ end
 function Crew:tend(all)
   for _, worker in ipairs(self.workers) do
     if worker.stopped_at and (all or core.now() > worker.stopped_at + STOPPED_FOR) then
-      worker.process:signal("CONT")
+      worker:signal("CONT")
       self.note("fault", "stop", worker.name, worker.stopped_at)
       worker.stopped_at = nil
     end
+    worker:assert_alive()
   end
-  for _, members in ipairs({ self.workers, self.producers }) do
-    for _, member in ipairs(members) do
-      assert(not member.process:ended(), member.name .. " ended by itself: " .. member.process:output():sub(-2000))
-    end
+  for _, producer in ipairs(self.producers) do
+    producer:assert_alive()
   end
 end
 
---- Waits for a worker to be in a job, if one will be soon: a fault on an idle worker shows nothing.
+--- Waits until `probe` holds, and looks after the workers and the queues meanwhile. Returns whether it did.
+---@param seconds number
+---@param probe fun(): any
+---@return boolean
+function Crew:await(seconds, probe)
+  local deadline = core.now() + seconds
+  repeat
+    self:tend()
+    self:call_workloads("tend")
+    if probe() then
+      return true
+    end
+    core.sleep(0.05)
+  until core.now() > deadline
+  return false
+end
+
+--- A count of workers would include a killed one until its lease ends, and SIGTERM kills one that is still starting.
+---@param worker chaos.Member
+function Crew:await_listed(worker)
+  local listed = self:await(30, function()
+    local pid = worker:pid()
+    for _, found in ipairs(worker.stopped_at and {} or assert(self.client:workers())) do
+      if found.pid == pid then
+        return true
+      end
+    end
+  end)
+  assert(listed, worker.name .. " is not among the workers")
+end
+
+--- Takes the workers in turn from a random one. If one is in a job soon it is that one: a fault on an idle worker shows
+--- nothing.
 ---@return integer position
 function Crew:victim()
-  local position, deadline = self.random:pick(WORKERS), core.now() + 0.5
+  local position, began = self.random:pick(#self.workers), core.now()
   while true do
-    position = position % WORKERS + 1
     local worker = self.workers[position]
-    local file = assert(io.open(("%s/%s.ledger"):format(self.dir, worker.name)))
+    local file = assert(io.open(worker.ledger))
     file:seek("end", -100)
     local busy = file:read("*a"):find(" start %S+ %S+\n$")
     file:close()
-    if not worker.stopped_at and (busy or core.now() > deadline) then
+    if not worker.stopped_at and (busy or core.now() > began + 0.4) then
       return position
+    elseif worker.stopped_at or core.now() > began + 0.2 then
+      position = position % #self.workers + 1
     end
     core.sleep(0.002)
   end
@@ -143,15 +207,14 @@ end
 function Crew:kill()
   local position = self:victim()
   local worker, since = self.workers[position], core.now()
-  worker.process:kill()
+  worker:kill()
   self.note("fault", "kill", worker.name, since)
-  self.workers[position] = self:start_worker()
+  self.workers[position] = worker.nginx and worker or self:start_worker(worker.kind, worker.old)
 end
 
 --- At most two workers are stopped at a time.
 function Crew:stop()
-  Lab.eventually(function()
-    self:tend()
+  self:await(2 * STOPPED_FOR, function()
     local stopped = 0
     for _, worker in ipairs(self.workers) do
       stopped = stopped + (worker.stopped_at and 1 or 0)
@@ -160,55 +223,94 @@ function Crew:stop()
   end)
   local worker = self.workers[self:victim()]
   worker.stopped_at = core.now()
-  worker.process:signal("STOP")
+  worker:signal("STOP")
 end
 
----@param member chaos.Member
-local function await_exit(member)
-  local how, status = member.process:wait()
-  assert(how == "exit" and status == 0, member.name .. " ended badly: " .. member.process:output():sub(-2000))
-end
-
---- A count of workers would include a killed one until its lease ends, and SIGTERM kills one that is still starting.
----@param client table
----@return boolean
-function Crew:all_workers_listed(client)
-  local listed = {}
-  for _, worker in ipairs(assert(client:workers())) do
-    listed[worker.pid] = true
+--- Replaces a worker as a deploy does: by SIGTERM, or by a reload of nginx.
+---@param position? integer
+---@param kind? string makes the new worker one of today's release
+function Crew:deploy(position, kind)
+  position = position or self:victim()
+  local worker = self.workers[position]
+  self:await_listed(worker)
+  local since = core.now()
+  if worker.nginx then
+    Lab.eventually(worker.nginx:reload())
+  else
+    self.workers[position] = self:start_worker(kind or worker.kind, not kind and worker.old)
+    worker:drain()
   end
-  for _, worker in ipairs(self.workers) do
-    if not listed[worker.process.pid] then
-      return false
+  self.note("fault", kind and "upgrade" or "deploy", worker.name, since)
+end
+
+---@param producer chaos.Member
+local function stop_producer(producer)
+  Lab.write(producer.plan.stop, "")
+  producer:await_exit()
+end
+
+--- Brings a rolling upgrade to a share of its way. Workers and producers are replaced in turn, and at 1 the queues are
+--- raised to format 2.
+---@param progress number
+function Crew:upgrade(progress)
+  for i, worker in ipairs(self.workers) do
+    if worker.old and progress >= i / (#self.workers + 1) then
+      self:deploy(i, KINDS[i])
     end
   end
-  return true
+  for i, producer in ipairs(self.producers) do
+    if producer.old and progress >= i / (#self.producers + 1) then
+      self.producers[i] = self:start_producer()
+      stop_producer(producer)
+    end
+  end
+  if progress >= 1 and self.format == 1 then
+    self:use_format_2()
+  end
 end
 
---- Stops the producers, lets the workers empty the queue, stops them, and notes the totals.
----@param client table
-function Crew:finish(client)
-  local queue = client:queue("q")
+--- The jobs in all queues that are not finished.
+---@return integer
+function Crew:backlog()
+  local count = 0
+  for _, workload in ipairs(workloads) do
+    local stats = assert(self.client:queue(workload.queue):stats())
+    count = count + stats.waiting + stats.delayed + stats.running + stats.dead + (stats.blocked or 0)
+  end
+  return count
+end
+
+--- Waits for as long as the workers get nearer to empty queues. A job that is stranded is for the checker to name.
+function Crew:await_empty()
+  local least = math.huge
+  repeat
+    local before = least
+    self:await(20, function()
+      least = math.min(least, self:backlog())
+      return least == 0
+    end)
+  until least == 0 or least == before
+end
+
+--- Stops the producers, lets the workers empty the queues, stops them, and notes the totals.
+function Crew:finish()
   self:tend()
-  Lab.write(self.lab.dir .. "/stop", "")
+  self:call_workloads("finish")
   for _, producer in ipairs(self.producers) do
-    await_exit(producer)
+    stop_producer(producer)
   end
   self.producers = {}
-  -- A job that is stranded is for the checker to name.
-  local deadline = core.now() + 60
-  repeat
-    core.sleep(0.1)
-    self:tend()
-    local stats = assert(queue:stats())
-  until stats.waiting + stats.delayed + stats.running == 0 and self:all_workers_listed(client) or core.now() > deadline
-  self:tend(true)
+  self:await_empty()
   for _, worker in ipairs(self.workers) do
-    worker.process:signal("TERM")
-    await_exit(worker)
+    self:await_listed(worker)
   end
-  for name, total in pairs(assert(queue:stats()).totals) do
-    self.note("total", name, total)
+  for _, worker in ipairs(self.workers) do
+    worker:drain()
+  end
+  for _, workload in ipairs(workloads) do
+    for name, total in pairs(assert(self.client:queue(workload.queue):stats()).totals) do
+      self.note("total", name, total)
+    end
   end
 end
 

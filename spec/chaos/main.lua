@@ -1,91 +1,21 @@
--- Runs jobs through faults on real servers, and checks the ledger that results. See docs/deployment.md.
-local Crew = require("spec.chaos.crew")
+-- Runs jobs through faults on real servers, and checks the ledgers that result. See docs/development.md.
+-- A stage mostly waits for its servers to get over a fault, so the stages run side by side, each in a process.
 local Lab = require("spec.support.lab")
-local Random = require("spec.support.random")
+local arguments = require("spec.chaos.arguments")
 local checker = require("spec.chaos.checker")
-local core = require("jobq.core")
 local process = require("jobq.process")
-local ledger = require("spec.chaos.ledger")
-local merged = require("spec.support.merged")
+local release = require("spec.support.release")
 local stages = require("spec.chaos.stages")
+local to_source = require("spec.support.to_source")
 
 local USAGE = [[
-usage: make chaos ARGS="[--short] [--seed N] [--jobs N] [--faults N] [--stage single|sentinel|cluster] [--keep]"
-Jobs and faults are at least 200000 and 120, or 10000 and 24 with --short. --keep leaves the ledgers of a good run.
+usage: make chaos ARGS="[--short] [--seed N] [--jobs N] [--faults N] [--stage single|upgrade|sentinel|cluster] [--keep]"
+Jobs and faults are at least 1000000 and 1000, or 20000 and 50 with --short. --keep leaves the ledgers of a good run.
+--plant breaks each guarantee on purpose, so the run has to fail.
 ]]
 local COLUMNS = { "faults", "accepted", "finished", "repeated", "lost", "stale", "unexplained" }
-local MAX_SHOWN = 10
+local MAX_SHOWN = 3 -- of each kind of violation
 
-local function usage()
-  io.stderr:write(USAGE)
-  os.exit(2)
-end
-
----@return table
-local function read_arguments()
-  local given, i = { seed = 1 }, 1 ---@type table<string, any>, integer
-  while arg[i] do
-    local name, value = arg[i]:match("^%-%-(%a+)$"), arg[i + 1] or ""
-    if name == "short" or name == "keep" then
-      given[name], i = true, i + 1
-    elseif name == "stage" then
-      given.stage, i = value, i + 2
-    elseif (name == "seed" or name == "jobs" or name == "faults") and value:find("^%d+$") and #value < 10 then
-      given[name], i = tonumber(value), i + 2
-    else
-      usage()
-    end
-  end
-  given.jobs = math.max(given.jobs or given.short and 10000 or 200000, 1)
-  given.faults = math.max(given.faults or given.short and 24 or 120, 1)
-  return given
-end
-
---- Every kind comes up once before any comes up again.
----@param deck string[]
----@param random table
----@return fun(): string
-local function dealer(deck, random)
-  local left = {}
-  return function()
-    left = left[1] and left or { (table.unpack or unpack)(deck) }
-    return table.remove(left, random:pick(#left))
-  end
-end
-
----@param lab table
----@param stage chaos.Stage
----@param size {seed: integer, jobs: integer, faults: integer}
----@param dir string
----@return string[] ledgers
-local function play(lab, stage, size, dir)
-  local random = Random.new(size.seed)
-  local scene = stage.build(lab, random)
-  local client = lab:connect(merged(scene.options, { timeout = 20 }))
-  assert(client:queue("q"):configure({ partitions = scene.partitions or 1 }))
-  local crew, deal = Crew.new(lab, dir, scene.options, random), dealer(stage.deck, random)
-  local expected = size.faults * stage.pace
-  local deadline, dealt = core.now() + 60 + 10 * expected, 0
-  crew:produce(size.jobs, 1.3 * size.jobs / expected)
-  while dealt < size.faults or not crew:has_produced_enough() do
-    assert(core.now() < deadline, "the stage is taking ten times as long as it should")
-    core.sleep(0.2 + random:pick(400) / 1000)
-    crew:tend()
-    local kind, since = deal(), core.now()
-    if scene.faults[kind] then
-      scene.faults[kind]()
-      crew.note("fault", kind, "-", since)
-    else
-      crew[kind](crew)
-    end
-    dealt = dealt + 1
-  end
-  crew:finish(client)
-  return crew.ledgers
-end
-
----@param counts table<string, integer>
----@return string
 local function listed(counts)
   local parts = {}
   for name, count in pairs(counts) do
@@ -95,8 +25,6 @@ local function listed(counts)
   return parts[1] and table.concat(parts, ", ") or "none"
 end
 
----@param name string
----@param counts table<string, integer>
 local function print_counts(name, counts)
   local parts = {}
   for i, column in ipairs(COLUMNS) do
@@ -105,57 +33,81 @@ local function print_counts(name, counts)
   print(("%-9s %s"):format(name, table.concat(parts, ", ")))
 end
 
----@param stage chaos.Stage
----@param size table
----@param dir string
----@param sums table<string, integer>
----@return boolean passed
-local function run_stage(stage, size, dir, sums)
-  local lab, began = Lab.new(), core.now()
-  lab:shell("mkdir " .. dir)
-  local ok, ledgers = xpcall(play, debug.traceback, lab, stage, size, dir)
-  lab:close()
-  if not ok then
-    print(("%-9s did not get to its end: %s"):format(stage.name, ledgers))
-    return false
+---@param name string
+---@param verdict chaos.Verdict|{seconds: number}
+local function print_verdict(name, verdict)
+  local function line(format, ...)
+    print("          " .. format:format(...))
   end
-  local verdict = checker.check(ledger.read(ledgers))
-  print_counts(stage.name, verdict.counts)
-  print(("          in %.0f s; faults: %s"):format(core.now() - began, listed(verdict.kinds)))
-  print("          repeats by cause: " .. listed(verdict.causes))
-  local doubtful, refused = verdict.counts.doubtful or 0, verdict.counts.refused or 0
-  print(("          not accepted: %d unknown or unconfirmed, %d refused"):format(doubtful, refused))
-  for i = 1, math.min(#verdict.violations, MAX_SHOWN) do
-    print("          " .. verdict.violations[i])
+  local counts, shown = verdict.counts, {}
+  print_counts(name, counts)
+  line("in %.0f s; faults: %s", verdict.seconds, listed(verdict.kinds))
+  line("repeats by cause: %s", listed(verdict.causes))
+  line("not accepted: %d unknown or unconfirmed, %d refused", counts.doubtful or 0, counts.refused or 0)
+  line("checked: the order of %d jobs, the limits of %d runs", counts.ordered or 0, counts.limited or 0)
+  line("peaks: %s", listed(verdict.peaks))
+  for _, violation in ipairs(verdict.violations) do
+    local kind = violation:match("^[%a_]+")
+    shown[kind] = (shown[kind] or 0) + 1
+    if shown[kind] <= MAX_SHOWN then
+      line("guarantee %d, %s (%d of %d)", checker.GUARANTEES[kind], violation, shown[kind], counts[kind])
+    end
   end
-  for _, column in ipairs(COLUMNS) do
-    sums[column] = (sums[column] or 0) + verdict.counts[column]
-  end
-  return not verdict.violations[1]
 end
 
-local given, chosen = read_arguments(), {}
+--- Starts the stages that were asked for.
+local function start(lab, given, dir)
+  local started = {}
+  for position, stage in ipairs(stages) do
+    if (given.stage or stage.name) == stage.name then
+      local share = given.stage and 1 or stage.share
+      local plan = { stage = position, dir = dir .. "/" .. stage.name, seed = given.seed, plant = given.plant }
+      plan.jobs, plan.faults = math.ceil(given.jobs * share), math.max(math.ceil(given.faults * share), #stage.deck)
+      lab:shell("mkdir " .. plan.dir)
+      local path = Lab.write(plan.dir .. "/plan.lua", "return " .. to_source(plan))
+      local pid = assert(process.spawn({ "lua5.4", "spec/chaos/play.lua", path }, plan.dir .. "/stage.log"))
+      started[#started + 1] = { name = stage.name, dir = plan.dir, pid = pid }
+    end
+  end
+  return started
+end
+
+local kinds = { short = "switch", keep = "switch", plant = "switch", seed = "number", jobs = "number", stage = {} }
+kinds.faults = "number"
 for _, stage in ipairs(stages) do
-  chosen[#chosen + 1] = (given.stage or stage.name) == stage.name and stage or nil
+  kinds.stage[stage.name] = true
 end
-if not chosen[1] then
-  usage()
-end
+local given = arguments(USAGE, kinds)
+given.seed, given.stage = given.seed or 1, given.plant and "single" or given.stage
+given.jobs = given.jobs or given.short and 20000 or 1000000
+given.faults = given.faults or given.short and 50 or 1000
 
 io.stdout:setvbuf("line")
-local dir, sums, passed = assert(process.temp_dir()), {}, true
+local lab, dir, sums, passed = Lab.new(), assert(process.temp_dir()), {}, true
 print(("seed %d; ledgers and logs: %s"):format(given.seed, dir)) -- first, in case the run is cut short
-for _, stage in ipairs(chosen) do
-  local share = given.stage and 1 or stage.share
-  local size = { seed = given.seed, jobs = math.ceil(given.jobs * share) }
-  size.faults = math.max(math.ceil(given.faults * share), #stage.deck)
-  passed = run_stage(stage, size, dir .. "/" .. stage.name, sums) and passed
+if (given.stage or "upgrade") == "upgrade" then
+  release.interpreter(lab, release.FORMAT_1) -- The build would starve the other stages.
+end
+for _, stage in ipairs(start(lab, given, dir)) do
+  process.wait(stage.pid)
+  local load_verdict = loadfile(stage.dir .. "/verdict.lua")
+  local verdict = load_verdict and load_verdict()
+  if verdict then
+    print_verdict(stage.name, verdict)
+    for _, column in ipairs(COLUMNS) do
+      sums[column] = (sums[column] or 0) + verdict.counts[column]
+    end
+  else
+    print(("%-9s did not get to its end: %s"):format(stage.name, Lab.read(stage.dir .. "/stage.log")))
+  end
+  passed = passed and verdict ~= nil and not verdict.violations[1]
 end
 print_counts("all", sums)
 if passed and not given.keep then
-  process.wait(process.spawn({ "rm", "-rf", dir }))
+  lab:shell("rm -rf " .. dir)
 else
   print("kept " .. dir)
 end
+lab:close()
 print(passed and "passed" or "FAILED")
 os.exit(passed and 0 or 1)

@@ -1,78 +1,108 @@
--- A producer process. It sends each id once, alone or in bulk, at a steady rate, until the file `plan.stop` exists.
+-- A producer process of either release. It feeds each workload at a steady rate, with new ids, alone or in bulk, until
+-- the file `plan.stop` exists. It uses the features of format 2 once the file `plan.format_2` does.
 local Random = require("spec.support.random")
 local core = require("jobq.core")
 local jobq = require("jobq")
 local ledger = require("spec.chaos.ledger")
+local workloads = require("spec.chaos.workloads")
 
-local SLOW_ONE_IN, SLOW_SECONDS = 50, 0.03 -- so that a fault finds workers in the middle of jobs
-local OPTIONS_ONE_IN, DELAY = 10, 1 -- such a job has meta, retry options and a delay, which a promotion cuts short
+local SLOW_SECONDS = 0.03 -- A few jobs are slow, so that a fault finds workers in the middle of one.
 local MAX_CATCH_UP = 2 -- seconds of jobs, after an outage
 local ANSWERS = { queued = "accepted", duplicate = "duplicate", unknown = "doubtful" }
-local EXPECTED = { unavailable = true, unknown = true, unconfirmed = true }
+local EXPECTED = { unavailable = true, unknown = true, unconfirmed = true, full = true, queue_full = true }
 
+---@class chaos.ProducerPlan
+---@field name string
+---@field options table the client's
+---@field ledger string
+---@field seed integer
+---@field rate number jobs a second
+---@field share number of each workload's `most`
+---@field bulk_one_in integer
+---@field slow_one_in integer
+---@field backlog? integer it lets no more jobs than this wait in a queue
+---@field stop string
+---@field format_2 string
+---@field count string a file in which it keeps the number of accepted jobs
 local plan = dofile(arg[1])
-local note, random = ledger.writer(plan.ledger), Random.new(plan.seed)
-local client = jobq.new(plan.options) --[[@as table]]
-local queue = client:queue("q", { attempts = 1000, backoff = 0.01 })
-local made, accepted = 0, 0
 
+---@class chaos.Feed what a workload knows of its producer
+local feed = { name = plan.name, note = ledger.writer(plan.ledger), random = Random.new(plan.seed), format = 1 }
+local client = jobq.new(plan.options) --[[@as table]]
+local made, accepted, counter = 0, 0, assert(io.open(plan.count, "w"))
+
+--- Passes on a call's results. Raises if it failed with a code that is not among `codes`, and that no fault explains.
+function feed.expect(_, codes, result, message, code, ...)
+  assert(result or EXPECTED[code] or codes[code], message)
+  return result, message, code, ...
+end
+
+---@param workload chaos.Workload
 ---@return table
-local function next_job()
+local function next_job(workload)
   made = made + 1
   local id = plan.name .. "." .. made
-  local args, options = { id = id, sleep = random:pick(SLOW_ONE_IN) == 1 and SLOW_SECONDS or nil }, { id = id }
-  if random:pick(OPTIONS_ONE_IN) == 1 then
-    args.trace, options.meta = "t" .. made, { trace = "t" .. made }
-    options.backoff, options.deadline, options.delay = { 0.01, 0.02 }, 86400, DELAY
-  end
-  return { "job", args, options }
+  local args = { id = id, sleep = feed.random:pick(plan.slow_one_in) == 1 and SLOW_SECONDS or nil }
+  local options = { id = id }
+  return { workload.new_job(feed, args, options) or "job", args, options }
 end
 
---- A job may be running or gone by now, so any answer is fine that is about the right job.
----@param job table
-local function promote(job)
-  local ok, message, code = queue:promote(job[3].id)
-  assert(ok or EXPECTED[code] or code == "conflict" or code == "not_found", message)
-  local records
-  records, message, code = queue:get_many({ job[3].id })
-  assert(records or EXPECTED[code], message)
-  assert(not (records and records[1]) or records[1].meta.trace == job[2].trace, "this is another job's meta")
-end
-
----@param jobs table[]
 ---@return (string|false)[] statuses
 ---@return string? code
-local function send(jobs)
+local function send(queue, jobs)
   if jobs[2] then
-    local ids, said, code, _, statuses = queue:enqueue_many(jobs)
-    assert(ids or EXPECTED[code], said)
+    local ids, said, code, _, statuses = feed:expect({}, queue:enqueue_many(jobs))
     return ids and said or statuses, code
   end
-  local id, said, code = queue:enqueue(jobs[1][1], jobs[1][2], jobs[1][3])
-  assert(id or EXPECTED[code], said)
-  return { id and said or code ~= "unavailable" and "unknown" }, code
+  local id, said, code = feed:expect({}, queue:enqueue(jobs[1][1], jobs[1][2], jobs[1][3]))
+  return { id and said or (code == "unknown" or code == "unconfirmed") and "unknown" }, code
 end
 
-local due = core.now()
-while not os.rename(plan.stop, plan.stop) do
+local function produce(workload, queue, count)
   local jobs = {}
-  for i = 1, random:pick(4) == 1 and random:pick(120) or 1 do
-    jobs[i] = next_job()
+  for i = 1, count do
+    jobs[i] = next_job(workload)
   end
-  local statuses, code = send(jobs)
+  local statuses, code = send(queue, jobs)
   for i, job in ipairs(jobs) do
     -- A bulk call that failed does not say which of its stored jobs reached the replicas.
     local answer = code and plan.options.replicas and statuses[i] and "doubtful" or ANSWERS[statuses[i]] or "refused"
-    note(answer, job[3].id)
+    feed.note(answer, job[3].id, workload.queue, job[3].group)
     accepted = accepted + (answer == "accepted" and 1 or 0)
   end
-  if not code and jobs[1][3].delay then
-    promote(jobs[1])
+  if workload.after and not code then
+    workload.after(feed, queue, jobs[1])
   end
-  if accepted >= plan.jobs and plan.enough then
-    assert(io.open(plan.enough, "w")):close()
-    plan.enough = nil
+  counter:seek("set")
+  counter:write(accepted)
+  counter:flush()
+end
+
+local function exists(path)
+  return os.rename(path, path)
+end
+
+local streams = {}
+for i, workload in ipairs(workloads) do
+  local rate = math.min(plan.rate * workload.share, (workload.most or math.huge) * plan.share)
+  local queue = client:queue(workload.queue, { attempts = 1000, backoff = 0.01 })
+  streams[i] = { workload = workload, queue = queue, rate = rate, due = core.now() }
+end
+
+while not exists(plan.stop) do
+  feed.format = (feed.format == 2 or exists(plan.format_2)) and 2 or 1
+  local stream = streams[1]
+  for _, other in ipairs(streams) do
+    stream = other.due < stream.due and other or stream
   end
-  due = math.max(due, core.now() - MAX_CATCH_UP) + #jobs / plan.rate
-  core.sleep(math.max(due - core.now(), 0))
+  core.sleep(math.max(stream.due - core.now(), 0))
+  local count = feed.random:pick(plan.bulk_one_in) == 1 and feed.random:pick(math.min(120, math.ceil(stream.rate))) or 1
+  if plan.backlog and assert(stream.queue:stats()).waiting > plan.backlog then
+    stream.due = core.now() + 0.05
+  else
+    if feed.format == 2 or stream.workload.format_1 then
+      produce(stream.workload, stream.queue, count)
+    end
+    stream.due = math.max(stream.due, core.now() - MAX_CATCH_UP) + count / stream.rate
+  end
 end

@@ -5,14 +5,19 @@ local Partitions = require("jobq.storage.partitions")
 local Sentinel = require("spec.support.sentinel")
 local core = require("jobq.core")
 local merged = require("spec.support.merged")
+local process = require("jobq.process")
 local servers = require("spec.support.servers")
+local workloads = require("spec.chaos.workloads")
 
-local TIMEOUT = 1
+local TIMEOUT, PARTITIONS = 1, 6
+local DRAINED = 50 -- jobs that show that a full Redis drains
 
 ---@class chaos.Scene
 ---@field options table for the clients
 ---@field partitions? integer
----@field faults table<string, fun()> beside the crew's "kill" and "stop"
+---@field old? boolean it begins with processes of the first release
+---@field primaries fun(): table[]
+---@field faults table<string, fun(crew: chaos.Crew)> beside the crew's "kill", "stop" and "deploy"
 
 ---@class chaos.Stage
 ---@field name string
@@ -32,16 +37,39 @@ local function on_each(nodes, ...)
   end
 end
 
+--- Makes the servers full. The workers have to go on with the queue that has no limits.
+---@param nodes table[]
+---@return fun(crew: chaos.Crew, seconds?: number)
+local function fill(nodes)
+  return function(crew, seconds)
+    local queue = crew.client:queue("mixed")
+    on_each(nodes, "CONFIG", "SET", "maxmemory", 1)()
+    local before, stats = assert(queue:stats()).totals.done, nil
+    core.sleep(0.3)
+    local drained = crew:await(seconds or 30, function()
+      stats = assert(queue:stats())
+      return stats.waiting == 0 or stats.totals.done >= before + DRAINED
+    end)
+    on_each(nodes, "CONFIG", "SET", "maxmemory", 0)()
+    if not drained then
+      crew.note("violation", "undrained", ("a full Redis still had %d jobs waiting"):format(stats.waiting))
+    end
+  end
+end
+
 ---@param lab table
 ---@param random table
+---@param old? boolean
 ---@return chaos.Scene
-local function single(lab, random)
+local function single(lab, random, old)
   local server = servers.server(lab, { appendonly = "yes", appendfsync = "always" }) --[[@as table]]
-  local proxy, faults = lab:proxy(server.port), { flush = on_each({ server }, "SCRIPT", "FLUSH") }
+  local proxy = lab:proxy(server.port)
+  local faults = { flush = on_each({ server }, "SCRIPT", "FLUSH"), full = fill({ server }) }
   local scripts = require("jobq.storage.partition").scripts
   function faults.cut()
     local before = proxy.cuts()
-    proxy.order(({ "halve ", "drop " })[random:pick(2)] .. scripts[({ "enqueue", "step" })[random:pick(2)]].sha)
+    local pattern = old and "EVALSHA" or scripts[random:one_of({ "enqueue", "step" })].sha
+    proxy.order(random:one_of({ "halve ", "drop " }) .. pattern)
     Lab.eventually(function()
       return proxy.cuts() > before
     end)
@@ -51,7 +79,24 @@ local function single(lab, random)
     core.sleep(random:pick(1500) / 1000)
     server:restart()
   end
-  return { options = { url = proxy.url, timeout = TIMEOUT }, faults = faults }
+  -- Redis goes on to run the calls that had timed out, beside their second copies.
+  function faults.silence()
+    assert(process.kill(server.pid, "STOP"))
+    core.sleep(TIMEOUT / 2 + random:pick(2000) / 1000)
+    assert(process.kill(server.pid, "CONT"))
+  end
+  -- It lasts through the next faults.
+  function faults.latency()
+    proxy.order(("lag %d 2"):format(random:one_of({ 2, 10, 25 })))
+  end
+  local function primaries()
+    return { server }
+  end
+  return { options = { url = proxy.url, timeout = TIMEOUT }, faults = faults, primaries = primaries, old = old }
+end
+
+local function upgrade(lab, random)
+  return single(lab, random, true)
 end
 
 ---@param lab table
@@ -62,6 +107,7 @@ local function sentinel(lab)
   local faults = {
     flush = on_each(nodes, "SCRIPT", "FLUSH"),
     disconnect = on_each(nodes, "CLIENT", "KILL", "TYPE", "normal"),
+    full = fill(nodes),
   }
   for _, kind in ipairs({ "failover", "crash" }) do
     faults[kind] = function()
@@ -69,7 +115,11 @@ local function sentinel(lab)
       watched:rejoin()
     end
   end
-  return { options = merged(watched.options, { replicas = 1, timeout = TIMEOUT }), faults = faults }
+  local function primaries()
+    return { watched.primary }
+  end
+  local options = merged(watched.options, { replicas = 1, timeout = TIMEOUT })
+  return { options = options, faults = faults, primaries = primaries }
 end
 
 ---@param lab table
@@ -78,13 +128,14 @@ end
 local function cluster(lab, random)
   local nodes = Cluster.start(lab, { replicas = true, config = { ["cluster-node-timeout"] = 2000 } })
   local options = merged(nodes.options, { replicas = 1, timeout = TIMEOUT })
-  local list = Partitions.new(lab:connect(options)._router, "q", 12).list
+  local router = lab:connect(options)._router
   local faults = {
     flush = on_each(nodes.nodes, "SCRIPT", "FLUSH"),
     disconnect = on_each(nodes.nodes, "CLIENT", "KILL", "TYPE", "normal"),
+    full = fill(nodes.nodes),
   }
   function faults.move()
-    local slot = list[random:pick(#list)].slot
+    local slot = random:one_of(Partitions.new(router, random:one_of(workloads).queue, PARTITIONS).list).slot
     local move = nodes:begin_move({ slot }, (nodes:owner(slot) + random:pick(2) - 1) % 3 + 1)
     move.keys(random:pick(100))
     core.sleep(random:pick(200) / 1000) -- with the partition's keys on two nodes
@@ -99,30 +150,31 @@ local function cluster(lab, random)
     nodes:crash(which)
     nodes:rejoin(which)
   end
-  return { options = options, partitions = #list, faults = faults }
+  local function primaries()
+    return nodes.primaries
+  end
+  return { options = options, partitions = PARTITIONS, faults = faults, primaries = primaries }
 end
+
+local ON_ONE_SERVER =
+  { "kill", "kill", "kill", "stop", "deploy", "cut", "cut", "cut", "flush", "restart", "silence", "latency", "full" }
 
 ---@type chaos.Stage[]
 return {
-  {
-    name = "single",
-    share = 0.5,
-    pace = 0.7,
-    deck = { "kill", "kill", "stop", "cut", "cut", "cut", "flush", "restart" },
-    build = single,
-  },
+  { name = "single", share = 0.34, pace = 1, deck = ON_ONE_SERVER, build = single },
+  { name = "upgrade", share = 0.3, pace = 1.1, deck = ON_ONE_SERVER, build = upgrade },
   {
     name = "sentinel",
-    share = 0.2,
-    pace = 1.2,
-    deck = { "kill", "stop", "disconnect", "flush", "failover", "crash" },
+    share = 0.18,
+    pace = 1.9,
+    deck = { "kill", "kill", "stop", "deploy", "disconnect", "flush", "full", "failover", "crash" },
     build = sentinel,
   },
   {
     name = "cluster",
-    share = 0.3,
-    pace = 1,
-    deck = { "kill", "stop", "disconnect", "flush", "move", "move", "move", "failover", "crash" },
+    share = 0.18,
+    pace = 1.9,
+    deck = { "kill", "kill", "stop", "deploy", "disconnect", "flush", "full", "move", "move", "failover", "crash" },
     build = cluster,
   },
 }

@@ -6,11 +6,13 @@
 --   silence        the open connections stay open and carry nothing more
 --   refuse         closes every connection, new ones too
 --   accept         ends `refuse`
+--   lag MS SECONDS for that many seconds, bytes take up to MS milliseconds to pass in each direction
 local socket = require("socket")
 
 local upstream_port, orders = tonumber(arg[1]), assert(io.open(arg[2]))
 local listener = assert(socket.bind("127.0.0.1", 0, 512))
 local links, traps, refusing = {}, {}, false
+local lag, lag_until = 0, 0
 local silenced = {} -- luacheck: ignore 241 (only keeps their sockets from being collected)
 io.stdout:setvbuf("line")
 print("port " .. select(2, listener:getsockname()))
@@ -32,7 +34,9 @@ end
 
 local function obey(line)
   local verb, pattern = line:match("^(%a+) ?(.*)$")
-  if pattern ~= "" then
+  if verb == "lag" then
+    lag, lag_until = pattern:match("^%d+") / 1000, socket.gettime() + pattern:match("%d+$")
+  elseif pattern ~= "" then
     traps[#traps + 1] = { verb = verb, pattern = pattern }
   end
   refusing = verb == "refuse" or refusing and verb ~= "accept"
@@ -83,6 +87,9 @@ local function relay(from, link)
 end
 
 while true do
+  if socket.gettime() < lag_until then
+    socket.sleep(lag)
+  end
   local watched = { listener }
   for end_point in pairs(links) do
     watched[#watched + 1] = end_point
