@@ -10,10 +10,11 @@ local to_source = require("spec.support.to_source")
 
 local USAGE = [[
 usage: make chaos ARGS="[--short] [--seed N] [--jobs N] [--faults N] [--stage single|upgrade|sentinel|cluster] [--keep]"
-Jobs and faults are at least 1000000 and 1000, or 20000 and 50 with --short. --keep leaves the ledgers of a good run.
+Jobs and faults are at least 1000000 and 1000, or 10000 and 50 with --short. --keep leaves the ledgers of a good run.
 --plant breaks each guarantee on purpose, so the run has to fail.
 ]]
 local COLUMNS = { "faults", "accepted", "finished", "repeated", "lost", "stale", "unexplained" }
+local CALM = 0.6 -- more seconds after each fault, so that two cores keep up with a thousand jobs for each
 local MAX_SHOWN = 3 -- of each kind of violation
 
 local function listed(counts)
@@ -63,6 +64,7 @@ local function start(lab, given, dir)
       local share = given.stage and 1 or stage.share
       local plan = { stage = position, dir = dir .. "/" .. stage.name, seed = given.seed, plant = given.plant }
       plan.jobs, plan.faults = math.ceil(given.jobs * share), math.max(math.ceil(given.faults * share), #stage.deck)
+      plan.calm = given.short and 0 or CALM
       lab:shell("mkdir " .. plan.dir)
       local path = Lab.write(plan.dir .. "/plan.lua", "return " .. to_source(plan))
       local pid = assert(process.spawn({ "lua5.4", "spec/chaos/play.lua", path }, plan.dir .. "/stage.log"))
@@ -79,7 +81,7 @@ for _, stage in ipairs(stages) do
 end
 local given = arguments(USAGE, kinds)
 given.seed, given.stage = given.seed or 1, given.plant and "single" or given.stage
-given.jobs = given.jobs or given.short and 20000 or 1000000
+given.jobs = given.jobs or given.short and 10000 or 1000000
 given.faults = given.faults or given.short and 50 or 1000
 
 io.stdout:setvbuf("line")

@@ -14,7 +14,7 @@ local workloads = require("spec.chaos.workloads")
 
 local UPGRADED_AT = 0.7 -- the share of a stage's faults by which a rolling upgrade is over
 
----@type {stage: integer, dir: string, seed: integer, jobs: integer, faults: integer, plant?: boolean}
+---@type {stage: integer, dir: string, seed: integer, jobs: integer, faults: integer, calm: number, plant?: boolean}
 local plan = dofile(arg[1])
 local stage = stages[plan.stage]
 
@@ -32,12 +32,12 @@ end
 
 ---@param crew chaos.Crew
 local function deal_faults(crew)
-  local deal, expected = dealer(stage.deck, crew.random), plan.faults * stage.pace
+  local deal, expected = dealer(stage.deck, crew.random), plan.faults * (stage.pace + plan.calm)
   local deadline, dealt = core.now() + 60 + 10 * expected, 0
-  crew:produce(1.15 * plan.jobs / expected)
+  crew:produce(1.1 * plan.jobs / expected)
   while dealt < plan.faults or crew:accepted() < plan.jobs do
     assert(core.now() < deadline, "the stage is taking ten times as long as it should")
-    crew:await(0.2 + crew.random:pick(400) / 1000, function() end)
+    crew:await(plan.calm + 0.2 + crew.random:pick(400) / 1000, function() end)
     local kind, since = deal(), core.now()
     if crew.scene.faults[kind] then
       crew.scene.faults[kind](crew)

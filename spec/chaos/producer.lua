@@ -7,7 +7,8 @@ local ledger = require("spec.chaos.ledger")
 local workloads = require("spec.chaos.workloads")
 
 local SLOW_SECONDS = 0.03 -- A few jobs are slow, so that a fault finds workers in the middle of one.
-local MAX_CATCH_UP = 2 -- seconds of jobs, after an outage
+local MAX_CATCH_UP = 15 -- seconds of jobs, after an outage
+local BULK, MAX_BULK = 120, 600
 local ANSWERS = { queued = "accepted", duplicate = "duplicate", unknown = "doubtful" }
 local EXPECTED = { unavailable = true, unknown = true, unconfirmed = true, full = true, queue_full = true }
 
@@ -58,8 +59,9 @@ local function send(queue, jobs)
   return { id and said or (code == "unknown" or code == "unconfirmed") and "unknown" }, code
 end
 
+---@return integer accepted
 local function produce(workload, queue, count)
-  local jobs = {}
+  local jobs, before = {}, accepted
   for i = 1, count do
     jobs[i] = next_job(workload)
   end
@@ -76,6 +78,7 @@ local function produce(workload, queue, count)
   counter:seek("set")
   counter:write(accepted)
   counter:flush()
+  return accepted - before
 end
 
 local function exists(path)
@@ -89,20 +92,35 @@ for i, workload in ipairs(workloads) do
   streams[i] = { workload = workload, queue = queue, rate = rate, due = core.now() }
 end
 
+--- Sends one call's worth of a workload, and returns the seconds that this stands for. A producer that is behind, after
+--- an outage or on a busy machine, sends more at once.
+local function advance(stream)
+  local workload, random = stream.workload, feed.random
+  local count = random:pick(plan.bulk_one_in) == 1 and random:pick(math.min(BULK, math.ceil(stream.rate))) or 1
+  if plan.backlog and assert(stream.queue:stats()).waiting > plan.backlog then
+    return math.max(core.now() - stream.due, 0) + 0.05
+  elseif feed.format == 1 and not workload.format_1 then
+    return 0.1
+  elseif workload.most then
+    produce(workload, stream.queue, count)
+    return math.max(core.now() - stream.due, 0) + count / stream.rate
+  end
+  local behind = core.now() - stream.due
+  count = behind > 0.5 and random:pick(math.min(MAX_BULK, math.ceil(behind * stream.rate))) or count
+  local sent = produce(workload, stream.queue, count)
+  core.sleep(sent == 0 and 0.1 or 0)
+  return sent / stream.rate
+end
+
 while not exists(plan.stop) do
   feed.format = (feed.format == 2 or exists(plan.format_2)) and 2 or 1
-  local stream = streams[1]
-  for _, other in ipairs(streams) do
-    stream = other.due < stream.due and other or stream
-  end
-  core.sleep(math.max(stream.due - core.now(), 0))
-  local count = feed.random:pick(plan.bulk_one_in) == 1 and feed.random:pick(math.min(120, math.ceil(stream.rate))) or 1
-  if plan.backlog and assert(stream.queue:stats()).waiting > plan.backlog then
-    stream.due = core.now() + 0.05
-  else
-    if feed.format == 2 or stream.workload.format_1 then
-      produce(stream.workload, stream.queue, count)
+  local soonest = math.huge
+  for _, stream in ipairs(streams) do
+    if stream.due <= core.now() then
+      stream.due = math.max(stream.due, core.now() - MAX_CATCH_UP)
+      stream.due = stream.due + advance(stream)
     end
-    stream.due = math.max(stream.due, core.now() - MAX_CATCH_UP) + count / stream.rate
+    soonest = math.min(soonest, stream.due)
   end
+  core.sleep(math.max(soonest - core.now(), 0))
 end

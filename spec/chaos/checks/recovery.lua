@@ -1,31 +1,37 @@
 -- A killed worker's jobs start again in time. The promise is about 1.5 leases. The bound here is much wider, since the
--- machine is shared, and the worker that recovers a job can be the next to be struck.
+-- machine is shared, and the worker that recovers a job can be the next to be struck. A queue's limits can hold a job
+-- for any time, so queues that have some are left out.
 local excuses = require("spec.chaos.checks.excuses")
 
 local MAX_LEASES = 7
 
---- The seconds between two times in which no fault was on Redis.
+--- The seconds between two times in which no fault was on Redis. A worker that was cut off recovers nothing for a lease
+--- more.
 ---@param history chaos.History
+---@param lease number
 ---@param from number
 ---@param to number
 ---@return number
-local function calm_between(history, from, to)
-  local seconds = to - from
+local function calm_between(history, lease, from, to)
+  local seconds = 0
   for _, fault in ipairs(history.faults) do
     if fault.worker == "-" then
-      seconds = seconds - math.max(math.min(fault.at, to) - math.max(fault.since, from), 0)
+      local cut_off = excuses.OUTAGE[fault.kind] or excuses.ROLLBACK[fault.kind]
+      seconds = seconds + math.max(math.min(fault.since, to) - from, 0)
+      from = math.max(from, fault.at + (cut_off and lease or 0))
     end
   end
-  return seconds
+  return seconds + math.max(to - from, 0)
 end
 
 ---@param history chaos.History
 ---@param verdict chaos.Verdict
 return function(history, verdict)
   for _, job in ipairs(history.jobs) do
-    for i = 2, #job.runs do
+    local settings = verdict.settings[job.queue] or {}
+    for i = 2, (settings.concurrency or settings.rate) and 0 or #job.runs do
       local kill = not job.runs[i - 1].ended and excuses.kill_of(history, job.runs[i - 1])
-      local leases = kill and calm_between(history, kill.at, job.runs[i].at) / verdict.lease
+      local leases = kill and calm_between(history, verdict.lease, kill.at, job.runs[i].at) / verdict.lease
       if leases then
         verdict:peak("leases to recover", leases, MAX_LEASES)
       end
