@@ -82,9 +82,10 @@ reply.ready = wait == 0 and count or 0
 reply.wait = math.max(math.min(partition.due - clock.now, wait > 0 and wait or math.huge), 0)
 reply.watch = partition.foreign and count == 0 and ready.foreign_key() or nil
 reply.returning = count == 0 and (reply.recovered or redis.call("EXISTS", keys.doomed, keys.aside) > 0) or nil
-if partition.workflow_keys then
+reply.has_steps = partition.workflow_keys and true
+if partition.present.workflows or partition.write_families or partition.has_posted then
   local until_message = require("lib.workflow.outbox").wait()
-  reply.has_steps, reply.messages = true, until_message == 0 or nil
+  reply.messages = until_message == 0 or nil
   reply.wait = reply.messages and reply.wait or math.min(reply.wait, until_message)
 end
 

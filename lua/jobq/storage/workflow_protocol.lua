@@ -58,6 +58,7 @@ local protocol = {
   MAX_GENERATIONS = 32,
   MAX_BYTES = 64 * 1024 * 1024,
   TOKEN_DIGITS = 20,
+  FAMILY_DIGITS = 32,
 }
 
 ---@param kind string
@@ -101,7 +102,10 @@ end
 ---@return string? family
 ---@return string position
 function protocol.parse_child_id(id)
-  return id:match("^child:(%x+):(%d+)$")
+  if id:sub(1, 6) == "child:" and id:find("^:[1-9]%d*$", 7 + protocol.FAMILY_DIGITS) then
+    return id:sub(7, 6 + protocol.FAMILY_DIGITS), id:sub(8 + protocol.FAMILY_DIGITS)
+  end
+  return nil, ""
 end
 
 --- Returns how a child has failed, unless it is done or that failure is from another round.

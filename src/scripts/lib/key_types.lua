@@ -12,8 +12,6 @@ local OPTIONAL = {
 
 local OF_GROUPS = partition.group_keys
   and { states = "HLEN", running = "HLEN", parked = "HLEN", turns = "ZCARD", sizes = "ZCARD", all_ready = "ZCARD" }
-local OF_WORKFLOWS = partition.workflow_keys
-  and { blocked = "ZCARD", remembering = "HLEN", outbox = "ZCARD", messages = "HLEN" }
 
 --- Fails if a key has the wrong type, and notes in `partition.present` which of the optional ones exist.
 return function()
@@ -24,9 +22,11 @@ return function()
       partition.read(command, partition.group_keys[name])
     end
   end
-  if partition.workflow_keys then
-    for name, command in pairs(OF_WORKFLOWS) do
-      partition.read(command, partition.workflow_keys[name])
+  local own = partition.workflow_keys
+  if own and redis.call("EXISTS", own.blocked, own.remembering, own.outbox, own.messages) > 0 then
+    partition.present.workflows = true
+    for name, command in pairs({ blocked = "ZCARD", remembering = "HLEN", outbox = "ZCARD", messages = "HLEN" }) do
+      partition.read(command, own[name])
     end
   end
   local all = {}

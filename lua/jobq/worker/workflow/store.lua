@@ -14,7 +14,6 @@ local PUT_OFF = 2 -- A job that cannot go on for a reason outside itself waits t
 local PUT_OFF_BRIEFLY = 0.1 -- A full queue that has just taken some children is draining.
 local WARNING_INTERVAL = 60
 local PASSING = { unavailable = true, unknown = true, unconfirmed = true }
-local KEY_DIGITS = 12
 
 ---@class jobq.RedisStore: jobq.WorkflowStore
 ---@field loop jobq.Loop
@@ -135,7 +134,7 @@ function Store:awaited(entry)
 end
 
 function Store:family(key)
-  return self.memory.token .. core.sha1(key):sub(1, KEY_DIGITS)
+  return (self.memory.token .. core.sha1(key)):sub(1, protocol.FAMILY_DIGITS)
 end
 
 ---@param queue string

@@ -58,6 +58,7 @@ function awaits.add(held, key, given)
   local open, all = open_numbers(held) .. number .. " ", awaits.numbers(held) .. number .. " "
   redis.call("HSET", held.key, "f" .. given.family, number, "q" .. number, given.queues, "open", open, "awaits", all)
   memory.grow(held, #given.queues)
+  require("lib.workflow.expect_fields")(held.key, given.total)
   local state = { family = given.family, total = given.total, done = 0, failed = 0, bytes = 0, round = 0, targets = {} }
   return { memory = held, number = number, state = state, counted = { total = 0, done = 0, failed = 0 } }
 end
@@ -136,7 +137,9 @@ function awaits.hear(await, positions, endings)
     local ending, before = endings[i], known[i]
     local is_done, had_ended = ending:sub(1, 1) == protocol.ENDING.done, protocol.has_ended(before, state.round)
     local had_failed = had_ended and before:sub(1, 1) == protocol.ENDING.failed or not had_ended and state.rest ~= nil
-    if is_done and (had_failed or not had_ended) or not had_ended and protocol.parse_failure(ending, state.round) then
+    local is_news = is_done and (had_failed or not had_ended)
+      or not had_ended and protocol.parse_failure(ending, state.round)
+    if is_news and positions[i] + 0 <= state.total then
       if await.memory.bytes + bytes + #ending > protocol.MAX_BYTES then
         state.overflow = state.overflow or is_done and #ending > 1 or nil
         ending = is_done and protocol.ENDING.done or ending:match("^[^:]*:[^:]*:")

@@ -13,9 +13,15 @@ local family = { LIFE = 10000 }
 local ERROR_PART = 500
 local MAX_IN_MESSAGE = 1000
 
----@alias jobq.script.Ended {position: string, state: string, text?: string}
+--- Children of one family that have ended in this script, and fit into one message.
+---@class jobq.script.Ended
+---@field name string
+---@field positions string[]
+---@field endings string[]
+---@field words string[] each position, and its ending without the result or the error
+---@field bytes number
 
-local ended, order = {}, {} ---@type table<string, jobq.script.Ended[]>, string[] what `commit` has to write, by family
+local batches, ended = {}, {} ---@type jobq.script.Ended[], table<string?, jobq.script.Ended> the latest by family
 
 --- Tells whether a family has live children, or messages that are not delivered.
 ---@param name string
@@ -38,8 +44,12 @@ end
 ---@param words (string|number)[] positions and rounds in turn
 function family.join(name, parent, words)
   if words[1] then
-    variadic("HSET", keys.children .. name, words)
+    local expect_fields = require("lib.workflow.expect_fields")
+    redis.call("HSET", keys.children .. name, words[1], words[2])
     redis.call("HSET", keys.family .. name, "parent", parent)
+    expect_fields(keys.children .. name, #words / 2)
+    expect_fields(keys.family .. name, #words / 2)
+    variadic("HSET", keys.children .. name, words)
     redis.call("PERSIST", keys.family .. name)
   end
 end
@@ -55,20 +65,6 @@ function family.rejoin(job)
   end
 end
 
---- Notes the end of a job, if it is a child.
----@param id string
----@param state string
----@param text? string its result, or its error
-function family.note_end(id, state, text)
-  local name, position = protocol.parse_child_id(id)
-  if name then
-    if not ended[name] then
-      ended[name], order[#order + 1], partition.write_families = {}, name, family.commit
-    end
-    table.insert(ended[name], { position = position, state = state, text = text })
-  end
-end
-
 --- The end of an error is kept too, since that is where a parent's error has the first cause.
 ---@param text string
 ---@return string
@@ -76,49 +72,48 @@ local function shorten(text)
   return #text <= 2 * ERROR_PART and text or text:sub(1, ERROR_PART) .. " ... " .. text:sub(-ERROR_PART)
 end
 
----@param name string
----@param children jobq.script.Ended[]
-local function report(name, children)
-  local key, asked = keys.family .. name, {}
-  for i, child in ipairs(children) do
-    asked[i] = child.position
+--- Notes the end of a job, if it is a child.
+---@param id string
+---@param state string
+---@param text? string its result, or its error
+function family.note_end(id, state, text)
+  local name, position = protocol.parse_child_id(id)
+  local start, children = protocol.ENDING.done, ended[name]
+  if name and state ~= "done" then
+    local round = redis.call("HGET", keys.children .. name, position)
+    start, text = round and protocol.ENDING.failed .. round .. ":" .. state .. ":", text and shorten(text)
   end
-  local rounds = redis.call("HMGET", keys.children .. name, unpack(asked))
-  local positions, endings, words, bytes = {}, {}, {}, 0
-  for i, child in ipairs(children) do
-    if rounds[i] then
-      local is_done, text, count = child.state == "done", child.text or "", #positions + 1
-      local start = is_done and protocol.ENDING.done or protocol.ENDING.failed .. rounds[i] .. ":" .. child.state .. ":"
-      positions[count], endings[count] = child.position, start .. (is_done and text or shorten(text))
-      words[2 * count - 1], words[2 * count], bytes = child.position, start, bytes + #endings[count]
-    end
-  end
-  if not positions[1] then
+  if not (name and start) then
     return
+  elseif not children or #children.positions == MAX_IN_MESSAGE then
+    children = { name = name, positions = {}, endings = {}, words = {}, bytes = 0 }
+    ended[name], batches[#batches + 1], partition.write_families = children, children, family.commit
   end
-  variadic("HDEL", keys.children .. name, positions)
+  local count = #children.positions + 1
+  children.positions[count], children.endings[count] = position, text and start .. text or start
+  children.words[2 * count - 1], children.words[2 * count] = position, start
+  children.bytes = children.bytes + (text and #text or 0)
+end
+
+---@param children jobq.script.Ended
+local function report(children)
+  local name, key = children.name, keys.family .. children.name
   local parent, is_closed = unpack(redis.call("HMGET", key, "parent", "closed"))
-  if not parent or is_closed then
+  if redis.call("HDEL", keys.children .. name, unpack(children.positions)) == 0 or not parent or is_closed then
     return expire_if_idle(name)
   end
-  variadic("HSET", key, words)
+  variadic("HSET", key, children.words)
   redis.call("HINCRBY", key, "messages", "1")
-  outbox.post(
-    outbox.id(protocol.MESSAGE.ended, name, 10 + #positions + bytes / 1000),
-    { parent },
-    { positions, endings }
-  )
+  local id = outbox.id(protocol.MESSAGE.ended, name, 10 + #children.positions + children.bytes / 1000)
+  outbox.post(id, { parent }, { children.positions, children.endings })
 end
 
 --- Writes the ends that were noted, with one message to each parent.
 function family.commit()
-  for _, name in ipairs(order) do
-    local children = ended[name]
-    for first = 1, #children, MAX_IN_MESSAGE do
-      report(name, { unpack(children, first, math.min(first + MAX_IN_MESSAGE - 1, #children)) })
-    end
+  for _, children in ipairs(batches) do
+    report(children)
   end
-  ended, order = {}, {}
+  ended, batches = {}, {}
 end
 
 --- Notes that the parent has had a message.
