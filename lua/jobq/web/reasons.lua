@@ -8,6 +8,8 @@ local text = require("jobq.web.text")
 
 local reasons = {}
 
+local BLOCKED = "It waits for its children to end."
+
 --- Why a delayed job has a time. It needs nothing but the record, so a list can say it of each.
 ---@param job jobq.Record
 ---@return string
@@ -21,6 +23,8 @@ function reasons.delay(job)
       job.attempt,
       text.count(options.attempts or 3)
     )
+  elseif job.steps then
+    return "It sleeps, or has been put off, after its last step."
   elseif options.debounce then
     return ("It is debounced: it starts %s after the last request."):format(text.exact_duration(options.debounce))
   elseif asked and math.abs(asked - job.run_at) < 1 then
@@ -67,6 +71,8 @@ function reasons.of_head(queue, state)
   for _, job in ipairs(state.held and must(copies.of(queue, state.head)) or {}) do
     if job.state == "delayed" then
       return reasons.delay(job), job
+    elseif job.state == "blocked" then
+      return BLOCKED, job
     end
   end
   return of_group(state, state.head)
@@ -80,11 +86,13 @@ function reasons.of_job(queue, job, others)
   if job.state == "delayed" then
     return reasons.delay(job)
   elseif job.state ~= "waiting" then
-    return nil
+    return job.state == "blocked" and BLOCKED or nil
   end
   for _, other in ipairs(others) do
     if other.state == "running" then
       return "Another copy of its id is running, and this one follows it."
+    elseif other.steps and copies.LIVE[other.state] then
+      return "Another copy of its id has begun its steps, and this one follows it."
     end
   end
   local state = job.group and must(group.state(queue:group(job.group)))

@@ -8,6 +8,7 @@ local parts = require("jobq.web.parts")
 local reasons = require("jobq.web.reasons")
 local text = require("jobq.web.text")
 local values = require("jobq.web.values")
+local workflow = require("jobq.web.workflow")
 
 local MAX_SHOWN_BYTES = 32 * 1024
 local VALUES = { args = "Arguments", progress = "Progress", result = "Result", meta = "Meta" }
@@ -120,12 +121,14 @@ end
 ---@param queue string
 ---@param job jobq.Copy
 ---@param now number
-local function details(queue, job, now)
+---@param children any what the page shows of them
+local function details(queue, job, now, children)
   return {
     parts.facts({
       { "Name", job.name and h('<span class="name">%s</span>', job.name) },
       { "Queue", parts.link({ queue = queue, state = job.state }, queue) },
       { "Group", job.group and parts.group_link(queue, job.group) },
+      { "Parent", job.parent and workflow.link(job.parent) },
       { "Attempts", job.attempt },
       { "Enqueued", parts.time(job.enqueued_at, now) },
       { "Due", job.state == "delayed" and parts.time(job.run_at, now) },
@@ -134,6 +137,8 @@ local function details(queue, job, now)
     }),
     progress_block(queue, job),
     text_block(job.state == "dead" and "Error" or "Last error", job.error, "error"),
+    children and block("Children", children) or false,
+    job.steps and block("Steps", workflow.steps(job)) or false,
     value_block(queue, job, "args"),
     value_block(queue, job, "result"),
     value_block(queue, job, "meta"),
@@ -168,6 +173,7 @@ local function button(visit, job, others)
   elseif copies.LIVE[job.state] and not job.stopping then
     local question = has_live_copy and "Cancel this job, and the other live copy of its id?" or "Cancel this job?"
     local back = { queue = queue, state = job.state }
+    question = job.state == "blocked" and question .. " Its live descendants are cancelled too." or question
     return {
       job.state == "delayed" and parts.promote_button(visit, job, target),
       parts.button(
@@ -193,7 +199,8 @@ return function(visit, queue)
   end
   local tab = query.state or job and job.state
   local back = parts.link({ queue = queue.name, state = tab }, { "← ", queue.name, tab and { ": ", tab, " jobs" } })
-  local content = job and details(queue.name, job, http.must(clock.read(queue)).now)
+  local children = job and job.children and workflow.children(queue, job, others)
+  local content = job and details(queue.name, job, http.must(clock.read(queue)).now, children)
     or parts.empty({ (query.copy or query.state) and GONE or "No job has this id.", NO_RECORD })
   local reason = job and reasons.of_job(queue, job, others)
   local body = {

@@ -8,6 +8,7 @@ local pager = require("jobq.web.pager")
 local parts = require("jobq.web.parts")
 local queue_page = require("jobq.web.pages.queue")
 local text = require("jobq.web.text")
+local workflow = require("jobq.web.workflow")
 
 local must = http.must
 
@@ -73,12 +74,19 @@ local WORKER = {
     return parts.name(job.worker and (job.worker:gsub("(:%d+):%x+$", "%1")))
   end,
 }
+local CHILDREN = {
+  "Children",
+  cell = function(job)
+    return job.children and workflow.counts(job.children)
+  end,
+}
 local ENDED = { ARGUMENTS, time_column("Ended", "ended_at"), if_empty = NOT_KEPT }
 
 --- Each state's columns, after the id and the name.
 local LISTS = {
   waiting = { ARGUMENTS, time_column("Ready", "run_at") },
   delayed = { { ARGUMENTS[1], cell = ARGUMENTS.cell }, LAST_ERROR, time_column("Due", "run_at"), button = PROMOTE },
+  blocked = { ARGUMENTS, CHILDREN, time_column("Enqueued", "enqueued_at") },
   running = { ARGUMENTS, WORKER, { "Running for", "short", cell = running_time } },
   dead = { ERROR, time_column("Died", "ended_at") },
   done = ENDED,
