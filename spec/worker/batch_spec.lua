@@ -50,6 +50,21 @@ for _, concurrency in ipairs({ 1, 4 }) do
       assert.same({ { "single", "batch" }, { 4 } }, { order, sizes })
     end)
 
+    it("does not get a job that was cancelled while its batch gathered", function()
+      local ids = fill(2)
+      local setup = [[worker:handle_batch("job", function(jobs)
+        for _, job in ipairs(jobs) do note("job", job.args.n) end
+      end, { size = 3, wait = 600 })]]
+      lab:worker([[note("single", "")]], { concurrency = concurrency, setup = setup })
+      lab:await_stat("running", 2)
+      assert(lab.q:cancel(ids[1]))
+      assert(lab.q:enqueue("single")) -- The step that fetches it tells the worker of the cancel.
+      lab:await_notes("single")
+      assert(lab.q:enqueue("job", { n = 3 }))
+      lab:await_stat("done", 3)
+      assert.same({ { "2", "3" }, 1 }, { lab:notes("job"), lab:await_stat("running", 0).totals.cancelled })
+    end)
+
     it("runs a partial batch at once on a stop", function()
       fill(3)
       assert(lab.q:enqueue("stop"))

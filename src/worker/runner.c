@@ -239,7 +239,7 @@ static int suspend(lua_State *L) {
   return push_run(L, &was);
 }
 
-/* claims:join(slot, claim, position, id, name, timeout) -> whether it is still the worker's: adds a suspended job to
+/* claims:join(slot, claim, position, id, name, timeout) -> whether it is still to run: adds a suspended job to
  * the batch in a slot. The caller keeps the two strings alive. */
 static int join(lua_State *L) {
   claims *c = check_claims(L);
@@ -252,7 +252,7 @@ static int join(lua_State *L) {
   slot first = {job, check_text(L, 5), check_text(L, 6), (int)(p - c->partitions), .started = monotonic()};
   double timeout = luaL_checknumber(L, 7);
   claims_lock(c);
-  bool joins = job->outcome == JOB_STARTED;
+  bool joins = job->outcome == JOB_STARTED && job->result == RESULT_OPEN;
   if (joins && !s->job) {
     *s = first;
     occupy(c, s->started);

@@ -73,7 +73,8 @@ function Runner:refuse(slot, entry, problem)
   recorder.record(self.worker, entry, { kind = "fatal", message = problem })
 end
 
---- Puts a batch's jobs in a slot. Those whose lease was lost, or that a rate limit no longer allows, are left out.
+--- Puts a batch's jobs in a slot. Those that were cancelled, whose lease was lost, or that a rate limit no longer
+--- allows are left out.
 ---@param slot integer
 ---@param batch jobq.Batch
 ---@return table? job what the middleware gets
