@@ -84,6 +84,13 @@ describe("groups", function()
       assert.same({}, groups.keys(lab))
     end)
 
+    it("with the jobs that have none, also when one job runs at a time and its group waits for it", function()
+      assert(lab.q:configure({ ordered = true, concurrency = 1 }))
+      fill("a1 a2 a3 a4 -1 -2")
+      assert.equal("a1 -1 a2 -2 a3 a4", drain())
+      assert.same({}, groups.keys(lab))
+    end)
+
     it("so that a small group waits one turn behind a large one", function()
       assert(lab.q:enqueue_many(Lab.numbered(3000, { group = "big" })))
       drain(nil, { max_jobs = 100 })

@@ -99,6 +99,17 @@ describe("an ordered group", function()
     end
   end)
 
+  it("keeps its head in front of jobs that got their places by priority, before it was one", function()
+    for name, result in pairs({ retried = jobq.retry("no", 0.01), throttled = jobq.throttle(0) }) do
+      assert(lab.q:configure({ ordered = false }))
+      fill("a1")
+      fill("a2", { priority = 9 })
+      fill("a3", { priority = 5 })
+      assert(lab.q:configure({ ordered = true }))
+      assert.equal("a2 a2 a3 a1", drain(first_time("a2", result), { max_jobs = 4 }), name)
+    end
+  end)
+
   it("strands nothing when it stops being one", function()
     fill("a1 a2 a3", { backoff = 600 })
     assert.equal("a1", drain(first_time("a1", nil, "no")))

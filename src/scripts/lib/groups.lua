@@ -177,7 +177,8 @@ function groups.settle()
   unsettled = {}
   indexed.zadd(keys.turns, joining)
   variadic("ZREM", keys.turns, leaving)
-  if leaving[1] and redis.call("ZCARD", keys.turns) == 1 then
+  -- Waiting jobs with no group keep their place, or a group that leaves and rejoins would always get ahead of them.
+  if leaving[1] and redis.call("ZCARD", keys.turns) == 1 and require("lib.ready.ungrouped").count() == 0 then
     redis.call("ZREM", keys.turns, groups.UNGROUPED)
   end
 end

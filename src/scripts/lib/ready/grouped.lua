@@ -11,6 +11,7 @@ local grouped = {}
 
 local RANK_DIGITS, SOLO, SHARED = 16, "s", "-"
 local MAX_PRIORITIES = 1000
+local ABOVE_ALL = 2 ^ 31 -- This priority is ahead of the jobs that got their places before the queue was ordered.
 
 ---@param job jobq.script.Job
 ---@return string
@@ -56,7 +57,7 @@ function grouped.push(list, place)
     if not job.rank or job.run_at and place == "back" and not is_head then
       require("lib.jobs").set(job, { rank = groups.next_rank(job.group) })
     end
-    local priority = ordered and 0 or job.header.priority
+    local priority = ordered and ((is_head or place == "front") and ABOVE_ALL or 0) or job.header.priority
     words[#words + 1], words[#words + 2] = priority == 0 and "0" or clock.digits(-priority), member_of(job)
     times[2 * i - 1], times[2 * i] = job.run_at and clock.digits(job.run_at) or job.rank, job.id
     members[job.group], group.ready = words, group.ready + 1

@@ -105,7 +105,8 @@ end
 ---@return jobq.script.Popped?
 function turns.pop(count, options)
   groups.settle()
-  if redis.call("EXISTS", keys.turns) == 0 then
+  local waiting = redis.call("ZCARD", keys.turns)
+  if waiting == 0 or waiting == 1 and redis.call("ZREM", keys.turns, UNGROUPED) == 1 then
     return nil
   elseif ungrouped.count() > 0 then
     redis.call("ZADD", keys.turns, "NX", clock.digits(clock.unique()), UNGROUPED)
