@@ -48,11 +48,23 @@ function Model:make_way(id)
   end
 end
 
+--- The group to enqueue an id in. model_groups.lua has them.
+function Model.group_for()
+  return nil
+end
+
+function Model:is_full()
+  local stats = self.max_waiting and self:stats()
+  return stats and stats.waiting + stats.delayed >= self.max_waiting
+end
+
 function Model:enqueue(name, v, o)
   local id, followup, slot = o.id, self.followup[o.id], self.live[o.id]
   local live = slot and not slot.cancelled and slot
-  if live and live.name ~= name or followup and followup.name ~= name then
-    return "conflict"
+  for _, copy in pairs({ live or nil, followup }) do
+    if copy.name ~= name or copy.options.group ~= o.group then
+      return "conflict"
+    end
   end
   local waiting, replaces = followup or live and not live.running and live, o.replace or o.debounce
   if waiting and replaces then
@@ -63,12 +75,11 @@ function Model:enqueue(name, v, o)
     self:count("duplicates")
     return "duplicate"
   end
-  local stats = self:stats()
-  if self.max_waiting and stats.waiting + stats.delayed >= self.max_waiting then
+  if self:is_full(o.group) then
     return "queue_full"
   end
   local job = { id = id, name = name, v = v, options = o, failures = 0, marked_for = o.dedup }
-  job.delayed = (o.delay or o.debounce) ~= nil
+  job.delayed, job.enqueued = (o.delay or o.debounce) ~= nil, self:stamp()
   self.markers[id] = not replaces and o.dedup > 0 and job or self.markers[id]
   if slot then
     self.followup[id] = job
@@ -83,11 +94,12 @@ local function is_ahead(job, other)
   return job.priority > other.priority or job.priority == other.priority and job.place < other.place
 end
 
---- The waiting job that is next. With `among`, a set of jobs, the next of those.
-function Model:next_job(among)
+--- The waiting job that is next. With `among`, a set of jobs, the next of those; with `name`, of those that have it.
+function Model:next_job(among, name)
   local best
   for _, job in pairs(self.paused and {} or self.live) do
-    if not job.delayed and not job.running and (not among or among[job]) and (not best or is_ahead(job, best)) then
+    local counts = (not among or among[job]) and (not name or job.name == name)
+    if not job.delayed and not job.running and counts and (not best or is_ahead(job, best)) then
       best = job
     end
   end
@@ -181,6 +193,8 @@ end
 local function state_of(job)
   return job.running and "running" or job.delayed and "delayed" or "waiting"
 end
+
+Model.state_of = state_of
 
 --- It is for an id with no running copy, and the job gets its place with a worker's next step.
 function Model:promote(id)
