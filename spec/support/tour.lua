@@ -1,4 +1,86 @@
 -- Uses the whole API on an empty queue, and checks each answer. `between` is called before every step.
+local jobq = require("jobq")
+
+--- Leaves no job and no group. Four jobs are done, and none dies.
+local function with_groups(q, worker, expect)
+  local order, troubles = {}, { a1 = jobq.retry("no good", 600), b1 = jobq.throttle(0.01) }
+  worker:handle("grouped", function(_, job)
+    local trouble = troubles[job.id]
+    order[#order + 1], troubles[job.id] = job.group == "a" and job.id or nil, nil
+    return trouble
+  end)
+  local a, c = q:group("a"), q:group("{c:")
+  expect(true, q:configure({ ordered = true, group_concurrency = 2, group_rate = { 1000, 1 }, group_max_waiting = 3 }))
+  expect(true, a:configure({ weight = 2, rate = { 500, 1 } }))
+  expect(true, c:pause())
+  for _, id in ipairs({ "a1", "a2", "a3", "b1" }) do
+    expect(id, q:enqueue("grouped", {}, { id = id, group = id:sub(1, 1) }))
+  end
+  expect("queue_full", select(3, q:enqueue("grouped", {}, { group = "a" })))
+  expect("c1", q:enqueue("grouped", {}, { id = "c1", group = c.name, priority = 1 }))
+  expect("c2", q:enqueue("grouped", {}, { id = "c2", group = c.name, delay = 600 }))
+  expect("c3", q:enqueue("grouped", {}, { id = "c3", group = c.name }))
+  expect("a", assert(q:groups())[1].name)
+  expect(3, assert(q:stats()).groups)
+  expect(3, #assert(c:list()))
+  expect(2, assert(c:stats()).waiting)
+  expect(c.name, assert(q:get("c1")).group)
+  expect(true, q:cancel("c3"))
+  expect(3, worker:run({ max_jobs = 3 }))
+  expect(true, q:promote("a1"))
+  expect(3, worker:run({ max_jobs = 3 }))
+  expect("a1 a1 a2 a3", table.concat(order, " "))
+  expect(2, c:purge())
+  expect(true, c:resume())
+  expect(true, a:configure({ weight = false, rate = false }))
+  expect(0, assert(q:stats()).groups)
+end
+
+--- Leaves no job. A parent and its three children are done, after it and one of them have died once.
+local function with_workflows(q, worker, expect)
+  local steps, broken = 0, true
+  worker:handle("parent", function(_, job)
+    local base = job:step("base", function()
+      steps = steps + 1
+      return 10
+    end)
+    job:sleep("nap", 600)
+    local children = {}
+    for n = 1, 3 do
+      children[n] = { "child", { n = base + n }, { attempts = 1 } }
+    end
+    return table.concat(job:await("children", children), " ")
+  end)
+  worker:handle("child", function(args)
+    return args.n == 12 and broken and jobq.fatal("no good") or args.n
+  end)
+  local function run_until(id, state)
+    for _ = 1, 100 do
+      assert(worker:run({ burst = true, max_jobs = 1 }))
+      if assert(q:get(id)).state == state then
+        return state
+      end
+    end
+  end
+  for _, id in ipairs({ "cancelled", "parent" }) do
+    expect(id, q:enqueue("parent", {}, { id = id }))
+    expect("delayed", run_until(id, "delayed"))
+    expect(true, q:promote(id))
+    expect("blocked", run_until(id, "blocked"))
+    expect(id, assert(q:list("blocked"))[1].id)
+    expect(3, #assert(q:children(id)))
+    expect(true, id == "parent" or q:cancel(id))
+  end
+  expect(3, assert(q:stats()).waiting)
+  expect("dead", run_until("parent", "dead"))
+  expect(1, assert(q:get("parent")).children.failed)
+  broken = false
+  expect(true, q:retry("parent"))
+  expect("done", run_until("parent", "done"))
+  expect("11 12 13", assert(q:get("parent")).result)
+  expect(2, steps)
+end
+
 return function(client, name, between)
   local q, ran = client:queue(name, { keep = 60, dedup = 60 }), {}
   local function expect(wanted, found, message)
@@ -79,11 +161,14 @@ return function(client, name, between)
   expect("tick", assert(q:schedules())[1].key)
   expect(1, worker:run({ max_jobs = 1 }))
   expect(true, q:unschedule("tick"))
+  assert(q:purge("waiting")) -- One more tick may have come.
+  with_groups(q, worker, expect)
+  with_workflows(q, worker, expect)
   for id, runs in pairs(ran) do
     assert(runs == 1, id .. " ran more than once")
   end
   local stats = assert(q:stats())
-  expect("41 40 0 0", table.concat({ stats.totals.done, stats.totals.died, stats.totals.lost, stats.running }, " "))
+  expect("49 42 0 0", table.concat({ stats.totals.done, stats.totals.died, stats.totals.lost, stats.running }, " "))
   expect(true, (" " .. table.concat(assert(client:queues()), " ") .. " "):find(" " .. name .. " ", 1, true) ~= nil)
   expect("table", type((client:workers())))
 end

@@ -143,6 +143,45 @@ describe("a cluster", function()
     cluster:move(0, 3999, 1)
   end)
 
+  it("keeps each group's order and limit on 12 partitions, whatever its name, while their slots move", function()
+    local q, names, jobs = lab:connect(cluster.options):queue("q"), { "{q}", "}{", "a:b", "\0\255", "{" }, {}
+    assert(q:configure({ partitions = 12, ordered = true }))
+    for n = 1, 600 do
+      jobs[n] = { "job", { n = n, g = n % 30 }, { group = names[n % 30 + 1] or n % 30, backoff = 0.01 } }
+    end
+    assert(q:enqueue_many(jobs))
+    assert.same({ 30, 30 }, { q:stats().groups, #q:groups() })
+    for _, node in ipairs(cluster.primaries) do
+      assert.is_true(#must(node, "KEYS", "*}:groups") >= 1)
+    end
+    local body = [[
+      if args.n > 300 then await("moving") end
+      if args.n % 7 == 0 and job.attempt == 1 then return nil, "once" end
+      note("g" .. args.g, args.n) jobq.sleep(0.002) note("g" .. args.g, args.n)
+    ]]
+    lab:worker(body, { client = cluster.options })
+    lab:worker(body, { client = cluster.options, concurrency = 10 })
+    lab:await_notes("g0", 2)
+    local slots = {}
+    for _, partition in ipairs(q._partitions.list) do
+      slots[#slots + 1] = cluster:owner(partition.slot) == 1 and partition.slot or nil
+    end
+    local move = cluster:begin_move(slots, 2)
+    move.keys(5)
+    lab:release("moving")
+    move.finish()
+    assert.equal(0, lab:await_stat("done", 600, q).groups)
+    for g = 0, 29 do
+      local expected = {}
+      for n = g == 0 and 30 or g, 600, 30 do
+        expected[#expected + 1], expected[#expected + 2] = tostring(n), tostring(n)
+      end
+      assert.same(expected, lab:notes("g" .. g))
+    end
+    cluster:await_health()
+    cluster:begin_move(slots, 1).finish()
+  end)
+
   it("has every operation wait while its slot is on two nodes, and then go to the new one", function()
     local client, slot, moves = lab:connect(cluster.options), slot_of("tour"), 0
     local router, move = client._router, nil

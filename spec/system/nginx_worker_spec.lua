@@ -37,6 +37,24 @@ describe("a worker in nginx", function()
     return count
   end
 
+  it("runs steps, sleeps and children", function()
+    local nginx = start(
+      "concurrency = 10",
+      [[
+      worker:handle("job", function(args, job)
+        local n = job:step("first", function() ngx.sleep(0.001) note("step", args.n) return args.n end)
+        job:sleep("nap", 0.01)
+        return table.concat(job:await("two", { { "child", { n = n } }, { "child", { n = -n } } }), " ")
+      end)
+      worker:handle("child", function(args) ngx.sleep(0.001) return 2 * args.n end)
+    ]]
+    )
+    for n, id in ipairs((assert(lab.q:enqueue_many(Lab.numbered(30, { keep = 60 }))))) do
+      assert.equal(2 * n .. " " .. -2 * n, assert(lab.q:wait(id, 30)).result)
+    end
+    assert.same({ 30, 90, "" }, { #lab:notes("step"), lab.q:stats().totals.done, nginx:complaints() })
+  end)
+
   it("runs handlers side by side, which use cosockets, progress, middleware and events", function()
     local nginx = start(
       "concurrency = 50",

@@ -11,6 +11,8 @@ local failure = {}
 ---@field reroute? boolean the next try needs another node or a new connection
 ---@field timed_out? boolean the node said nothing in time
 
+local DENIED_IN_SCRIPT = "user executing the script can't" -- Before version 7.2, Redis does not say which command.
+
 -- The first entry found anywhere in the text applies, since Redis 6.2 wraps what a script raised in other text.
 local KINDS = {
   { "NOSCRIPT", "redis" },
@@ -32,7 +34,7 @@ local KINDS = {
   { "NOAUTH", "auth", reroute = true },
   { "WRONGPASS", "auth" },
   { "NOPERM", "auth" },
-  { "user executing the script can't", "auth" },
+  { DENIED_IN_SCRIPT, "auth" },
   { "ACL failure", "auth" },
 }
 
@@ -50,6 +52,8 @@ function failure.of_reply(node, text)
   end
   if text:find("accessing undeclared key", 1, true) then
     found.message = found.message .. " (start Dragonfly with --default_lua_flags=allow-undeclared-keys)"
+  elseif found.kind == DENIED_IN_SCRIPT then
+    found.message = found.message .. " (jobq doctor names what the user lacks)"
   end
   found.temporary = found.code == "unavailable"
   return found

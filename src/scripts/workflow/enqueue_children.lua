@@ -44,6 +44,8 @@ local endings = redis.call("HMGET", key, unpack(positions))
 
 -- This changes nothing, but a full Redis refuses the script here, and a WAIT after it has a write to wait for.
 redis.call("HSET", KEYS[1], "features", partition.features)
+-- The first release's ACL lacks this command. It changes nothing here, so a refusal leaves no child without a family.
+redis.call("PERSIST", partition.keys.absent)
 script.index_old_claims()
 local round, words, new, new_positions, word = clock.digits(slice.round), {}, {}, {}, "ok"
 for i, request in ipairs(requests) do
