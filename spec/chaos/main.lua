@@ -45,7 +45,8 @@ local function print_verdict(name, verdict)
   line("in %.0f s; faults: %s", verdict.seconds, listed(verdict.kinds))
   line("repeats by cause: %s", listed(verdict.causes))
   line("not accepted: %d unknown or unconfirmed, %d refused", counts.doubtful or 0, counts.refused or 0)
-  line("checked: the order of %d jobs, the limits of %d runs", counts.ordered or 0, counts.limited or 0)
+  local checked = "checked: the order of %d jobs, the limits of %d runs, the children of %d parents"
+  line(checked, counts.ordered or 0, counts.limited or 0, counts.resumed or 0)
   line("peaks: %s", listed(verdict.peaks))
   for _, violation in ipairs(verdict.violations) do
     local kind = violation:match("^[%a_]+")

@@ -20,4 +20,5 @@ return {
   (require("spec.chaos.workloads.mixed")),
   (require("spec.chaos.workloads.ordered")),
   (require("spec.chaos.workloads.limited")),
+  (require("spec.chaos.workloads.workflows")),
 }

@@ -1,0 +1,72 @@
+-- Runs the chaos run's mixed jobs as fast as the workers take them, with no faults, and checks that the workers' memory
+-- and descriptors and Redis's keys stay flat. See docs/development.md.
+local Crew = require("spec.chaos.crew")
+local Lab = require("spec.support.lab")
+local Random = require("spec.support.random")
+local arguments = require("spec.chaos.arguments")
+local core = require("jobq.core")
+local leftovers = require("spec.chaos.leftovers")
+
+local given = arguments('usage: make soak ARGS="[--jobs N]"\nThe default is 10000000 jobs.\n', { jobs = "number" })
+local JOBS, SAMPLES = given.jobs or 10000000, 20
+local PLAN = { bulk_one_in = 1, slow_one_in = 100000, backlog = 5000 }
+
+-- The second half may have this many times the most of the first. Keys come and go with the rate, as markers do.
+local GROWTH = { KiB = 1.25, descriptors = 1.25, keys = 1.5 }
+
+io.stdout:setvbuf("line")
+local lab = Lab.new()
+lab:use(lab:start_server())
+
+---@return {name: string, unit: string, value: number}[]
+local function sample(crew)
+  local readings = { { name = "Redis", unit = "keys", value = lab:redis("DBSIZE") } }
+  for _, worker in ipairs(crew.workers) do
+    local proc = "/proc/" .. worker:pid()
+    local memory, descriptors = Lab.read(proc .. "/status"):match("VmRSS:%s*(%d+)"), lab:shell("ls " .. proc .. "/fd")
+    table.insert(readings, { name = worker.name, unit = "KiB", value = tonumber(memory) })
+    table.insert(readings, { name = worker.name, unit = "descriptors", value = select(2, descriptors:gsub("%d+", "")) })
+  end
+  return readings
+end
+
+---@return table[] series each has a name, a unit, and the most of each half
+local function soak(crew)
+  local series, began = {}, core.now()
+  crew:produce(1e6, PLAN)
+  for n = 1, SAMPLES do
+    local on_time = crew:await(3600, function()
+      return crew:accepted() >= JOBS * n / SAMPLES
+    end)
+    assert(on_time, "the producers have stalled")
+    local values, half = {}, n <= SAMPLES / 2 and 1 or 2
+    for i, reading in ipairs(sample(crew)) do
+      series[i] = series[i] or reading
+      series[i][half], values[i] = math.max(series[i][half] or 0, reading.value), reading.value
+    end
+    print(("%9d jobs, %4.0f s: %s"):format(crew:accepted(), core.now() - began, table.concat(values, " ")))
+  end
+  crew:finish()
+  return series
+end
+
+local function main()
+  local crew = Crew.new(lab, { options = { url = lab.server.url, timeout = 20 } }, Random.new(1))
+  local passed = true
+  for _, each in ipairs(soak(crew)) do
+    local is_flat = each[2] <= each[1] * GROWTH[each.unit]
+    print(
+      ("%-12s %-11s at most %d, then %d%s"):format(each.name, each.unit, each[1], each[2], is_flat and "" or " GREW")
+    )
+    passed = passed and is_flat
+  end
+  local backlog, left = crew:backlog(), leftovers({ lab.server })
+  print(("unfinished jobs: %d; keys left with no TTL: %d %s"):format(backlog, #left, left[1] or ""))
+  return passed and backlog == 0 and not left[1]
+end
+
+local ok, passed = xpcall(main, debug.traceback)
+lab:close()
+assert(ok, passed)
+print(passed and "passed" or "FAILED")
+os.exit(passed and 0 or 1)
