@@ -19,13 +19,11 @@ local function job_of(n)
 end
 
 local function fill()
-  assert(
-    q:configure({
-      rate = workload.rate and { workload.rate, 1 },
-      concurrency = workload.limit,
-      ordered = workload.ordered,
-    })
-  )
+  assert(q:configure({
+    rate = workload.rate and { workload.rate, 1 },
+    concurrency = workload.limit,
+    ordered = workload.ordered,
+  }))
   local size = workload.singly and 1 or 1000
   for first = 0, workload.jobs - 1, size do
     local jobs = {}
