@@ -8,7 +8,8 @@ local nginx = ngx and require("jobq.runtime.nginx")
 --- Sockets have send(bytes, deadline), receive(deadline) and close(). What fails returns nil, the problem,
 --- and whether the problem is final, so that trying again cannot help.
 ---@class jobq.Runtime
----@field connect fun(pool: jobq.Pool, deadline: number, way?: jobq.Way): table?, string, boolean? a socket and "new" or "reused"
+---@field connect fun(pool: jobq.Pool, deadline: number, way?: jobq.Way): table?, string, boolean? a socket,
+--- and "new" or "reused"
 ---@field release fun(pool: jobq.Pool, socket: table) returns a socket with no unread reply to its pool
 ---@field sleep fun(seconds: number)
 ---@field spawn fun(fn: function, ...: any): any starts a task

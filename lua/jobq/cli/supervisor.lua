@@ -56,7 +56,7 @@ function Supervisor:answer(name, problem)
   self.inbox:try_send(name, { kind = "reload_ended", problem = problem })
 end
 
----@param child jobq.Child
+---@param child jobq.ChildProcess
 ---@param message table
 function Supervisor:on_message(child, message)
   if message.kind == "loaded" and not child.terminated then

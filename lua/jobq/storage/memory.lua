@@ -60,6 +60,7 @@ function Memory:recall()
     elseif not keys then
       recalled.revivals, keys, kinds = page[2], protocol.parse_names(page[3])
     end
+    ---@cast kinds string[]
     for i = 1, math.min(#page[1], #keys - count) do
       count = count + 1
       recalled.entries[keys[count]] = { kind = kinds[count], number = count, value = page[1][i] }

@@ -7,7 +7,7 @@ local placement = {}
 ---@param children jobq.Child[]
 ---@return string packed the digest, then each run of children as its queue's name and its length
 function placement.pack(children)
-  local runs, groups = { "" }, {}
+  local runs, groups = { "" }, {} ---@type (string|integer)[], string[]
   for position, child in ipairs(children) do
     if child.queue == runs[#runs - 1] then
       runs[#runs] = runs[#runs] + 1

@@ -80,7 +80,10 @@ local function job_methods(run, given)
     end,
   }
   local of_workflow = Workflow.methods(function()
-    return run.workflow or check.misuse(Workflow.ONLY_WHILE_RUNNING)
+    if not run.workflow then
+      check.misuse(Workflow.ONLY_WHILE_RUNNING)
+    end
+    return run.workflow
   end)
   return setmetatable(methods, { __index = of_workflow })
 end

@@ -51,7 +51,8 @@ function Room:hold(queue, jobs)
   self.unstarted_seconds = self.unstarted_seconds + jobs * queue.cost
 end
 
---- Returns about how much each job of a batch adds to the time until the last one starts. The batch waits for two others.
+--- Returns about how much each job of a batch adds to the time until the last one starts. The batch waits for two
+--- others.
 ---@param queue jobq.WorkerQueue
 ---@return number seconds
 function Room:job_time(queue)

@@ -179,7 +179,7 @@ end
 function Workflow:await(key, jobs, options)
   local entry, problem = self:open(KIND.await, key), check_await_options(options)
   if problem or type(jobs) ~= "table" then
-    self:refuse(KIND.await, key, "%s", problem or "the children must be a list, got " .. type(jobs))
+    self:refuse(KIND.await, key, "%s", problem or ("the children must be a list, got " .. type(jobs)))
   end
   local partial, awaited = options and options.partial, nil
   if entry then

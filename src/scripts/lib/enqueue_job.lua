@@ -147,18 +147,19 @@ local function meet_copies(request)
   elseif is_running and running.is_cancelled(id) then
     job = nil
   end
-  is_running = is_running or job and job.memory -- Stored steps belong to these arguments, until the job has ended.
+  -- Stored steps belong to these arguments, until the job has ended.
+  local has_begun = is_running or job and job.memory
   if job and (job.elsewhere or not is_alike(job, request)) or followup and not is_alike(followup, request) then
     return STATUS.conflict
   end
-  local copy = followup or not is_running and job
+  local copy = followup or not has_begun and job
   if copy and (options.replace or options.debounce) then
     require("lib.replace")(copy, request)
     return STATUS.replaced
   elseif copy or job and (options.until_finished or job.header.until_finished) then
     return STATUS.duplicate
   end
-  return nil, is_running
+  return nil, has_begun
 end
 
 --- Fails if a job's options need a feature that the partition does not have yet.
@@ -172,10 +173,15 @@ function enqueue_job.need_features(options)
   end
 end
 
+---@class jobq.script.Checked
+---@field any_live boolean one of the ids may have a live copy
+---@field unmarked? boolean the jobs go without a marker
+---@field unlimited? boolean max_waiting does not bind them
+
 --- Reads what a batch has to know before its first write. One command spares most batches a look at each id, and jobs
 --- that only join the list need no other key checked.
 ---@param requests jobq.script.Request[]
----@return {any_live: boolean} checked whether one of the ids may have a live copy
+---@return jobq.script.Checked
 function enqueue_job.check(requests)
   local details, placed = {}, partition.settings.max_waiting
   for i = 1, #requests do
@@ -219,8 +225,7 @@ local function is_group_full(name, unplaced)
 end
 
 ---@param requests jobq.script.Request[] at most a thousand
----@param checked {any_live: boolean, unmarked?: boolean, unlimited?: boolean} from enqueue_job.check; the caller adds
---- whether the jobs go without a marker, and whether max_waiting does not bind them
+---@param checked jobq.script.Checked from enqueue_job.check
 ---@return string[] statuses
 function enqueue_job.batch(requests, checked)
   local statuses, created, seen, any_live, room = {}, {}, {}, checked.any_live, find_room()

@@ -104,7 +104,7 @@ local names, set, removed = {}, {}, {} -- jobs.set uses these again for each job
 function jobs.set(job, fields)
   local set_count, removed_count = 0, 0
   for field, value in pairs(fields) do
-    local name = names[field] or "jobq:" .. field
+    local name = names[field] or ("jobq:" .. field)
     names[field] = name
     if value then
       job[field], set[set_count + 1], set_count = value, name, set_count + 2

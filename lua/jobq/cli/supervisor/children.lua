@@ -4,7 +4,7 @@ local process = require("jobq.process")
 
 local EXIT_MARGIN = 5 -- seconds beyond the time that a worker says it needs to stop
 
----@class jobq.Child
+---@class jobq.ChildProcess
 ---@field pid integer
 ---@field role "worker"|"evictor"
 ---@field started number
@@ -20,7 +20,7 @@ local EXIT_MARGIN = 5 -- seconds beyond the time that a worker says it needs to 
 ---@field problem? string why the worker says it failed
 
 ---@class jobq.Children
----@field by_pid table<integer, jobq.Child>
+---@field by_pid table<integer, jobq.ChildProcess>
 ---@field argv string[]
 ---@field log jobq.SupervisorLog
 local Children = {}
@@ -38,7 +38,7 @@ end
 ---@param role "worker"|"evictor"
 ---@param seconds number until its first deadline
 ---@param if_late string
----@return jobq.Child?
+---@return jobq.ChildProcess?
 function Children:spawn(role, seconds, if_late)
   local pid, problem = process.spawn(self.argv, nil, "KILL", "new_session")
   if not pid then
@@ -50,14 +50,14 @@ function Children:spawn(role, seconds, if_late)
 end
 
 --- Tells a worker to stop. Telling it again moves its deadline, for one that has become ready meanwhile.
----@param child jobq.Child
+---@param child jobq.ChildProcess
 function Children.terminate(child)
   child.terminated, child.if_late = true, "it did not stop within its grace period"
   child.deadline = core.now() + (child.time_to_stop or 0) + EXIT_MARGIN
   process.kill(child.pid, "TERM")
 end
 
----@param child jobq.Child
+---@param child jobq.ChildProcess
 ---@param why string
 function Children:kill(child, why)
   if not child.killed then
@@ -80,13 +80,13 @@ function Children:kill_late()
 end
 
 --- Forgets a child that has ended, and kills the programs that it left behind.
----@param child jobq.Child
+---@param child jobq.ChildProcess
 function Children:remove(child)
   self.by_pid[child.pid] = nil
   process.kill_group(child.pid)
 end
 
----@return jobq.Child[]
+---@return jobq.ChildProcess[]
 function Children:workers()
   local workers = {}
   for _, child in pairs(self.by_pid) do

@@ -12,7 +12,7 @@ local TIME_LIMIT = 5
 
 --- Runs in the supervisor.
 ---@param children jobq.Children
----@param worker jobq.Child
+---@param worker jobq.ChildProcess
 function evictor.start(children, worker)
   local hex = core.pack(worker.lease, "lease"):gsub(".", function(byte)
     return ("%02x"):format(byte:byte())

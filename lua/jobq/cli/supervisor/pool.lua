@@ -12,7 +12,7 @@ local STEADY_AFTER = 30 -- seconds of life, after which a crash starts the backo
 local SIGTERM = 15
 
 ---@class jobq.Slot
----@field child? jobq.Child
+---@field child? jobq.ChildProcess
 ---@field due number when to fill it, while it is empty
 ---@field backoff number
 
@@ -57,7 +57,7 @@ function Pool.reset_backoff(slot)
 end
 
 ---@param slot? jobq.Slot none for the first worker of a reload
----@return jobq.Child?
+---@return jobq.ChildProcess?
 function Pool:spawn(slot)
   local if_late = ("the app did not load within %g s (--load-timeout)"):format(self.load_timeout)
   local child = self.children:spawn("worker", self.load_timeout, if_late)
@@ -69,7 +69,7 @@ function Pool:spawn(slot)
   return child
 end
 
----@param chosen fun(child: jobq.Child): boolean
+---@param chosen fun(child: jobq.ChildProcess): boolean
 function Pool:terminate(chosen)
   for _, child in ipairs(self.children:workers()) do
     if not child.terminated and chosen(child) then
@@ -122,7 +122,7 @@ function Pool:stop()
 end
 
 --- Gives the first worker of a reload an empty slot, or else that of a worker which is stopping.
----@param child jobq.Child
+---@param child jobq.ChildProcess
 function Pool:assign_slot(child)
   local chosen
   for _, slot in ipairs(self.slots) do
@@ -136,7 +136,7 @@ function Pool:assign_slot(child)
   chosen.child, child.slot = child, chosen
 end
 
----@param child jobq.Child
+---@param child jobq.ChildProcess
 ---@param time_to_stop number
 function Pool:on_ready(child, time_to_stop)
   child.time_to_stop = time_to_stop
@@ -156,7 +156,7 @@ function Pool:on_ready(child, time_to_stop)
   end
 end
 
----@param child jobq.Child
+---@param child jobq.ChildProcess
 ---@param how "exit"|"signal"
 ---@param number integer
 function Pool:on_end(child, how, number)

@@ -134,7 +134,7 @@ function awaits.hear(await, positions, endings)
   local state, words, bytes = await.state, {}, 0
   local known, fields = awaits.endings(await, state.final and {} or positions)
   for i, field in ipairs(fields) do
-    local ending, before = endings[i], known[i]
+    local ending, before = endings[i], known[i] or ""
     local is_done, had_ended = ending:sub(1, 1) == protocol.ENDING.done, protocol.has_ended(before, state.round)
     local had_failed = had_ended and before:sub(1, 1) == protocol.ENDING.failed or not had_ended and state.rest ~= nil
     local is_news = is_done and (had_failed or not had_ended)
