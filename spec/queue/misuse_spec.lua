@@ -158,6 +158,9 @@ describe("a client", function()
     end
     assert.is_true(connections() >= 1)
     closed:close()
+    if jit then
+      jit.flush() -- Compiled code can refer to the objects that it was recorded with.
+    end
     Lab.eventually(function()
       collectgarbage()
       return connections() == 0
