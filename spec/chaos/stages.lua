@@ -78,6 +78,7 @@ local function single(lab, random, old)
     server:kill()
     core.sleep(random:pick(1500) / 1000)
     server:restart()
+    servers.rewrite_aof(server)
   end
   -- Redis goes on to run the calls that had timed out, beside their second copies.
   function faults.silence()

@@ -2,6 +2,7 @@ local Lab = require("spec.support.lab")
 local core = require("jobq.core")
 local system = require("jobq.process")
 local jobq = require("jobq")
+local servers = require("spec.support.servers")
 
 local numbered = Lab.numbered
 
@@ -97,6 +98,30 @@ describe("Redis", function()
     lab:await_stat("done", 3)
     assert.same({ "a", "b", "c" }, lab:notes("start"))
     assert.equal(1, select(2, worker:output():gsub("answering again", "")))
+  end)
+
+  it("killed while it writes a fetch to its append-only file loses no job, if the file is then rewritten", function()
+    lab:use(lab:start_server({ appendonly = "yes", appendfsync = "always" }))
+    assert(lab.q:enqueue_many({ { "job", {}, { id = "a" } }, { "job", {}, { id = "b" } } }))
+    local first = lab:worker([[note("start", job.id) await("go")]])
+    lab:await_notes("start")
+    lab.server:kill()
+    first:kill()
+    local path = lab:shell("find " .. lab.server.dir .. " -type f -name '*.aof'"):match("%S+")
+    local whole = Lab.read(path)
+    Lab.write(path, whole:sub(1, assert(whole:match("\nLPOP\r\n.-\r\n%*%d+\r\n()")) + 1))
+
+    lab.server:restart()
+    servers.rewrite_aof(lab.server)
+    assert(lab.q:enqueue("job", {}, { id = "c" }))
+    lab.server:kill()
+    lab.server:restart()
+    local ran = {}
+    local worker = lab.client:worker({ queues = { "q" } }):handle("job", function(_, job)
+      ran[#ran + 1] = job.id
+    end)
+    assert(worker:run({ burst = true }))
+    assert.same({ "a", "b", "c" }, ran)
   end)
 
   it("coming back empty, or a connection going silent, does not stop a worker", function()

@@ -102,6 +102,18 @@ function servers.tls_server(lab, certs, config)
   return server
 end
 
+--- Rewrites the append-only file, as docs/deployment.md asks for after a crash.
+function servers.rewrite_aof(server)
+  Lab.eventually(function()
+    return Lab.ask(server, "BGREWRITEAOF")
+  end)
+  Lab.eventually(function()
+    local info = must(server, "INFO", "persistence")
+    return info:find("aof_rewrite_in_progress:0") and info:find("aof_rewrite_scheduled:0")
+  end)
+  assert(servers.info(server, "persistence", "aof_last_bgrewrite_status") == "ok", "the rewrite has failed")
+end
+
 --- Waits until `replica` acknowledges what `primary` writes.
 function servers.await_sync(primary, replica)
   Lab.eventually(function()
