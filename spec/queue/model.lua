@@ -217,19 +217,30 @@ function Model:delete(id)
   return "ok"
 end
 
-function Model:purge(state)
+--- Cancels the live copies and follow-ups that `is_chosen` picks, and returns their number.
+function Model:cancel_where(is_chosen)
   local count = 0
-  for _, copies in ipairs(state == "dead" and { self.dead } or { self.followup, self.live }) do
+  for _, copies in ipairs({ self.followup, self.live }) do
     for id, job in pairs(copies) do
-      if state == "dead" then
-        self:unmark(job)
-      elseif state_of(job) == state then
+      if is_chosen(job) then
         self:finish(job, "cancelled")
-      end
-      if state == "dead" or state_of(job) == state then
         copies[id], count = nil, count + 1
       end
     end
+  end
+  return count
+end
+
+function Model:purge(state)
+  if state ~= "dead" then
+    return self:cancel_where(function(job)
+      return state_of(job) == state
+    end)
+  end
+  local count = 0
+  for id, job in pairs(self.dead) do
+    self:unmark(job)
+    self.dead[id], count = nil, count + 1
   end
   return count
 end

@@ -135,16 +135,9 @@ function Grouped:settle(job, how)
 end
 
 function Grouped:purge_group(name)
-  local count = 0
-  for _, copies in ipairs({ self.followup, self.live }) do
-    for id, job in pairs(copies) do
-      if name_of(job) == name and not job.running then
-        self:finish(job, "cancelled")
-        copies[id], count = nil, count + 1
-      end
-    end
-  end
-  return count
+  return self:cancel_where(function(job)
+    return name_of(job) == name and not job.running
+  end)
 end
 
 --- The groups that q:groups lists, by name.

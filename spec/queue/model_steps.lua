@@ -4,7 +4,7 @@ local jobq = require("jobq")
 
 local FAR = 10000
 
-local steps = { FAR = FAR, ON_ONE_ID = 35, ON_ANYTHING = 40, WORKERS = { "serial", "concurrent", "batch" } }
+local steps = { ON_ONE_ID = 35, ON_ANYTHING = 40, WORKERS = { "serial", "concurrent", "batch" } }
 steps.ENDINGS = { "done", "done", "done", "fail", "fail", "back off", "fatal", "later" }
 
 local function answer(ok, _, code)
