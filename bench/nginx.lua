@@ -3,6 +3,7 @@
 local Lab = require("spec.support.lab")
 local Nginx = require("spec.support.nginx")
 local measure = require("bench.measure")
+local resident_kib = require("spec.support.resident_kib")
 local figure, median = measure.figure, measure.median
 
 assert(arg[1] == nil or arg[1] == "quick", "usage: bench/nginx.lua [quick]")
@@ -89,12 +90,12 @@ end
 
 local function memory(lab, nginx)
   print("\nThe nginx worker's resident memory")
-  local status, served = ("/proc/%s/status"):format(nginx:worker_pids()[1]), 0
+  local pid, served = nginx:worker_pids()[1], 0
   for fifth = 0, 5 do
     while served < SIZE.requests * fifth / 5 do
       served = served + select(2, load(lab, nginx, "jobq", 1))
     end
-    print(("  after %8d requests  %6.1f MiB"):format(served, Lab.read(status):match("VmRSS:%s*(%d+)") / 1024))
+    print(("  after %8d requests  %6.1f MiB"):format(served, resident_kib(pid, "VmRSS") / 1024))
   end
 end
 

@@ -2,6 +2,7 @@
 local Lab = require("spec.support.lab")
 local core = require("jobq.core")
 local measure = require("bench.measure")
+local resident_kib = require("spec.support.resident_kib")
 local figure, median, row = measure.figure, measure.median, measure.row
 
 local ORDER = { "depth", "settle", "size", "delay", "recovery", "worker" }
@@ -186,7 +187,7 @@ function sections.worker()
     fill(lab.q, 100000, { dedup = 0 })
     lab:await_stat("done", sent)
   end
-  local peak = Lab.read("/proc/" .. worker.pid .. "/status"):match("VmHWM:%s*(%d+)")
+  local peak = resident_kib(worker.pid, "VmHWM")
   worker:kill()
   print(("\na worker's peak memory over ten million jobs: %.1f MB"):format(peak * 1024 / 1e6))
 end

@@ -3,6 +3,7 @@ local Lab = require("spec.support.lab")
 local Nginx = require("spec.support.nginx")
 local core = require("jobq.core")
 local measure = require("bench.measure")
+local resident_kib = require("spec.support.resident_kib")
 local figure = measure.figure
 
 -- Registers a handler that spends its time as told, and writes the time from the first start to the last end.
@@ -43,10 +44,6 @@ local function names(count)
   return queues
 end
 
-local function resident_kib(process, field)
-  return tonumber(Lab.read("/proc/" .. process.pid .. "/status"):match(field .. ":%s*(%d+)"))
-end
-
 --- Returns the share of the ideal rate, as a percentage, that a worker reaches over about three seconds.
 local function share_of_ideal(lab, case)
   local count, path = math.floor(3 / case.seconds) * case.concurrency, lab:path()
@@ -66,12 +63,12 @@ end
 local function kib_for_each_waiting_handler(lab, interpreter)
   local worker = lab:worker("jobq.sleep(600)", { concurrency = 5000, interpreter = { interpreter } })
   lab:await_stat("workers", 1)
-  local idle = resident_kib(worker, "VmRSS")
+  local idle = resident_kib(worker.pid, "VmRSS")
   assert(lab.q:enqueue_many(Lab.numbered(5000)))
   Lab.eventually(function()
     return lab.client:workers()[1].running == 5000
   end)
-  return figure((resident_kib(worker, "VmRSS") - idle) / 5000) .. " KiB"
+  return figure((resident_kib(worker.pid, "VmRSS") - idle) / 5000) .. " KiB"
 end
 
 --- The median and the longest time from an enqueue to the start, for jobs that come while the workers are idle.
@@ -128,7 +125,7 @@ local function large_results(lab)
   assert(lab.q:enqueue_many(Lab.numbered(1000, { keep = 60 })))
   local worker = lab:worker([[return ("x"):rep(2 ^ 20)]])
   lab:await_stat("done", 1000)
-  return ("the worker peaks at %.0f MiB"):format(resident_kib(worker, "VmHWM") / 1024)
+  return ("the worker peaks at %.0f MiB"):format(resident_kib(worker.pid, "VmHWM") / 1024)
 end
 
 io.stdout:setvbuf("line")

@@ -6,6 +6,7 @@ local Random = require("spec.support.random")
 local arguments = require("spec.chaos.arguments")
 local core = require("jobq.core")
 local leftovers = require("spec.chaos.leftovers")
+local resident_kib = require("spec.support.resident_kib")
 
 local given = arguments('usage: make soak ARGS="[--jobs N]"\nThe default is 10000000 jobs.\n', { jobs = "number" })
 local JOBS, SAMPLES = given.jobs or 10000000, 20
@@ -22,9 +23,9 @@ lab:use(lab:start_server())
 local function sample(crew)
   local readings = { { name = "Redis", unit = "keys", value = lab:redis("DBSIZE") } }
   for _, worker in ipairs(crew.workers) do
-    local proc = "/proc/" .. worker:pid()
-    local memory, descriptors = Lab.read(proc .. "/status"):match("VmRSS:%s*(%d+)"), lab:shell("ls " .. proc .. "/fd")
-    table.insert(readings, { name = worker.name, unit = "KiB", value = tonumber(memory) })
+    local pid = worker:pid()
+    local descriptors = lab:shell("ls /proc/" .. pid .. "/fd")
+    table.insert(readings, { name = worker.name, unit = "KiB", value = resident_kib(pid, "VmRSS") })
     table.insert(readings, { name = worker.name, unit = "descriptors", value = select(2, descriptors:gsub("%d+", "")) })
   end
   return readings
