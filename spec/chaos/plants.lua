@@ -33,7 +33,20 @@ local function await_done(crew, queue, id)
   end))
 end
 
---- Runs a burst of jobs in one group, while a queue lacks its settings.
+--- Stops the crew's workers for the length of an action, so that its jobs go to a worker that it has chosen.
+local function without_workers(crew, action)
+  for _, worker in ipairs(crew.workers) do
+    crew:await_listed(worker)
+    worker:signal("STOP")
+  end
+  action()
+  for _, worker in ipairs(crew.workers) do
+    worker:signal("CONT")
+  end
+end
+
+--- Runs a burst of jobs in one group, while a queue lacks its settings. A concurrent worker starts them together,
+--- whereas a batch handler might take them all and run them in turn.
 local function without_settings(crew, workload, count)
   local queue, cleared = crew.client:queue(workload.queue), {}
   for name in pairs(workload.settings) do
@@ -41,27 +54,26 @@ local function without_settings(crew, workload, count)
   end
   assert(queue:pause() and queue:configure(cleared))
   for n = 1, count do
-    send(crew, workload.queue, workload.queue .. n, { sleep = 0.3 }, { group = "g", priority = n })
+    send(crew, workload.queue, workload.queue .. n, { sleep = 0.1 }, { group = "g", priority = n })
   end
-  assert(queue:resume())
-  await_done(crew, workload.queue, workload.queue .. 1)
+  without_workers(crew, function()
+    local worker = crew:start_worker("concurrent")
+    assert(queue:resume())
+    await_done(crew, workload.queue, workload.queue .. 1)
+    worker:drain()
+  end)
 end
 
---- Guarantee 4: a worker is killed whose lease is far longer than the checker was told.
+--- Guarantee 4: a worker is killed whose lease is longer than the checker allows for a recovery.
 local function kill_with_a_long_lease(crew)
-  for _, worker in ipairs(crew.workers) do
-    crew:await_listed(worker)
-    worker:signal("STOP")
-  end
-  local victim = crew:start_worker("serial", false, 6 * crew.LEASE)
-  table.insert(crew.workers, victim)
-  send(crew, "mixed", "late", { sleep = 2 })
-  await(crew, "start", "late")
-  table.remove(crew.workers):kill()
-  crew.note("fault", "kill", victim.name, core.now())
-  for _, worker in ipairs(crew.workers) do
-    worker:signal("CONT")
-  end
+  without_workers(crew, function()
+    local victim = crew:start_worker("serial", false, 8 * crew.LEASE)
+    table.insert(crew.workers, victim)
+    send(crew, "mixed", "late", { sleep = 2 })
+    await(crew, "start", "late")
+    table.remove(crew.workers):kill()
+    crew.note("fault", "kill", victim.name, core.now())
+  end)
 end
 
 ---@param crew chaos.Crew
