@@ -28,6 +28,15 @@ describe("jobq.testing.server", function()
     end)
   end
 
+  it("stops in a process that ignores signals, as one under nohup does", function()
+    local ignoring = { "/bin/sh", "-c", [[trap '' HUP INT TERM USR1; exec "$@"]], "sh", Lab.LUA }
+    lab:lua(
+      "local s = require('jobq.testing').server() local pid = s.pid s:stop() note('stopped', pid, s.dir)",
+      ignoring
+    )
+    assert.is_true(is_gone(lab:await_notes("stopped")[1]:match("(%d+) (.*)")))
+  end)
+
   it("says why it could not start", function()
     assert.error_matches(function()
       testing.server({ config = { ["no-such-directive"] = 1 } })

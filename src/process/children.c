@@ -11,8 +11,11 @@ extern const luaL_Reg SIGNAL_FUNCTIONS[], ENVIRONMENT_FUNCTIONS[], INBOX_FUNCTIO
 
 enum { CANNOT_RUN = 127 };
 
+/* A parent ends its child with SIGTERM or SIGUSR1, so the child must not inherit those as ignored or blocked. */
 static void exec_child(char *const argv[], const char *output) {
   sigset_t none;
+  (void)signal(SIGTERM, SIG_DFL);
+  (void)signal(SIGUSR1, SIG_DFL);
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, NULL);
   if (output) {

@@ -40,8 +40,5 @@ static int await_signal(lua_State *L) {
   return 0;
 }
 
-const luaL_Reg SIGNAL_FUNCTIONS[] = {{"kill", send_signal},
-                                     {"kill_group", kill_group},
-
-                                     {"await_signal", await_signal},
-                                     {NULL, NULL}};
+const luaL_Reg SIGNAL_FUNCTIONS[] = {
+    {"kill", send_signal}, {"kill_group", kill_group}, {"await_signal", await_signal}, {NULL, NULL}};

@@ -8,10 +8,10 @@ local url = require("jobq.util.url")
 
 local START_WITHIN, START_TRIES = 20, 5
 
--- The shell gets SIGTERM when this process ends, however that happens, and cleans up. SIGHUP leaves the files.
+-- The shell gets SIGTERM when this process ends, however that happens, and cleans up. SIGUSR1 leaves the files.
 local WRAPPER = [[
 dir=$1; shift
-trap 'keep=; stop=1' TERM INT; trap 'keep=1; stop=1' HUP
+trap 'keep=; stop=1' TERM INT HUP; trap 'keep=1; stop=1' USR1
 "$@" </dev/null & server=$!
 [ -n "$stop" ] || wait $server
 [ -n "$stop" ] || keep=1
@@ -48,11 +48,11 @@ local function write_config(self)
   return path
 end
 
+--- Ends the server, and leaves its files.
 ---@param self jobq.Server
----@param signal string
-local function terminate(self, signal)
+local function terminate(self)
   if self._wrapper then
-    process.kill(self._wrapper, signal)
+    process.kill(self._wrapper, "USR1")
     process.wait(self._wrapper)
   end
   self._wrapper, self.pid = nil, nil
@@ -79,7 +79,7 @@ local function launch(self)
     end
     core.sleep(0.003)
   end
-  terminate(self, "HUP")
+  terminate(self)
   return false
 end
 
@@ -91,7 +91,7 @@ local methods = {}
 function methods.stop(self)
   if self._owner == core.pid() then
     self._owner = 0
-    terminate(self, "HUP")
+    terminate(self)
     process.wait(assert(process.spawn({ "rm", "-rf", self.dir })))
   end
   return true
@@ -107,14 +107,14 @@ end
 --- Kills the server as a crash would, and keeps its files.
 ---@param self jobq.Server
 function methods.kill(self)
-  terminate(self, "HUP")
+  terminate(self)
   return true
 end
 
 --- Starts the server again, on the same port and files; kills it first if it is running.
 ---@param self jobq.Server
 function methods.restart(self)
-  terminate(self, "HUP")
+  terminate(self)
   return launch(self) or fail(self)
 end
 
