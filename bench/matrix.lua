@@ -4,31 +4,12 @@ local Lab = require("spec.support.lab")
 local measure = require("bench.measure")
 local merged = require("spec.support.merged")
 local trial = require("bench.matrix.trial")
+local workloads = require("bench.matrix.workloads")
 local figure, median = measure.figure, measure.median
 
 local ROUNDS, PATTERN = tonumber(arg[1]) or 3, arg[2] or ""
 local SETTINGS = arg[3] and { table.unpack(arg, 3) } or { "1@0", "4@0", "1@2", "4@2", "1@20", "4@20" }
 local CONCURRENCIES = { 25, 100, 400, 1000 }
-
-local MIX = { {}, { priorities = 10 }, { delay = 0.05 }, { keep = 600 }, { fail_once = true }, { groups = 100 } }
-
--- Those with `only` run in that setting alone. A workload's own `concurrency` holds for both sides.
-local WORKLOADS = {
-  { name = "default options" },
-  { name = "ten priorities", priorities = 10 },
-  { name = "all delayed, then due", delay = 0.05 },
-  { name = "`keep = 600`, with a result", keep = 600 },
-  { name = "each job fails once", fail_once = true },
-  { name = "`rate = {100000, 1}`", rate = 100000 },
-  { name = "`concurrency = 100` on the queue", limit = 100 },
-  { name = "100 groups (BullMQ without)", groups = 100 },
-  { name = "mixed options in each batch", mix = MIX },
-  { name = "6 ms handlers, enqueued one by one", jobs = 500, compute = 0.006, singly = true },
-  { name = "1,000 at once, waiting 20 ms", jobs = 50000, wait = 0.02, concurrency = 1000, only = "1@0" },
-  { name = "100 parents of 100 children", jobs = 100, children = 100, only = "1@0" },
-  { name = "100 ordered groups", groups = 100, ordered = true, peer = "GroupMQ", only = "1@0" },
-  { name = "100,000 ordered groups", jobs = 100000, groups = 100000, ordered = true, peer = "GroupMQ", only = "1@0" },
-}
 
 local lab = Lab.new()
 lab:use(lab:start_server())
@@ -46,7 +27,6 @@ end
 local function compare(workload, setting)
   local peer, columns = workload.peer or "BullMQ", { {}, {}, {}, {}, {}, {} }
   setting[peer] = setting[peer] or tune(peer, setting)
-  workload = merged({ jobs = 10000 }, workload)
   -- More would let one process of several take all the jobs that compute.
   local tuned = merged({ concurrency = workload.compute and 4 or setting[peer] }, workload)
   for round = 1, ROUNDS do
@@ -77,7 +57,7 @@ for _, name in ipairs(SETTINGS) do
   local setting =
     { workers = tonumber(workers), port = distance == "0" and lab.server.port or lab:delay(distance).port }
   measure.heading({ name, "peer, its concurrency", "jobq, jobs/s", "peer", "ratio", "jobq, Redis µs", "peer", "ratio" })
-  for _, workload in ipairs(WORKLOADS) do
+  for _, workload in ipairs(workloads) do
     if workload.name:find(PATTERN) and (workload.only or name) == name then
       compare(workload, setting)
     end

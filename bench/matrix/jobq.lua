@@ -75,8 +75,9 @@ local function work()
   while not os.rename(gate, gate) do
     core.sleep(0.001)
   end
+  local cpu = os.clock()
   assert(worker:run({ burst = true }))
-  print(("done %d %f"):format(done, core.now()))
+  print(("cpu %f\ndone %d %f"):format(os.clock() - cpu, done, core.now()))
 end
 
 io.stdout:setvbuf("line")

@@ -7,6 +7,7 @@ local Lab = require("spec.support.lab")
 local core = require("jobq.core")
 local json = require("dkjson")
 local measure = require("bench.measure")
+local merged = require("spec.support.merged")
 
 local PROGRAMS = {
   jobq = { "lua5.4", "bench/matrix/jobq.lua" },
@@ -28,12 +29,20 @@ local function read_progress(workers)
   return done, last
 end
 
+---@class bench.Trial
+---@field rate number jobs a second for the workers
+---@field cpu number Redis's µs a job, from enqueue to trim
+---@field jobs integer
+---@field work {redis: number, commandstats: string, output: string} once the workers had started: Redis's CPU seconds
+--- and its commands, and what the first worker printed
+
 ---@param lab table
 ---@param peer string
 ---@param workload table
 ---@param setting {workers: integer, port: integer} the port is that of Redis, or of a proxy in front of it
----@return {rate: number, cpu: number} jobs a second for the workers, and Redis's µs a job from enqueue to trim
+---@return bench.Trial
 return function(lab, peer, workload, setting)
+  workload = merged({ jobs = 10000 }, workload)
   local gate, total = lab:path(".gate"), workload.jobs * (1 + (workload.children or 0))
   local function start(mode, port)
     return lab:spawn({ PROGRAMS[peer][1], PROGRAMS[peer][2], mode, tostring(port), json.encode(workload), gate })
@@ -49,17 +58,19 @@ return function(lab, peer, workload, setting)
     worker:await_lines()
   end
   core.sleep(0.1) -- Delayed jobs are due by then.
-  local began, done, last = core.now(), 0, 0
+  lab:redis("CONFIG", "RESETSTAT")
+  local filled, began, done, last = measure.cpu(lab), core.now(), 0, 0
   Lab.write(gate, "")
   while done < total and core.now() < began + PATIENCE do
     core.sleep(0.05)
     done, last = read_progress(workers)
   end
-  cpu = measure.cpu(lab) - cpu
+  local ended, commandstats = measure.cpu(lab), lab:redis("INFO", "commandstats")
   for _, worker in ipairs(workers) do
     worker:kill()
   end
   assert(done == total, ("%s finished %d jobs of %d"):format(peer, done, total))
   assert(peer ~= "jobq" or lab.client:queue("bench"):stats().totals.done == total, "Redis counts otherwise")
-  return { rate = total / (last - began), cpu = cpu / total * 1e6 }
+  local work = { redis = ended - filled, commandstats = commandstats, output = workers[1]:output() }
+  return { rate = total / (last - began), cpu = (ended - cpu) / total * 1e6, jobs = total, work = work }
 end

@@ -1,0 +1,20 @@
+-- The rows of the matrix. A workload has 10,000 jobs unless it says otherwise.
+local MIX = { {}, { priorities = 10 }, { delay = 0.05 }, { keep = 600 }, { fail_once = true }, { groups = 100 } }
+
+-- Those with `only` run in that setting alone. A workload's own `concurrency` holds for both sides.
+return {
+  { name = "default options" },
+  { name = "ten priorities", priorities = 10 },
+  { name = "all delayed, then due", delay = 0.05 },
+  { name = "`keep = 600`, with a result", keep = 600 },
+  { name = "each job fails once", fail_once = true },
+  { name = "`rate = {100000, 1}`", rate = 100000 },
+  { name = "`concurrency = 100` on the queue", limit = 100 },
+  { name = "100 groups (BullMQ without)", groups = 100 },
+  { name = "mixed options in each batch", mix = MIX },
+  { name = "6 ms handlers, enqueued one by one", jobs = 500, compute = 0.006, singly = true },
+  { name = "1,000 at once, waiting 20 ms", jobs = 50000, wait = 0.02, concurrency = 1000, only = "1@0" },
+  { name = "100 parents of 100 children", jobs = 100, children = 100, only = "1@0" },
+  { name = "100 ordered groups", groups = 100, ordered = true, peer = "GroupMQ", only = "1@0" },
+  { name = "100,000 ordered groups", jobs = 100000, groups = 100000, ordered = true, peer = "GroupMQ", only = "1@0" },
+}
