@@ -64,6 +64,21 @@ for _, concurrency in ipairs({ 1, 20 }) do
         assert.is_true(count_scripts() - before < 1500)
       end)
     end
+
+    for name, settings in pairs({ concurrency = { concurrency = 60 }, ["ordered groups"] = { ordered = true } }) do
+      it("claims all that it may in one step under " .. name .. ", when Redis is far away", function()
+        local jobs = Lab.numbered(1800)
+        for i, job in ipairs(jobs) do
+          job[3] = { group = i % 60 }
+        end
+        assert(lab.q:configure(settings) and lab.q:enqueue_many(jobs))
+        local client, before = lab:connect({ url = lab:delay(20).url }), count_scripts()
+        local worker = client:worker({ queues = { "q" }, concurrency = concurrency })
+        assert.equal(1800, worker:handle("job", function() end):run({ burst = true }))
+        local steps = count_scripts() - before -- It takes 30 at best, and 90 if each claims a third.
+        assert(steps < 70, steps)
+      end)
+    end
   end)
 end
 

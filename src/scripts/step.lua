@@ -79,6 +79,7 @@ end
 local count = ready.available()
 local wait = count > 0 and require("lib.limits").wait() or math.huge
 reply.ready = wait == 0 and count or 0
+reply.limited = wait > 0 and (count > 0 or partition.group_keys and ready.count() > 0) or nil
 reply.wait = math.max(math.min(partition.due - clock.now, wait > 0 and wait or math.huge), 0)
 reply.watch = partition.foreign and count == 0 and ready.foreign_key() or nil
 reply.returning = count == 0 and (reply.recovered or redis.call("EXISTS", keys.doomed, keys.aside) > 0) or nil

@@ -30,6 +30,7 @@
 ---@field consecutive? boolean the claim may have several jobs of one ordered group
 ---@field start_by? number a job of the claim that has not started by this time has to be handed back
 ---@field ready number jobs that are left, if the limits allow any
+---@field limited? boolean jobs are left, and the limits of the queue or of their groups allow none
 ---@field wait number microseconds until there may be more
 ---@field watch? string a key to which other programs may push jobs
 ---@field returning? boolean|number jobs may be about to become ready again

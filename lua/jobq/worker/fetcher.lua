@@ -10,6 +10,7 @@ local round_trip = require("jobq.net.round_trip")
 local BUDGET = 0.06 -- Jobs wait this long behind others, and two round trips more, before they are handed back.
 local MAX_BACKLOG = 10000 -- It fetches nothing while the listeners are this many events behind.
 local CAREFUL_SECONDS = 10 -- After a connection was lost during a read, reads are made in pieces for this long.
+local REPORT_SLACK = 0.01 -- A report waits for the jobs in hand this long at most, and two round trips more.
 local SOLO_INTERVAL = 0.2 -- While it drains for a job that runs alone, it asks this often if that is still there.
 
 --- A partition as the worker's thread knows it.
@@ -25,6 +26,7 @@ local SOLO_INTERVAL = 0.2 -- While it drains for a job that runs alone, it asks 
 ---@field woken? number a Wakeup has heard from it, which promises this many jobs
 ---@field listening? boolean a Wakeup is waiting there
 ---@field watch? string see jobq.StepReply
+---@field limited? boolean see jobq.StepReply
 ---@field returning? any see jobq.StepReply
 ---@field node? jobq.Node of the last step
 ---@field abandoned? boolean by a burst
@@ -79,6 +81,18 @@ local function has_jobs(source)
   return source.ready > 0 and not source.failing_since
 end
 
+--- Under a limit, a step can claim only as many jobs as it reports. If those in hand will be done within a round trip, it
+--- waits for them. The whole limit is then used once in two round trips, rather than a third of it in each.
+---@param source jobq.Source
+---@param unstarted integer
+---@return boolean?
+function Fetcher:may_put_off_report(source, unstarted)
+  return source.limited
+    and unstarted > 0
+    and self.loop.runner.running == 0
+    and unstarted * source.queue.cost <= self.round_trip
+end
+
 --- Counts what is in hand, and finds the sources that need a step whether or not it fetches.
 ---@param now number
 ---@return jobq.Room room
@@ -89,17 +103,20 @@ function Fetcher:survey(now)
   local room = Room.new(loop.slots, self.round_trip, loop.driver.backlog < MAX_BACKLOG and loop:jobs_left() or 0)
   room.free = room.free - loop.runner.running - loop.runner.batches:count_full()
   for _, source in ipairs(loop.sources) do
-    local running, unreported = 0, 0
+    local unstarted, running, unreported = 0, 0, 0
     if source.woken then
       source.due, source.ready, source.woken = 0, math.max(source.ready, source.woken), nil
     end
     if next(source.held) then
-      local unstarted
       unstarted, running, unreported = loop.claims:count(source.number)
       room:hold(source.queue, unstarted)
       holding[source] = unstarted + running > 0 and unstarted + running or nil
     end
-    due[source] = now >= source.due or unreported > 0 and not source.failing_since or nil
+    if unreported > 0 and not source.failing_since then
+      local pause = self:may_put_off_report(source, unstarted) and 2 * self.round_trip + REPORT_SLACK or 0
+      source.due = math.min(source.due, now + pause)
+    end
+    due[source] = now >= source.due or nil
     if running > 0 and not source.failing_since then
       source.due = math.min(source.due, now + LeaseClient.CANCEL_INTERVAL)
     end
@@ -229,7 +246,7 @@ function Fetcher:take_step(source, step, sent_at)
   local loop, fields, reply = self.loop, step.fields, source:succeed(step)
   local ids = reply.ids and core.unpack(reply.ids) or {}
   source.ready, source.watch, source.returning = reply.ready, reply.watch, reply.returning
-  source.node, source.shared = step.node, fields.shared
+  source.node, source.shared, source.limited = step.node, fields.shared, reply.limited
   if fields.want then
     self.solo = reply.solo and { source = source, at = core.now(), claimed = ids[1] ~= nil }
       or self.solo and self.solo.source ~= source and self.solo

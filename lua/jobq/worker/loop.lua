@@ -289,7 +289,7 @@ function Loop:work()
     end
     if round or held_up or has_messages then
       self.driver:wait(0)
-    elseif self.plan.burst and self:is_idle() and self:is_drained() then
+    elseif self.plan.burst and self:is_idle() and not self.runner.queue[1] and self:is_drained() then
       break
     else
       self:wait()
