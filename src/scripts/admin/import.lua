@@ -87,21 +87,16 @@ end
 local receipt, requests, statuses = keys.receipt .. ARGV[2], {}, {}
 
 partition.open({ must_exist = true })
-if (partition.settings.frozen or 0) * 1000 > clock.now and redis.call("EXISTS", receipt) == 0 then
-  error("TRYAGAIN the queue's partitions are being changed", 0)
-end
+script.refuse_if_frozen(receipt)
 for i = 5, #ARGV do
   requests[i - 4] = to_request(ARGV[i])
 end
 enqueue_job.check(requests)
 require("lib.key_types")()
-
--- As in an enqueue, the first write needs memory, so a full Redis refuses the script here.
-local is_first = redis.pcall("SET", receipt, "", "NX", "PX", ARGV[3])
-if not is_first or is_first.err then
-  return redis.call("PEXPIRE", receipt, ARGV[3]) == 1 and redis.call("GET", receipt) or is_first
+local reply = script.take_receipt(receipt, ARGV[3])
+if reply then
+  return reply
 end
-script.index_old_claims()
 
 for i, request in ipairs(requests) do
   local note = keys.imported .. redis.sha1hex((request.restored.at or "") .. " " .. request.id):sub(1, 24)

@@ -14,8 +14,13 @@ local enqueue_job = {}
 local COMPACT_VALUE = 64 -- Redis stores a hash compactly while no value is longer than this.
 
 --- What jobs of one kind share: their header, and then the fields of their arguments. `shared` has further fields with
---- their values.
----@alias jobq.script.Template {[integer]: string, shared?: string[], words?: string[]}
+--- their values. The rest is worked out from those once.
+---@class jobq.script.Template
+---@field [integer] string
+---@field shared? string[]
+---@field header? jobq.script.Header
+---@field group_offset? integer of the group's name among a job's values
+---@field words? string[] see words_of
 
 --- A job that is asked for. Once it is created, it is that job.
 ---@class jobq.script.Request: jobq.script.Job
@@ -24,23 +29,31 @@ local COMPACT_VALUE = 64 -- Redis stores a hash compactly while no value is long
 ---@field first integer
 ---@field at? string the enqueue time of an imported job
 
+---@param template jobq.script.Template
+---@return jobq.script.Header
+local function read_template(template)
+  template.header = header.parse(template[1])
+  for i = 2, template.header.grouped and #template or 0 do
+    template.group_offset = template.group_offset or template[i] == "jobq:group" and i - 2 or nil
+  end
+  return template.header
+end
+
 ---@param id string
 ---@param template jobq.script.Template
 ---@param values string[]
 ---@param first integer
 ---@return jobq.script.Request
-function enqueue_job.request(id, template, values, first)
-  local parsed, key = header.parse(template[1]), keys.details .. id
+local function new_request(id, template, values, first)
+  local parsed, key = template.header or read_template(template), keys.details .. id
   local request =
     { id = id, key = key, header = parsed, failures = 0, template = template, values = values, first = first }
-  for i = 2, parsed.grouped and #template or 0 do
-    if template[i] == "jobq:group" then
-      request.group = values[first + i - 2]
-      break
-    end
+  if template.group_offset then
+    request.group = values[first + template.group_offset]
   end
   return request
 end
+enqueue_job.request = new_request
 
 --- Reads a slice that src/redis/slice.c has written: two MessagePack arrays in one string. The first has the templates.
 --- The second has, for each job, the position of its template, its id, and its arguments' values.
@@ -51,7 +64,7 @@ function enqueue_job.unpack(slice)
   local requests, count, at = {}, 0, 1
   while words[at] do
     local template = templates[words[at]]
-    requests[count + 1] = enqueue_job.request(words[at + 1], template, words, at + 2)
+    requests[count + 1] = new_request(words[at + 1], template, words, at + 2)
     count, at = count + 1, at + 1 + #template
   end
   return requests
@@ -100,10 +113,10 @@ end
 ---@param job jobq.script.Request
 function enqueue_job.create(job)
   local template, values, options = job.template, job.values, job.header
-  local words, count = template.words or words_of(template), #template - 1
-  local last, skipped = #words, job.first - 1
-  for i = 1, count do
-    words[last - 2 * (count - i)] = values[skipped + i]
+  local words, from = template.words or words_of(template), job.first
+  local last = #words
+  for to = last - 2 * #template + 4, last, 2 do
+    words[to], from = values[from], from + 1
   end
   if options.is_placed then
     words[last + 1], words[last + 2] = place(job)
@@ -221,7 +234,8 @@ end
 local function is_group_full(name, unplaced)
   local groups = require("lib.groups")
   local group = groups.get(name)
-  return group.ready + group.timed + (unplaced[name] or 0) >= (groups.setting(group, "max_waiting") or math.huge)
+  local limit = groups.setting(group, "max_waiting")
+  return limit ~= nil and group.ready + group.timed + (unplaced[name] or 0) >= limit
 end
 
 ---@param requests jobq.script.Request[] at most a thousand

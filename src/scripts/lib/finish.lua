@@ -278,12 +278,19 @@ end
 ---@param batches jobq.script.Runs[]
 ---@return string[] results for each batch, a letter for each run
 function finish.runs(batches)
-  local results = {}
-  for i, runs in ipairs(batches) do
-    running.remove(runs.ids)
-    if partition.group_keys then
-      require("lib.groups.runs").release(runs.ids)
+  local results, ids, count = {}, {}, 0
+  for _, runs in ipairs(batches) do
+    local more = runs.ids
+    for i = 1, #more do
+      ids[count + i] = more[i]
     end
+    count = count + #more
+  end
+  running.remove(ids)
+  if partition.group_keys then
+    require("lib.groups.runs").release(ids)
+  end
+  for i, runs in ipairs(batches) do
     results[i] = runs.ids[1] and end_runs(runs) or ""
   end
   commit()

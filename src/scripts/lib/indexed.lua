@@ -4,7 +4,13 @@ local variadic = require("lib.variadic")
 
 local indexed = {}
 
-local LONG, MAX_SCANNED = ("-"):rep(1025), 32 -- No id or group is this long, or empty.
+local MAX_SCANNED = 32
+
+--- No id or group is this long, or empty. Redis takes long to repeat a single character so often.
+---@return string
+local function long_word()
+  return ("-----------------------------------------"):rep(25)
+end
 
 ---@param key string
 ---@param words string[] fields and values
@@ -12,7 +18,7 @@ local LONG, MAX_SCANNED = ("-"):rep(1025), 32 -- No id or group is this long, or
 function indexed.hset(key, words)
   local converts = #words > MAX_SCANNED
   if converts then
-    redis.call("HSET", key, "", LONG)
+    redis.call("HSET", key, "", long_word())
   end
   local added = variadic("HSET", key, words)
   if converts then
@@ -24,10 +30,11 @@ end
 ---@param key string
 ---@param words string[] scores and members
 function indexed.zadd(key, words)
-  local added = #words > MAX_SCANNED and redis.call("ZADD", key, "NX", "0", LONG) == 1
+  local long = #words > MAX_SCANNED and long_word()
+  local added = long and redis.call("ZADD", key, "NX", "0", long) == 1
   variadic("ZADD", key, words)
   if added then
-    redis.call("ZREM", key, LONG)
+    redis.call("ZREM", key, long)
   end
 end
 

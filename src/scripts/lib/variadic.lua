@@ -6,9 +6,9 @@ local MAX_WORDS = 3000 -- Some servers take fewer than 4,000 in a command. It is
 ---@param words (string|number)[]
 ---@return number sum of the replies
 return function(command, key, words)
-  local sum = 0
-  for first = 1, #words, MAX_WORDS do
-    sum = sum + redis.call(command, key, unpack(words, first, math.min(first + MAX_WORDS - 1, #words)))
+  local sum, first, count = 0, 1, #words
+  while count - first >= MAX_WORDS do
+    sum, first = sum + redis.call(command, key, unpack(words, first, first + MAX_WORDS - 1)), first + MAX_WORDS
   end
-  return sum
+  return count > 0 and sum + redis.call(command, key, unpack(words, first, count)) or 0
 end

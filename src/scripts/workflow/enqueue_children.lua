@@ -17,9 +17,8 @@ local script = require("lib.script")
 
 partition.open({ must_exist = true })
 require("lib.features").need("steps")
-if (partition.settings.frozen or 0) * 1000 > clock.now then
-  error("TRYAGAIN the queue's partitions are being changed", 0)
-elseif not ARGV[2] then
+script.refuse_if_frozen()
+if not ARGV[2] then
   return { clock.stamp, "ok" }
 end
 
