@@ -27,6 +27,7 @@ end
 local function compare(workload, setting)
   local peer, columns = workload.peer or "BullMQ", { {}, {}, {}, {}, {}, {} }
   setting[peer] = setting[peer] or tune(peer, setting)
+  workload = merged(workload, { jobs = setting.port ~= lab.server.port and workload.distant_jobs or nil })
   -- More would let one process of several take all the jobs that compute.
   local tuned = merged({ concurrency = workload.compute and 4 or setting[peer] }, workload)
   for round = 1, ROUNDS do

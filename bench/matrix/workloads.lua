@@ -2,16 +2,17 @@
 local MIX = { {}, { priorities = 10 }, { delay = 0.05 }, { keep = 600 }, { fail_once = true }, { groups = 100 } }
 
 -- Those with `only` run in that setting alone. A workload's own `concurrency` holds for both sides.
+-- BullMQ takes a round trip for each failure, so rows with failures have `distant_jobs` when Redis is away.
 return {
   { name = "default options" },
   { name = "ten priorities", priorities = 10 },
   { name = "all delayed, then due", delay = 0.05 },
   { name = "`keep = 600`, with a result", keep = 600 },
-  { name = "each job fails once", fail_once = true },
+  { name = "each job fails once", fail_once = true, distant_jobs = 1000 },
   { name = "`rate = {100000, 1}`", rate = 100000 },
   { name = "`concurrency = 100` on the queue", limit = 100 },
   { name = "100 groups (BullMQ without)", groups = 100 },
-  { name = "mixed options in each batch", mix = MIX },
+  { name = "mixed options in each batch", mix = MIX, distant_jobs = 3000 },
   { name = "6 ms handlers, enqueued one by one", jobs = 500, compute = 0.006, singly = true },
   { name = "1,000 at once, waiting 20 ms", jobs = 50000, wait = 0.02, concurrency = 1000, only = "1@0" },
   { name = "100 parents of 100 children", jobs = 100, children = 100, only = "1@0" },

@@ -21,7 +21,7 @@ local EXPECTED = { unavailable = true, unknown = true, unconfirmed = true, full 
 ---@field share number of each workload's `most`
 ---@field bulk_one_in integer
 ---@field slow_one_in integer
----@field backlog? integer it lets no more jobs than this wait in a queue
+---@field backlog? integer it lets no more jobs than this wait in a queue, and keeps the other queues to their shares
 ---@field stop string
 ---@field format_2 string
 ---@field count string a file in which it keeps the number of accepted jobs
@@ -89,7 +89,7 @@ local streams = {}
 for i, workload in ipairs(workloads) do
   local rate = math.min(plan.rate * workload.share, (workload.most or math.huge) * plan.share)
   local queue = client:queue(workload.queue, { attempts = 1000, backoff = 0.01 })
-  streams[i] = { workload = workload, queue = queue, rate = rate, due = core.now() }
+  streams[i] = { workload = workload, queue = queue, rate = rate, due = core.now(), sent = 0 }
 end
 
 --- Sends one call's worth of a workload, and returns the seconds that this stands for. A producer that is behind, after
@@ -97,7 +97,8 @@ end
 local function advance(stream)
   local workload, random = stream.workload, feed.random
   local count = random:pick(plan.bulk_one_in) == 1 and random:pick(math.min(BULK, math.ceil(stream.rate))) or 1
-  if plan.backlog and assert(stream.queue:stats()).waiting > plan.backlog then
+  local is_ahead = stream.sent > workload.share * accepted
+  if plan.backlog and (is_ahead or assert(stream.queue:stats()).waiting > plan.backlog) then
     return math.max(core.now() - stream.due, 0) + 0.05
   elseif feed.format == 1 and not workload.format_1 then
     return 0.1
@@ -108,6 +109,7 @@ local function advance(stream)
   local behind = core.now() - stream.due
   count = behind > 0.5 and random:pick(math.min(MAX_BULK, math.ceil(behind * stream.rate))) or count
   local sent = produce(workload, stream.queue, count)
+  stream.sent = stream.sent + sent
   core.sleep(sent == 0 and 0.1 or 0)
   return sent / stream.rate
 end
