@@ -186,6 +186,12 @@ describe("a parent", function()
     assert.same({ 7, jobq.null, {} }, { #results, results[1], workflows.keys(lab) })
   end)
 
+  it("is woken by the purge of its children's group, though their queue has no worker", function()
+    block({ parent = parent_of(children("job", 3, { queue = "other", group = "g" })) })
+    assert.equal(3, lab.client:queue("other"):group("g"):purge())
+    assert.same({ "waiting", 3 }, { parent().state, parent().children.failed })
+  end)
+
   it("takes its descendants along when it is cancelled, purged, expired or destroyed", function()
     local ways = {
       cancel = function()

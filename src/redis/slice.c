@@ -95,7 +95,7 @@ static int make_slice(lua_State *L) {
   read_jobs(L, s, first, left < SLICE_JOBS ? left : SLICE_JOBS);
   int last = first + s->count - 1;
   packer p;
-  packer_aim(&p, &memory->buffers[BUF_FIELDS], false, SIZE_MAX);
+  packer_aim(&p, &memory->buffers[BUF_FIELDS], FORM_EXACT, SIZE_MAX);
   put_slice(&p, s);
 
   char token[ID_DIGITS];

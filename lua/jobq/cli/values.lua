@@ -1,4 +1,5 @@
 -- Converters for argparse: a flag's text to its value, or nil and what was expected.
+local first_of_month = require("jobq.util.first_of_month")
 local json = require("jobq.util.json")
 
 local values = {}
@@ -121,16 +122,6 @@ function values.rate(text)
   return { n = tonumber(count), per = per }
 end
 
----@param year number
----@param month number
----@param day number
----@return number days since 1970
-local function days_of(year, month, day)
-  local y, m = month > 2 and year or year - 1, (month + 9) % 12 -- years that start in March end with the leap day
-  local leap_days = math.floor(y / 4) - math.floor(y / 100) + math.floor(y / 400)
-  return y * 365 + leap_days + math.floor((m * 153 + 2) / 5) + day - 719469
-end
-
 --- Unix seconds, or ISO 8601 with a zone.
 ---@param text string
 ---@return number?
@@ -147,7 +138,7 @@ function values.moment(text)
   local sign, hours, minutes = ((zone == "Z" or zone == "UTC") and "+00:00" or zone or ""):match(
     "^([+-])([01]%d):?([0-5]%d)$"
   )
-  local day = hour and sign and days_of(tonumber(y) or 0, tonumber(m) or 0, tonumber(d) or 0) * 86400
+  local day = hour and sign and (first_of_month(tonumber(y) or 0, tonumber(m) or 0) + tonumber(d) - 1) * 86400
   local seconds = day and tonumber(second == "" and "0" or second)
   if not (day and seconds and seconds < 61) or os.date("!%Y%m%d", day) ~= y .. m .. d then
     return nil,

@@ -134,7 +134,7 @@ end
 ---@return string? code
 function errors.change(queue, change, selection)
   local tally, taken = { changed = 0, later = 0, unseen = 0, conflict = 0, gone = 0 }, 0
-  local ok, message, code = dead.scan(queue._partitions, nil, function(jobs, partition)
+  local ok, message, code = dead.scan(queue._partitions, nil, function(jobs, position)
     local chosen = {}
     for _, job in ipairs(jobs) do
       if not selection.cause or errors.cause(job) == selection.cause then
@@ -150,7 +150,7 @@ function errors.change(queue, change, selection)
     if not chosen[1] then
       return true
     end
-    local counts, message, code = dead.change(queue._partitions, partition, change, chosen)
+    local counts, message, code = dead.change(queue._partitions, position, change, chosen)
     for name, count in pairs(counts or {}) do
       tally[name] = tally[name] + count
     end

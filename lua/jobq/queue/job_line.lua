@@ -5,11 +5,12 @@ local exact_json = require("jobq.util.exact_json")
 local inspect = require("jobq.queue.inspect")
 local json = require("jobq.util.json")
 local log = require("jobq.util.log")
+local pack_progress = require("jobq.storage.pack_progress")
 
 local job_line = {}
 
 local DEFAULTS = core.read_options("")
-local MAX_TEXT, MAX_PROGRESS_BYTES = 64 * 1024, 64 * 1024
+local MAX_TEXT = 64 * 1024
 local ENDED = { dead = true, done = true, expired = true, cancelled = true }
 local COUNTS_ITS_RUN = { running = true, done = true } -- `attempt` includes a run that has not failed
 
@@ -190,10 +191,10 @@ function job_line.read(queue, text)
   local fields = history_of(line, options)
   for name in pairs(VALUES) do
     if type(line[name]) ~= "nil" then
-      fields[name], problem = core.pack(line[name], name)
+      fields[name], problem = (name == "progress" and pack_progress or core.pack)(line[name], name)
     end
-    if problem or #(fields.progress or "") > MAX_PROGRESS_BYTES then
-      return nil, problem or "progress is limited to 64 KiB"
+    if problem then
+      return nil, problem
     end
   end
   local ending = ENDED[line.state] and line.state or nil

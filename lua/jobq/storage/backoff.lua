@@ -20,9 +20,8 @@ local PROMOTE_STEP = 250
 function backoff.scan(partitions, most, visit)
   local i, cursor, seen, partial = 1, "", 0, false
   while partitions.list[i] do
-    local reply, message, code = partitions:with_schema("read", function(deadline)
-      local partition = partitions.list[i] or partitions.list[1]
-      return partition, partitions.router:call(partition:request("backoff", { cursor }), deadline)
+    local reply, message, code = partitions:call_at(i, function(partition)
+      return partition:request("backoff", { cursor })
     end)
     if not reply then
       return nil, message, code
@@ -50,9 +49,8 @@ function backoff.promote(partitions, jobs)
   for i, job in ipairs(jobs) do
     ids[#ids + 1] = job.id
     if #ids == PROMOTE_STEP or not jobs[i + 1] or jobs[i + 1].partition ~= job.partition then
-      local reply, message, code = partitions:with_schema("read", function(deadline)
-        local partition = partitions.list[job.partition] or partitions.list[1]
-        return partition, partitions.router:call(partition:change("promote", ids), deadline)
+      local reply, message, code = partitions:call_at(job.partition, function(partition)
+        return partition:change("promote", ids)
       end)
       if not reply then
         return nil, ("stopped after %d of the jobs: %s"):format(count, message), code

@@ -59,9 +59,8 @@ end
 local function run_in_steps(partitions, script, words, progress)
   local count, i, cursor, has_posted = 0, 1, "", false
   while partitions.list[i] do
-    local reply, message, code = partitions:with_schema("read", function(deadline)
-      local partition = partitions.list[i] or partitions.list[1]
-      return partition, partitions.router:call(partition:change(script, { cursor, words[1], words[2] }), deadline)
+    local reply, message, code = partitions:call_at(i, function(partition)
+      return partition:change(script, { cursor, words[1], words[2] })
     end)
     if not reply then
       return nil, message, code

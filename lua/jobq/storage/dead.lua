@@ -12,17 +12,15 @@ local dead = {}
 --- A job that dies after the walk has reached its partition is not seen, and every other is seen once.
 ---@param partitions jobq.Partitions
 ---@param most? integer see only about this many: the newest of each partition
----@param visit fun(jobs: jobq.DeadJob[], partition: jobq.Partition): true?, string?, string?
+---@param visit fun(jobs: jobq.DeadJob[], position: integer): true?, string?, string?
 ---@return true?
 ---@return string? message
 ---@return string? code
 function dead.scan(partitions, most, visit)
-  local i, cursor, partition = 1, "", partitions.list[1]
+  local i, cursor = 1, ""
   while partitions.list[i] do
-    local reply, message, code = partitions:with_schema("read", function(deadline)
-      partition = partitions.list[i] or partitions.list[1]
-      local share = most and math.ceil(most / #partitions.list) or ""
-      return partition, partitions.router:call(partition:request("dead", { cursor, share }), deadline)
+    local reply, message, code = partitions:call_at(i, function(partition)
+      return partition:request("dead", { cursor, most and math.ceil(most / #partitions.list) or "" })
     end)
     if not reply then
       return nil, message, code
@@ -33,7 +31,7 @@ function dead.scan(partitions, most, visit)
         { id = words[at], state = "dead", died = tonumber(words[at + 1]), name = words[at + 2], error = words[at + 3] }
     end
     cursor = reply[2]
-    reply, message, code = visit(jobs, partition)
+    reply, message, code = visit(jobs, i)
     if not reply then
       return nil, message, code
     end
@@ -43,20 +41,19 @@ function dead.scan(partitions, most, visit)
 end
 
 ---@param partitions jobq.Partitions
----@param partition jobq.Partition that the jobs were found on
+---@param position integer of the partition that the jobs were found on
 ---@param change "retry"|"delete"
 ---@param jobs jobq.DeadJob[]
 ---@return {changed: integer, conflict: integer, gone: integer}?
 ---@return string? message
 ---@return string? code
-function dead.change(partitions, partition, change, jobs)
+function dead.change(partitions, position, change, jobs)
   local words = { change }
   for i, job in ipairs(jobs) do
     words[2 * i], words[2 * i + 1] = job.id, ("%.0f"):format(job.died)
   end
-  local reply, message, code = partitions:with_schema("read", function(deadline)
-    local current = partitions.list[partition.index + 1] or partitions.list[1]
-    return current, partitions.router:call(current:change("change_dead", words), deadline)
+  local reply, message, code = partitions:call_at(position, function(partition)
+    return partition:change("change_dead", words)
   end)
   return reply and { changed = reply[1], conflict = reply[2], gone = reply[3] }, message, code
 end

@@ -1,5 +1,7 @@
 -- The scripts that read and change groups. On a failure each returns nil, a message and a code.
+local Relay = require("jobq.storage.relay")
 local core = require("jobq.core")
+local positions = require("jobq.storage.positions")
 local record = require("jobq.storage.record")
 local settings = require("jobq.storage.settings")
 
@@ -69,7 +71,7 @@ end
 ---@return string? message
 ---@return string? code
 function groups.purge(partitions, name, state, progress)
-  local count, cursor = 0, ""
+  local count, cursor, has_posted = 0, "", false
   repeat
     local reply, message, code = call(partitions, name, function(partition)
       return partition:change("purge", { cursor, state, name })
@@ -77,11 +79,14 @@ function groups.purge(partitions, name, state, progress)
     if not reply then
       return nil, message, code
     end
-    count, cursor = count + reply[1], reply[2]
+    count, cursor, has_posted = count + reply[1], reply[2], has_posted or reply[3] == "posted"
     if progress then
       progress(count)
     end
   until cursor == ""
+  if has_posted then
+    Relay.drain(partitions.router, partitions:of_group(name))
+  end
   return count
 end
 
@@ -108,21 +113,6 @@ function groups.jobs(partitions, name, page)
   return { jobs = jobs, cursor = reply[2] ~= "" and reply[2] or nil }
 end
 
---- Orders as Redis does. Lua's own comparison of strings follows the locale.
----@param a table a row of the script
----@param b table
----@return boolean
-local function is_fuller(a, b)
-  if a[2] ~= b[2] then
-    return a[2] > b[2]
-  end
-  local i = 1
-  while i <= #a[1] and a[1]:byte(i) == b[1]:byte(i) do
-    i = i + 1
-  end
-  return (a[1]:byte(i) or -1) < (b[1]:byte(i) or -1)
-end
-
 --- Only groups whose names contain `text`. A page looks at about `reach` groups, so it can be short, or empty.
 ---@alias jobq.GroupSearch {text: string, reach: integer}
 
@@ -145,9 +135,11 @@ function groups.page(partitions, cursor, limit, search)
   end
   local rows, found = {}, {}
   for _, reply in ipairs(replies) do
-    table.move(reply, 1, #reply, #rows + 1, rows)
+    for _, row in ipairs(reply) do
+      rows[#rows + 1], row.member, row.score = row, row[1], -row[2]
+    end
   end
-  table.sort(rows, is_fuller)
+  table.sort(rows, positions.is_before)
   for i, row in ipairs(rows) do
     local name, _, position, waiting, running, paused = (table.unpack or unpack)(row)
     if i > limit or not waiting then -- Nothing is known beyond the place where one partition's page ended.

@@ -1,5 +1,7 @@
 -- A page of a state whose jobs are ordered by a time, merged from several partitions. A position in that order means
 -- the same on each of them, so one cursor serves them all.
+local positions = require("jobq.storage.positions")
+
 local merged_page = {}
 
 --- For each such state, whether the latest time comes first.
@@ -12,27 +14,11 @@ local SPARE = 4 -- Each partition is asked for this many more jobs than twice it
 --- Reads a cursor of src/scripts/read/list.lua, whose position lib/paging.lua has written.
 ---@param cursor string
 ---@param reply? table the record of the job there
----@return {cursor: string, time: number, id: string, reply?: table}
+---@return {cursor: string, score: number, member: string, reply?: table}
 local function place_of(cursor, reply)
   local time, id = cursor:match("([^:]*):([^:]*)$")
-  local function unescape(text)
-    return (text:gsub("_(%x%x)", function(digits)
-      return string.char(tonumber(digits, 16))
-    end))
-  end
-  return { cursor = cursor, time = tonumber(unescape(time)) or 0, id = unescape(id), reply = reply }
-end
-
---- Orders as Redis does. Lua's own comparison of strings can follow the locale.
-local function is_before(a, b)
-  if a.time ~= b.time then
-    return a.time < b.time
-  end
-  local i = 1
-  while i <= #a.id and a.id:byte(i) == b.id:byte(i) do
-    i = i + 1
-  end
-  return (a.id:byte(i) or -1) < (b.id:byte(i) or -1)
+  local score = tonumber(positions.unescape(time)) or 0
+  return { cursor = cursor, score = score, member = positions.unescape(id), reply = reply }
 end
 
 --- Returns what each partition has from a cursor on, in order. A place without a record is where one's page ended.
@@ -51,8 +37,8 @@ local function read_places(partitions, state, cursor, count)
     places[#places + 1] = reply[2] ~= "" and place_of(reply[2]) or nil
   end
   table.sort(places, merged_page.DESCENDING[state] and function(a, b)
-    return is_before(b, a)
-  end or is_before)
+    return positions.is_before(b, a)
+  end or positions.is_before)
   return replies and places, message, code
 end
 

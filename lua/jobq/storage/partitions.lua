@@ -246,6 +246,19 @@ function Partitions:call(id, build, intent, deadline)
   end, deadline)
 end
 
+--- Calls a script on the partition at a position of `list`. If there is none by then, the first stands in for it.
+---@param position integer
+---@param build fun(partition: jobq.Partition): jobq.Request
+---@return any reply
+---@return string? message
+---@return string? code
+function Partitions:call_at(position, build)
+  return self:with_schema("read", function(deadline)
+    local partition = self.list[position] or self.list[1]
+    return partition, self.router:call(build(partition), deadline)
+  end)
+end
+
 --- Calls a script on every partition.
 ---@param script string
 ---@param words? (string|number)[]

@@ -6,10 +6,10 @@ local check = require("jobq.util.check")
 local core = require("jobq.core")
 local encoded = require("jobq.queue.enqueue").encoded
 local outcome = require("jobq.worker.outcome")
+local pack_progress = require("jobq.storage.pack_progress")
 
 local call = {}
 
-local MAX_PROGRESS_BYTES = 64 * 1024
 local JOB_OPTIONS = {
   attempt = check.whole(1),
   attempts = check.whole(1),
@@ -56,11 +56,9 @@ end
 local function job_methods(run, given)
   local methods = {
     progress = function(_, value)
-      local packed, message, code = core.pack(value, "progress")
+      local packed, message, code = pack_progress(value)
       if not packed then
         return nil, message, code
-      elseif #packed > MAX_PROGRESS_BYTES then
-        return nil, "progress is limited to 64 KiB", "too_big"
       end
       run.progress[#run.progress + 1] = core.unpack(packed)
       return true

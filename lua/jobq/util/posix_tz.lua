@@ -1,17 +1,10 @@
 -- Reads the rule at the end of a zone file, such as "CET-1CEST,M3.5.0,M10.5.0/3", which gives the changes after the
 -- last one that the file lists. The syntax is that of the variable TZ, as RFC 8536 extends it.
+local first_of_month = require("jobq.util.first_of_month")
+
 local posix_tz = {}
 
 local DAY = 86400
-
----@param year integer
----@param month integer 1 to 13
----@return integer days from 1970 to the first of that month
-local function first_of(year, month)
-  local y, m = month > 2 and year or year - 1, (month + 9) % 12 -- Years that start in March end with the leap day.
-  local leap_days = math.floor(y / 4) - math.floor(y / 100) + math.floor(y / 400)
-  return y * 365 + leap_days + math.floor((m * 153 + 2) / 5) - 719468
-end
 
 ---@param text string as in "-3", "5:30" or "2:45:00"
 ---@return integer? seconds
@@ -31,13 +24,14 @@ local function read_date(text)
   month, week, day = tonumber(month), tonumber(week), tonumber(day)
   if time and month and month >= 1 and month <= 12 then
     return function(year)
-      local first = first_of(year, month)
+      local first = first_of_month(year, month)
       local found = first + (tonumber(weekday) - first - 4) % 7 + (week - 1) * 7
-      return (found < first_of(year, month + 1) and found or found - 7) * DAY + time
+      return (found < first_of_month(year, month + 1) and found or found - 7) * DAY + time
     end
   elseif time and day and day <= 365 then
     return function(year) -- With a J, days count from 1, and 29 February does not count.
-      local found = julian == "J" and day >= 60 and first_of(year, 3) + day - 60 or first_of(year, 1) + day - #julian
+      local found = julian == "J" and day >= 60 and first_of_month(year, 3) + day - 60
+        or first_of_month(year, 1) + day - #julian
       return found * DAY + time
     end
   end

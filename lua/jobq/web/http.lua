@@ -1,6 +1,7 @@
 -- The dashboard's requests and responses, and the refusals that cut a page short.
 -- luacheck: globals ngx
 local core = require("jobq.core")
+local read_file = require("jobq.util.read_file")
 
 local http = {}
 
@@ -12,9 +13,7 @@ local FOLDER = debug.getinfo(1, "S").source:match("^@(.*/)")
 
 local assets = {}
 for name, kind in pairs(ASSET_KINDS) do
-  local file = assert(io.open(FOLDER .. name, "rb"))
-  local body = file:read("*a")
-  file:close()
+  local body = assert(read_file(FOLDER .. name))
   assets[name] = { kind = kind, body = body, version = core.sha1(body):sub(1, 8) }
 end
 

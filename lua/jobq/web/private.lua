@@ -3,6 +3,7 @@ local Client = require("jobq.client")
 local core = require("jobq.core")
 local http = require("jobq.web.http")
 local jobq = require("jobq")
+local read_file = require("jobq.util.read_file")
 local web = require("jobq.web")
 
 local private = {}
@@ -14,9 +15,7 @@ local settings, client
 
 function private.init()
   local path = ngx.config.prefix() .. "settings"
-  local file = assert(io.open(path, "rb"))
-  settings = core.unpack(file:read("*a"))
-  file:close()
+  settings = core.unpack((assert(read_file(path))))
   os.remove(path) -- it holds the passwords
   client = jobq.new(settings.client)
   -- This nginx has nobody else to keep waiting, and its own sockets would ignore /etc/hosts and tls.ca_file.

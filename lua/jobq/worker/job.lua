@@ -4,8 +4,7 @@ local Workflow = require("jobq.worker.workflow")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local outcome = require("jobq.worker.outcome")
-
-local MAX_PROGRESS_BYTES = 64 * 1024
+local pack_progress = require("jobq.storage.pack_progress")
 
 -- Few handlers read these fields, so they are decoded when one is first asked for.
 local DESCRIBED =
@@ -48,11 +47,9 @@ return function(loop)
   ---@param job table
   ---@param value any
   local function progress(job, value)
-    local packed, message, code = core.pack(value, "progress")
+    local packed, message, code = pack_progress(value)
     if not packed then
       return nil, message, code
-    elseif #packed > MAX_PROGRESS_BYTES then
-      return nil, "progress is limited to 64 KiB", "too_big"
     end
     local claim, held = claim_of(job), 0
     if claim then

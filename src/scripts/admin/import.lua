@@ -47,8 +47,7 @@ end
 ---@return string status
 local function add_live(request)
   local live = jobs.live(request.id)
-  local is_alike = live and live.header.name == request.header.name and live.group == request.group
-  if live and is_alike and not (live.broken or live.elsewhere) then
+  if live and enqueue_job.is_alike(live, request) and not (live.broken or live.elsewhere) then
     return STATUS.duplicate -- An import neither replaces a copy nor follows up a running one.
   end
   local parked = not live and request.restored.rank and require("lib.groups.parked")

@@ -142,7 +142,7 @@ end
 ---@param copy jobq.script.Job
 ---@param request jobq.script.Request
 ---@return boolean
-local function is_alike(copy, request)
+function enqueue_job.is_alike(copy, request)
   return copy.header.name == request.header.name and copy.group == request.group
 end
 
@@ -162,7 +162,10 @@ local function meet_copies(request)
   end
   -- Stored steps belong to these arguments, until the job has ended.
   local has_begun = is_running or job and job.memory
-  if job and (job.elsewhere or not is_alike(job, request)) or followup and not is_alike(followup, request) then
+  if
+    job and (job.elsewhere or not enqueue_job.is_alike(job, request))
+    or followup and not enqueue_job.is_alike(followup, request)
+  then
     return STATUS.conflict
   end
   local copy = followup or not has_begun and job

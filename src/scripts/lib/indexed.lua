@@ -12,6 +12,16 @@ local function long_word()
   return ("-----------------------------------------"):rep(25)
 end
 
+--- Prepares a hash that exists for fields that will come later.
+---@param key string
+---@param count number
+function indexed.expect_fields(key, count)
+  if 2 * count > MAX_SCANNED then
+    redis.call("HSET", key, "", long_word())
+    redis.call("HDEL", key, "")
+  end
+end
+
 ---@param key string
 ---@param words string[] fields and values
 ---@return number added

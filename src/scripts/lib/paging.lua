@@ -1,5 +1,8 @@
 -- The sources that read/list.lua takes a state's jobs from. A position names the entry at which the next page starts,
 -- by what that entry holds, so that it stays right while others come and go.
+local positions = require("jobq.storage.positions")
+local is_before = positions.is_before
+
 local paging = {}
 
 local CHUNK = 32
@@ -10,38 +13,6 @@ local CHUNK = 32
 
 --- Gives the entries from a position on. The position "" is the start.
 ---@alias jobq.script.Source fun(position: string): fun(): jobq.script.Entry?
-
---- Writes any bytes so that a shell and a URL leave them alone.
----@param text string
----@return string
-function paging.escape(text)
-  return (text:gsub("[^0-9A-Za-z.-]", function(byte)
-    return string.format("_%02x", byte:byte())
-  end))
-end
-
----@param text string
----@return string
-function paging.unescape(text)
-  return (text:gsub("_(%x%x)", function(digits)
-    return string.char(tonumber(digits, 16))
-  end))
-end
-
---- Orders as a sorted set does. Lua's own comparison of strings follows the locale.
----@param a {score: number, member: string}
----@param b {score: number, member: string}
----@return boolean
-local function is_before(a, b)
-  if a.score ~= b.score then
-    return a.score < b.score
-  end
-  local i = 1
-  while i <= #a.member and a.member:byte(i) == b.member:byte(i) do
-    i = i + 1
-  end
-  return (a.member:byte(i) or -1) < (b.member:byte(i) or -1)
-end
 
 --- Counts the members that come before a place, whether or not its own member is still there.
 ---@param key string
@@ -66,15 +37,15 @@ end
 ---@param member string
 ---@return string
 function paging.position(score, member)
-  return paging.escape(score) .. ":" .. paging.escape(member)
+  return positions.escape(score) .. ":" .. positions.escape(member)
 end
 
 ---@param position string
 ---@return {score: number, member: string}? place nil at the start
 local function place_of(position)
   local written, member = position:match("^([^:]+):(.*)$")
-  local score = tonumber(paging.unescape(written or ""))
-  return score and score == score and { score = score, member = paging.unescape(member) } or nil
+  local score = tonumber(positions.unescape(written or ""))
+  return score and score == score and { score = score, member = positions.unescape(member) } or nil
 end
 
 --- The rank in a sorted set at which a position is.

@@ -9,6 +9,7 @@ local jobs = require("lib.jobs")
 local listing = require("lib.listing")
 local paging = require("lib.paging")
 local partition = require("lib.partition")
+local positions = require("jobq.storage.positions")
 local records = require("lib.records")
 local script = require("lib.script")
 local keys = partition.keys
@@ -30,7 +31,7 @@ end
 --- A hash has no order, so each page picks the lowest ids from its position on. The workers' room bounds their number.
 ---@type jobq.script.Source
 local function running_jobs(from)
-  local lowest, ids, highest, i = paging.unescape(from), {}, nil, 0
+  local lowest, ids, highest, i = positions.unescape(from), {}, nil, 0
   for _, id in ipairs(redis.call("HKEYS", keys.running)) do
     if id >= lowest and not (highest and id > highest) then
       ids[#ids + 1] = id
@@ -47,7 +48,7 @@ local function running_jobs(from)
     return id
       and {
         position = function()
-          return paging.escape(id)
+          return positions.escape(id)
         end,
         job = function()
           return jobs.live(id)

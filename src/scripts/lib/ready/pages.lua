@@ -4,6 +4,7 @@ local jobs = require("lib.jobs")
 local list = require("lib.ready.list")
 local paging = require("lib.paging")
 local partition = require("lib.partition")
+local positions = require("jobq.storage.positions")
 local ranked = require("lib.ready.ranked")
 local running = require("lib.running")
 local waiting = require("lib.waiting")
@@ -58,7 +59,7 @@ end
 ---@type jobq.script.Source
 local function listed(position)
   local was, ready_at, anchor = position:match("^(%d%d?%d?%d?%d?%d?%d?%d?%d?%d?):(%d+):(.+)$")
-  local first = was and find_again(paging.unescape(anchor), was + 0, ready_at + 0) or 0
+  local first = was and find_again(positions.unescape(anchor), was + 0, ready_at + 0) or 0
   local chunk, taken = {}, 0
   return function()
     if taken == #chunk then
@@ -70,7 +71,7 @@ local function listed(position)
       and {
         position = function()
           local time = jobs.ready_at((listed_job(id, index))) or 0
-          return clock.digits(index) .. ":" .. clock.digits(time) .. ":" .. paging.escape(id)
+          return clock.digits(index) .. ":" .. clock.digits(time) .. ":" .. positions.escape(id)
         end,
         job = function()
           return listed_job(id, index)

@@ -58,7 +58,7 @@ function awaits.add(held, key, given)
   local open, all = open_numbers(held) .. number .. " ", awaits.numbers(held) .. number .. " "
   redis.call("HSET", held.key, "f" .. given.family, number, "q" .. number, given.queues, "open", open, "awaits", all)
   memory.grow(held, #given.queues)
-  require("lib.workflow.expect_fields")(held.key, given.total)
+  require("lib.indexed").expect_fields(held.key, given.total)
   local state = { family = given.family, total = given.total, done = 0, failed = 0, bytes = 0, round = 0, targets = {} }
   return { memory = held, number = number, state = state, counted = { total = 0, done = 0, failed = 0 } }
 end

@@ -44,12 +44,10 @@ end
 ---@param words (string|number)[] positions and rounds in turn
 function family.join(name, parent, words)
   if words[1] then
-    local expect_fields = require("lib.workflow.expect_fields")
-    redis.call("HSET", keys.children .. name, words[1], words[2])
+    local indexed = require("lib.indexed")
+    indexed.hset(keys.children .. name, words)
     redis.call("HSET", keys.family .. name, "parent", parent)
-    expect_fields(keys.children .. name, #words / 2)
-    expect_fields(keys.family .. name, #words / 2)
-    variadic("HSET", keys.children .. name, words)
+    indexed.expect_fields(keys.family .. name, #words / 2)
     redis.call("PERSIST", keys.family .. name)
   end
 end
