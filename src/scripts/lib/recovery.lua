@@ -9,6 +9,7 @@ local recovery = { recovered = 0 }
 
 local REPRIEVE = 0.4 -- A worker whose lease has expired gets this share of it again, to come back in.
 local SAMPLE = "50"
+local SAMPLE_INTERVAL = 200000 -- Where delayed jobs keep coming due, nearly every step runs the upkeep.
 local CRASH = "0:the worker died, or lost its lease, while it ran this job"
 
 --- After an outage every lease looks expired, so the first worker to notice one only starts a countdown.
@@ -42,6 +43,9 @@ end
 --- Looks in a sample of the running jobs for those whose lease has vanished, as it does when Redis evicts keys.
 ---@return boolean found
 function recovery.recover_orphans()
+  if math.abs(clock.now - (tonumber(redis.call("HGET", keys.meta, "audited")) or 0)) < SAMPLE_INTERVAL then
+    return false
+  end
   local sample, leases, orphans = redis.call("HRANDFIELD", keys.running, SAMPLE, "WITHVALUES"), {}, {}
   for i = 1, #sample, 2 do
     local worker, number = lease.parse_holder(sample[i + 1])
@@ -50,6 +54,9 @@ function recovery.recover_orphans()
       leases[worker] = listed and lease.read(worker)
     end
     orphans[#orphans + 1] = not (leases[worker] and lease.find(leases[worker], number)) and sample[i] or nil
+  end
+  if not orphans[1] then
+    redis.call("HSET", keys.meta, "audited", clock.stamp)
   end
   finish.runs({ { ids = orphans, outcome = OUTCOME.suspect } })
   recovery.recovered = recovery.recovered + #orphans
