@@ -22,6 +22,7 @@ local EXPECTED = { unavailable = true, unknown = true, unconfirmed = true, full 
 ---@field bulk_one_in integer
 ---@field slow_one_in integer
 ---@field backlog? integer it lets no more jobs than this wait in a queue, and keeps the other queues to their shares
+---@field groups? integer of the ordered queue
 ---@field stop string
 ---@field format_2 string
 ---@field count string a file in which it keeps the number of accepted jobs
@@ -29,6 +30,7 @@ local plan = dofile(arg[1])
 
 ---@class chaos.Feed what a workload knows of its producer
 local feed = { name = plan.name, note = ledger.writer(plan.ledger), random = Random.new(plan.seed), format = 1 }
+feed.groups = plan.groups
 local client = jobq.new(plan.options) --[[@as table]]
 local made, accepted, counter = 0, 0, assert(io.open(plan.count, "w"))
 

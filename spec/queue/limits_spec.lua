@@ -25,7 +25,8 @@ describe("a queue's limits", function()
       starts[i] = tonumber(time)
     end
     table.sort(starts)
-    assert.is_true(#starts == 130 or #starts == 131)
+    -- The killed worker may have finished a window's jobs, and not reported them.
+    assert(#starts >= 130 and #starts <= 150, #starts)
     for i = 21, #starts do
       assert.is_true(starts[i] - began >= math.floor((i - 1) / 20) * 0.5, "start " .. i .. " is early")
       -- A busy machine can hold up each of the four workers between its fetch and its handler's first line.
