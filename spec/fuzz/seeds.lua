@@ -29,7 +29,19 @@ local SEEDS = {
   "z" .. zone_block(4) .. zone_block(8) .. "\nCET-1CEST,M3.5.0,M10.5.0/3\n",
   "z" .. zone_block(4) .. zone_block(8) .. "\n<-03>3:30<-02>2,J60/-1:30,300/25\n",
   "b5s, 1m,0.25,6h",
+  "ss4:pagez3:napa0:",
+  "schild:" .. ("0f"):rep(16) .. ":12",
+  "s1 0 4 mail job:1",
+  "sf2:dead:no_20room",
+  "s180000000 10 5 4 1 20 1500",
+  "srate=5 per=1000 ordered=1",
+  "t100/5m",
+  "t2030-01-31T09:00:05.5+01:00",
+  't{"keep": "forever", "backoff": [1, 2]}',
+  "trediss://user:p%40ss@[::1]:7000/2?db=3",
+  "t*/5 1-3,7 * jan-mar fri-sun",
   "ba5l1000l60000c5x9d-1",
+  "ba-2",
 }
 
 for i, seed in ipairs(SEEDS) do

@@ -138,6 +138,34 @@ function targets.b(bytes)
   end
 end
 
+--- Short texts that Redis holds for workflows, history and settings, and those of cursors.
+function targets.s(bytes)
+  local positions, protocol = require("jobq.storage.positions"), require("jobq.storage.workflow_protocol")
+  local keys, kinds = protocol.parse_names(bytes)
+  assert(#keys == #kinds and protocol.parse_names(protocol.entry_name("s", bytes))[1] == bytes, "a name changed")
+  local family, position = protocol.parse_child_id(bytes)
+  assert(not family or bytes == "child:" .. family .. ":" .. position, "a child's id changed")
+  protocol.parse_parent(bytes)
+  protocol.has_ended(bytes, 1)
+  assert(protocol.state_of(bytes), "an ending has no state")
+  assert(positions.unescape(positions.escape(bytes)) == bytes and positions.unescape(bytes), "a position changed")
+  require("jobq.storage.buckets").parse(bytes)
+  require("jobq.storage.features").find_unknown(bytes)
+  require("jobq.storage.parse_settings")(bytes)
+end
+
+--- What people type: the values of flags, URLs and cron expressions. Each gives a value or says what is wrong.
+function targets.t(bytes)
+  local values = require("jobq.cli.values")
+  local parsers = { values.seconds, values.period, values.rate, values.moment, values.on, values.job_options }
+  table.insert(parsers, require("jobq.util.url").parse)
+  table.insert(parsers, require("jobq.util.cron").compile)
+  for _, parse in ipairs(parsers) do
+    local value, problem = parse(bytes)
+    assert(value or type(problem) == "string", "neither value nor problem")
+  end
+end
+
 return function(input)
   (targets[input:sub(1, 1)] or targets.m)(input:sub(2))
 end

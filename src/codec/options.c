@@ -230,7 +230,7 @@ void options_push(lua_State *L, text letters) {
   lua_createtable(L, 0, OPT_COUNT);
   while (letters.size > 0 && options_take(&letters, &letter, &value)) {
     for (int i = 0; i < OPT_COUNT; i++)
-      if (OPTIONS[i].letter == letter) o.values[i] = value;
+      if (OPTIONS[i].letter == letter && (value >= FOREVER || OPTIONS[i].rule == INTEGER)) o.values[i] = value;
     if (letter != PAUSE_LETTER) continue;
     if (pauses == 0) lua_newtable(L);
     push_value(L, SECONDS, value);

@@ -76,6 +76,9 @@ function protocol.parse_names(names)
   local keys, kinds, at = {}, {}, 1
   while at <= #names do
     local kind, length, first = names:match("^(%l)(%d+):()", at)
+    if not kind or first + length > #names + 1 then -- The rest is damaged.
+      break
+    end
     at = first + tonumber(length)
     keys[#keys + 1], kinds[#kinds + 1] = names:sub(first, at - 1), kind
   end
