@@ -10,8 +10,9 @@ local resident_kib = require("spec.support.resident_kib")
 
 local given = arguments('usage: make soak ARGS="[--jobs N]"\nThe default is 10000000 jobs.\n', { jobs = "number" })
 local JOBS, SAMPLES = given.jobs or 10000000, 20
--- With few ordered groups, the busiest would set the pace of the whole run.
-local PLAN = { bulk_one_in = 1, slow_one_in = 100000, backlog = 5000, groups = 2000 }
+-- With few ordered groups, the busiest would set the pace of the whole run. So would the features that take
+-- calls of their own, if they were as common as in the chaos run.
+local PLAN = { bulk_one_in = 1, slow_one_in = 100000, backlog = 5000, groups = 2000, rarity = 4 }
 
 -- The second half may have this many times the most of the first. Keys come and go with the rate, as markers do.
 local GROWTH = { KiB = 1.25, descriptors = 1.25, keys = 1.5 }

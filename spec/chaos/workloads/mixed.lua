@@ -49,7 +49,7 @@ local IN_FORMAT_2 = {
 
 function mixed.new_job(feed, args, options)
   local count = #IN_FORMAT_1 + (feed.format == 2 and #IN_FORMAT_2 or 0)
-  local roll = feed.random:pick(2 * count)
+  local roll = feed.random:pick(2 * count * (feed.rarity or 1))
   if roll <= count then
     (IN_FORMAT_1[roll] or IN_FORMAT_2[roll - #IN_FORMAT_1])(feed, args, options)
   end
