@@ -287,10 +287,14 @@ describe("the jobq command", function()
       if lab:redis("INFO", "server"):find("redis_version:6") then
         return pending("Redis 6.2 cannot be asked what a user may do")
       end
+      local before = servers.commands_run(lab.server) -- Valkey 9 calls CONFIG as it starts.
       exercise(lab, lab.server.url)
       local run = servers.commands_run(lab.server)
       lab:redis("ACL", "SETUSER", "app", "on", ">pw", "~*", "+evalsha", "+script", "+ping", "+info")
       run.evalsha, run.script, run.ping, run.info = nil, nil, nil, nil
+      for command in pairs(before) do
+        run[command] = nil
+      end
       local advice = diagnose(1, (lab.server.url:gsub("//", "//app:pw@"))).acl.advice .. " "
       assert.is_true(run.hset and run.blpop)
       for command in pairs(run) do

@@ -205,6 +205,14 @@ describe("a concurrent worker", function()
     assert.is_true(select(2, lab:redis("CLIENT", "LIST"):gsub("\n", "")) - before <= 4)
   end)
 
+  it("is listed with its slots and release from the first, though Redis refused its first step", function()
+    lab:worker("", { concurrency = 60, release = "v7" }) -- The queue does not exist yet.
+    local worker = Lab.eventually(function()
+      return lab.client:workers()[1]
+    end)
+    assert.same({ 60, "v7" }, { worker.concurrency, worker.release })
+  end)
+
   it("shares the controller that it is run in, where producers yield too", function()
     local proxy = lab:delay(50)
     local client, controller, ticks, ran = lab:connect({ url = proxy.url }), cqueues.new(), 0, nil
