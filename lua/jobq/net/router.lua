@@ -161,7 +161,7 @@ function Router:handle_error(pending, text)
   local redirect, slot, host, port = text:match("^(%u+) (%d+) (.*):(%d+)$")
   local owners = self.topology.owners
   if found.kind == "NOSCRIPT" and request.script then
-    pending.preamble = core.command({ "SCRIPT", "LOAD", request.script.source })
+    pending.preamble = core.command({ "SCRIPT", "LOAD", core.script(request.script.name) })
     found.temporary, found.code = true, "unavailable"
   elseif (redirect == "MOVED" or redirect == "ASK") and not owners then
     found.message = found.message .. " (it is part of a cluster: use option 'cluster')"

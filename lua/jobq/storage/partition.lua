@@ -7,14 +7,17 @@ local SLOTS = 16384
 local FIRST_SMALLER = { list = "short", get = "brief", copies = "brief", watch = "brief" }
 
 ---@class jobq.Script
----@field source string
+---@field name string
 ---@field sha string
 
+--- A script's digest is worked out when it is first used.
 ---@type table<string, jobq.Script>
-local scripts = {}
-for name, source in pairs(core.scripts) do
-  scripts[name] = { source = source, sha = core.sha1(source) }
-end
+local scripts = setmetatable({}, {
+  __index = function(known, name)
+    known[name] = { name = name, sha = core.sha1(core.script(name)) }
+    return known[name]
+  end,
+})
 
 ---@class jobq.Partition
 ---@field index integer from 0
