@@ -86,7 +86,7 @@ function Wakeup:arm()
     self.node = node and node.name
     self:close()
   end
-  if not node or self.replies or not self.connection and now < self.overdue then
+  if not node or self.replies or not self.connection and core.now() < self.overdue then
     return false
   end
   self.connection = self.connection or router:endpoint(node, "wakeup"):connect(router:deadline())
