@@ -10,11 +10,11 @@ local OUTSIDE_SCRIPTS = { evalsha = true, hgetall = true, script = true, info = 
 
 -- stylua: ignore
 local COLUMNS = {
-  "on the clock", "worker's CPU", "Redis's CPU", "of that: scripts' commands", "scripts' Lua", "reading details and I/O",
-  "enqueue, Redis's CPU", "commands a job", "jobs a script call",
+  "on the clock", "worker's CPU", "Redis's CPU", "of that: scripts' commands", "scripts' Lua",
+  "reading details and I/O", "enqueue, Redis's CPU", "commands a job", "jobs a script call",
 }
 
---- Returns the µs of a job for each column, and the two counts. Redis counts a script's commands in the script's time too.
+--- Returns the µs of a job for each column, and the two counts. Redis's time for a script includes its commands.
 ---@param result bench.Trial
 ---@return number[]
 local function split(result)

@@ -6,12 +6,12 @@ local acl = {}
 --- Each command with a number of arguments that it accepts. A spec checks this against the scripts.
 -- stylua: ignore
 acl.COMMANDS = {
-  BLMOVE = 5, BLPOP = 2, COPY = 2, DEL = 1, EXISTS = 1, GET = 1, HDEL = 2, HEXISTS = 2, HGET = 2, HGETALL = 1, HINCRBY = 3,
-  HKEYS = 1, HLEN = 1, HMGET = 2, HRANDFIELD = 1, HSCAN = 2, HSET = 3, HSETNX = 3, HSTRLEN = 2, LINDEX = 2, LLEN = 1,
-  LPOP = 1, LPOS = 2, LPUSH = 2, LRANGE = 3, LREM = 3, PERSIST = 1, PEXPIRE = 2, PTTL = 1, RENAME = 2, RPOP = 1,
-  RPUSH = 2, SADD = 2, SET = 2, SISMEMBER = 2, SMEMBERS = 1, SREM = 2, TIME = 0, TYPE = 1, UNLINK = 1, XADD = 4,
-  XREVRANGE = 3, ZADD = 3, ZCARD = 1, ZCOUNT = 3, ZPOPMIN = 1, ZRANGE = 3, ZRANGEBYSCORE = 3, ZREM = 2,
-  ZREMRANGEBYRANK = 3, ZREVRANGE = 3, ZREVRANGEBYSCORE = 3, ZSCORE = 2,
+  BLMOVE = 5, BLPOP = 2, COPY = 2, DEL = 1, EXISTS = 1, GET = 1, HDEL = 2, HEXISTS = 2, HGET = 2, HGETALL = 1,
+  HINCRBY = 3, HKEYS = 1, HLEN = 1, HMGET = 2, HRANDFIELD = 1, HSCAN = 2, HSET = 3, HSETNX = 3, HSTRLEN = 2,
+  LINDEX = 2, LLEN = 1, LPOP = 1, LPOS = 2, LPUSH = 2, LRANGE = 3, LREM = 3, PERSIST = 1, PEXPIRE = 2, PTTL = 1,
+  RENAME = 2, RPOP = 1, RPUSH = 2, SADD = 2, SET = 2, SISMEMBER = 2, SMEMBERS = 1, SREM = 2, TIME = 0, TYPE = 1,
+  UNLINK = 1, XADD = 4, XREVRANGE = 3, ZADD = 3, ZCARD = 1, ZCOUNT = 3, ZPOPMIN = 1, ZRANGE = 3, ZRANGEBYSCORE = 3,
+  ZREM = 2, ZREMRANGEBYRANK = 3, ZREVRANGE = 3, ZREVRANGEBYSCORE = 3, ZSCORE = 2,
 }
 
 -- Each argument is a command with spaces between its words. Returns the positions of those that are denied.

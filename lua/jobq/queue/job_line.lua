@@ -189,13 +189,14 @@ function job_line.read(queue, text)
     return nil, ('a job that is %s needs the option "keep"'):format(line.state)
   end
   local fields = history_of(line, options)
-  for name in pairs(VALUES) do
-    if type(line[name]) ~= "nil" then
-      fields[name], problem = (name == "progress" and pack_progress or core.pack)(line[name], name)
-    end
-    if problem then
-      return nil, problem
-    end
+  if type(line.result) ~= "nil" then
+    fields.result, problem = core.pack(line.result, "result")
+  end
+  if not problem and type(line.progress) ~= "nil" then
+    fields.progress, problem = pack_progress(line.progress)
+  end
+  if problem then
+    return nil, problem
   end
   local ending = ENDED[line.state] and line.state or nil
   return { id = id, group = core.job_group(encoded_job), encoded_job = encoded_job, fields = fields, ending = ending }

@@ -81,8 +81,8 @@ local function has_jobs(source)
   return source.ready > 0 and not source.failing_since
 end
 
---- Under a limit, a step can claim only as many jobs as it reports. If those in hand will be done within a round trip, it
---- waits for them. The whole limit is then used once in two round trips, rather than a third of it in each.
+--- Under a limit, a step can claim only as many jobs as it reports. If those in hand will be done within a round trip,
+--- it waits for them. The whole limit is then used once in two round trips, rather than a third of it in each.
 ---@param source jobq.Source
 ---@param unstarted integer
 ---@return boolean?
