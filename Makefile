@@ -74,7 +74,7 @@ $(BUILD)/%.o: src/%.c $(wildcard src/*.h src/*/*.h) $(BUILD)/flags | $(BUILD)/pr
 
 $(BUILD)/core.o: $(BUILD)/scripts.inc
 
-$(BUILD)/scripts.inc: tools/embed.lua $(SCRIPTS) $(wildcard src/scripts/lib/*.lua src/scripts/lib/*/*.lua) $(wildcard lua/jobq/storage/*.lua)
+$(BUILD)/scripts.inc: tools/embed.lua $(SCRIPTS) $(wildcard src/scripts/lib/*.lua src/scripts/lib/*/*.lua) $(wildcard lua/jobq/protocol/*.lua)
 	@mkdir -p $(@D)
 	@$(LUA) tools/embed.lua $(SCRIPTS) > $@
 

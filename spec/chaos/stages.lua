@@ -68,7 +68,7 @@ local function single(lab, random, old)
   local scripts = require("jobq.storage.partition").scripts
   function faults.cut()
     local before = proxy.cuts()
-    local pattern = old and "EVALSHA" or scripts[random:one_of({ "enqueue", "step" })].sha
+    local pattern = old and "EVALSHA" or scripts[random:one_of({ "enqueue", "sync" })].sha
     proxy.order(random:one_of({ "halve ", "drop " }) .. pattern)
     Lab.eventually(function()
       return proxy.cuts() > before

@@ -140,7 +140,7 @@ end
 
 --- Short texts that Redis holds for workflows, history and settings, and those of cursors.
 function targets.s(bytes)
-  local positions, protocol = require("jobq.storage.positions"), require("jobq.storage.workflow_protocol")
+  local positions, protocol = require("jobq.protocol.positions"), require("jobq.protocol.workflow")
   local keys, kinds = protocol.parse_names(bytes)
   assert(#keys == #kinds and protocol.parse_names(protocol.entry_name("s", bytes))[1] == bytes, "a name changed")
   local family, position = protocol.parse_child_id(bytes)
@@ -149,9 +149,9 @@ function targets.s(bytes)
   protocol.has_ended(bytes, 1)
   assert(protocol.state_of(bytes), "an ending has no state")
   assert(positions.unescape(positions.escape(bytes)) == bytes and positions.unescape(bytes), "a position changed")
-  require("jobq.storage.buckets").parse(bytes)
-  require("jobq.storage.features").find_unknown(bytes)
-  require("jobq.storage.parse_settings")(bytes)
+  require("jobq.protocol.buckets").parse(bytes)
+  require("jobq.protocol.features").find_unknown(bytes)
+  require("jobq.protocol.parse_settings")(bytes)
 end
 
 --- What people type: the values of flags, URLs and cron expressions. Each gives a value or says what is wrong.

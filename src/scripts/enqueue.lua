@@ -20,7 +20,7 @@ end
 
 local statuses = table.concat(enqueue_job.batch(requests, checked))
 script.close()
-if not statuses:find("[^" .. require("jobq.storage.protocol").STATUS.queued .. "]") then
+if not statuses:find("[^" .. require("jobq.protocol.letters").STATUS.queued .. "]") then
   return ""
 end
 redis.call("SET", receipt, statuses, "KEEPTTL")

@@ -14,7 +14,7 @@
 
 enum { MAX_CLAIM_JOBS = 1000 };
 
-/* Outcomes are the lower-case letters of lua/jobq/storage/protocol.lua. The other three say that there is none. */
+/* Outcomes are the lower-case letters of lua/jobq/protocol/letters.lua. The other three say that there is none. */
 enum {
   JOB_UNSTARTED = '.',
   JOB_STARTED = '>',

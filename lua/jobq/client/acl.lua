@@ -1,5 +1,5 @@
 -- Which of the commands and keys that jobq uses the Redis user may not, for jobq doctor. Nothing is written.
-local keys = require("jobq.storage.keys")
+local keys = require("jobq.protocol.keys")
 
 local acl = {}
 

@@ -1,5 +1,5 @@
 -- What a queue did over the last minutes, hour, day or week.
-local buckets = require("jobq.storage.buckets")
+local buckets = require("jobq.protocol.buckets")
 local read = require("jobq.storage.history")
 
 local history = { SPANS = buckets.SPANS }

@@ -1,6 +1,6 @@
 -- Reading all of a queue's jobs for `jobq export`, and storing them for `jobq import`.
 local import = require("jobq.storage.import")
-local protocol = require("jobq.storage.protocol")
+local protocol = require("jobq.protocol.letters")
 local reads = require("jobq.storage.reads")
 local record = require("jobq.storage.record")
 local status = require("jobq.storage.status")

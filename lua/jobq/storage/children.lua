@@ -2,7 +2,7 @@
 local Partition = require("jobq.storage.partition")
 local core = require("jobq.core")
 local placement = require("jobq.storage.placement")
-local protocol = require("jobq.storage.workflow_protocol")
+local protocol = require("jobq.protocol.workflow")
 
 local children = {}
 

@@ -1,7 +1,7 @@
 -- The scripts that read and change groups. On a failure each returns nil, a message and a code.
 local Relay = require("jobq.storage.relay")
 local core = require("jobq.core")
-local positions = require("jobq.storage.positions")
+local positions = require("jobq.protocol.positions")
 local record = require("jobq.storage.record")
 local settings = require("jobq.storage.settings")
 

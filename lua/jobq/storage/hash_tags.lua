@@ -2,7 +2,7 @@
 -- character has its keys on another shard than its queue, so it is refused before anything is stored.
 local Partition = require("jobq.storage.partition")
 local core = require("jobq.core")
-local keys = require("jobq.storage.keys")
+local keys = require("jobq.protocol.keys")
 local log = require("jobq.util.log")
 
 local hash_tags = {}

@@ -1,5 +1,5 @@
 -- Reads one span of each partition's history.
-local buckets = require("jobq.storage.buckets")
+local buckets = require("jobq.protocol.buckets")
 
 ---@param partitions jobq.Partitions
 ---@param span string

@@ -1,7 +1,7 @@
 -- Reads and adds to what a running job remembers. Besides the usual codes, a failure has "stale" if the job is no
 -- longer this worker's, and "fatal" if running it again cannot help.
 local core = require("jobq.core")
-local protocol = require("jobq.storage.workflow_protocol")
+local protocol = require("jobq.protocol.workflow")
 
 local EVICTED = "what the job had remembered is gone; is Redis evicting keys?"
 

@@ -1,6 +1,6 @@
 -- A page of a state whose jobs are ordered by a time, merged from several partitions. A position in that order means
 -- the same on each of them, so one cursor serves them all.
-local positions = require("jobq.storage.positions")
+local positions = require("jobq.protocol.positions")
 
 local merged_page = {}
 

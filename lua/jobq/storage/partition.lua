@@ -1,6 +1,6 @@
 -- One partition of a queue: its keys, its slot, and the requests that call a script on it.
 local core = require("jobq.core")
-local keys = require("jobq.storage.keys")
+local keys = require("jobq.protocol.keys")
 
 local SLOTS = 16384
 -- The scripts that return records, and the first smaller reply that each can give.

@@ -3,7 +3,7 @@
 -- It fails with the code "feature" if it needs one that the queue does not have yet, and `raise` adds that.
 local Partition = require("jobq.storage.partition")
 local core = require("jobq.core")
-local features = require("jobq.storage.features")
+local features = require("jobq.protocol.features")
 local locate = require("jobq.storage.locate")
 local log = require("jobq.util.log")
 local registry = require("jobq.storage.registry")

@@ -1,6 +1,6 @@
 -- What q:get and q:list give for a job, from what the scripts return (src/scripts/lib/records.lua).
 local core = require("jobq.core")
-local protocol = require("jobq.storage.workflow_protocol")
+local protocol = require("jobq.protocol.workflow")
 
 local record = {}
 

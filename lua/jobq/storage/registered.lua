@@ -1,5 +1,5 @@
 -- The schedules and settings that a client has registered, so that its workers can restore them if Redis loses them.
-local parse_settings = require("jobq.storage.parse_settings")
+local parse_settings = require("jobq.protocol.parse_settings")
 
 local registered = {}
 

@@ -1,7 +1,7 @@
 -- The set of the queues' names under a prefix.
 local Partition = require("jobq.storage.partition")
 local core = require("jobq.core")
-local keys = require("jobq.storage.keys")
+local keys = require("jobq.protocol.keys")
 
 local registry = {}
 

@@ -1,7 +1,7 @@
 -- Carries messages from partitions' outboxes to the partitions that they are for: that children have ended, that their
 -- parent has, or that it asks after them. A message that is not settled comes due again, so a failure loses none.
 local Partition = require("jobq.storage.partition")
-local ANSWER = require("jobq.storage.workflow_protocol").ANSWER
+local ANSWER = require("jobq.protocol.workflow").ANSWER
 
 ---@class jobq.Relay
 ---@field router jobq.Router

@@ -1,5 +1,5 @@
 -- A queue's settings and its number of partitions. Every partition stores the settings, as "name=value" words.
-local parse_settings = require("jobq.storage.parse_settings")
+local parse_settings = require("jobq.protocol.parse_settings")
 
 local settings = {}
 

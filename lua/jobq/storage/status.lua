@@ -1,5 +1,5 @@
 -- What the enqueue script's letters mean to the caller.
-local STATUS = require("jobq.storage.protocol").STATUS
+local STATUS = require("jobq.protocol.letters").STATUS
 local log = require("jobq.util.log")
 
 local status =

@@ -5,7 +5,7 @@ local decode = require("jobq.testing.call").decode
 local enqueue = require("jobq.queue.enqueue")
 local status = require("jobq.storage.status")
 
-local CONFLICT = require("jobq.storage.protocol").STATUS.conflict
+local CONFLICT = require("jobq.protocol.letters").STATUS.conflict
 local NO_REDIS = "a client from testing.client has no Redis: use testing.server for this call"
 local SET_UP_CALLS = { "configure", "schedule", "pause", "resume" } -- An app may make these as it loads.
 

@@ -2,7 +2,7 @@
 local Memory = require("jobq.storage.memory")
 local core = require("jobq.core")
 local outcome = require("jobq.worker.outcome")
-local protocol = require("jobq.storage.workflow_protocol")
+local protocol = require("jobq.protocol.workflow")
 
 ---@class jobq.TestStore: jobq.WorkflowStore
 ---@field given {steps?: table<string, any>, stopping?: boolean}

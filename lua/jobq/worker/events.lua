@@ -1,5 +1,5 @@
 -- Logs what Redis has made of a worker's jobs, and tells the listeners.
-local RESULT = require("jobq.storage.protocol").RESULT
+local RESULT = require("jobq.protocol.letters").RESULT
 local core = require("jobq.core")
 local outcome = require("jobq.worker.outcome")
 

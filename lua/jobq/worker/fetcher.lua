@@ -20,14 +20,14 @@ local SOLO_INTERVAL = 0.2 -- While it drains for a job that runs alone, it asks 
 ---@field ready number jobs that it is thought to have; math.huge if it has some, and their number is not known
 ---@field read_failures integer in a row
 ---@field careful_until? number
----@field born? string see jobq.StepReply
----@field has_steps? boolean see jobq.StepReply
+---@field born? string see jobq.SyncReply
+---@field has_steps? boolean see jobq.SyncReply
 ---@field shared? boolean as the lease there has it
 ---@field woken? number a Wakeup has heard from it, which promises this many jobs
 ---@field listening? boolean a Wakeup is waiting there
----@field watch? string see jobq.StepReply
----@field limited? boolean see jobq.StepReply
----@field returning? any see jobq.StepReply
+---@field watch? string see jobq.SyncReply
+---@field limited? boolean see jobq.SyncReply
+---@field returning? any see jobq.SyncReply
 ---@field node? jobq.Node of the last step
 ---@field abandoned? boolean by a burst
 
@@ -203,7 +203,7 @@ function Fetcher:add_steps(round, now)
   end
   local shared = loop.slots > 1 or involved > 1
   for _, source in ipairs(room.order) do
-    local fields = room.wants[source] --[[@as jobq.StepRequest]]
+    local fields = room.wants[source] --[[@as jobq.SyncRequest]]
     fields.shared, fields.holding, fields.alone = shared, holding[source] or 0, involved == 1 and not next(holding)
     fields.run_length = source.queue.per_slot > 1 and source.queue.per_slot or nil
     fields.start_within = math.ceil((3 * self.round_trip + loop.runner.start_margin) * 1000)

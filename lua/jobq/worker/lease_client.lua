@@ -1,4 +1,4 @@
--- A worker's lease on one partition: it makes the calls of src/scripts/step.lua there, and knows when the next is due.
+-- A worker's lease on one partition: it makes the calls of src/scripts/sync.lua there, and knows when the next is due.
 -- The worker's thread and the renewer each have their own.
 local core = require("jobq.core")
 
@@ -38,10 +38,10 @@ function LeaseClient.new(number, partition, claims, identity)
 end
 
 ---@class jobq.Step: jobq.BatchedRequest
----@field fields jobq.StepRequest
+---@field fields jobq.SyncRequest
 ---@field throttled_until? number
 
----@param fields table what this step asks for, of a jobq.StepRequest; the lease's own fields are added
+---@param fields table what this step asks for, of a jobq.SyncRequest; the lease's own fields are added
 ---@return jobq.Step
 function LeaseClient:step(fields)
   local identity = self.identity
@@ -52,13 +52,13 @@ function LeaseClient:step(fields)
   fields.may_recover = core.now() - self.failed_at > identity.lease or nil
   fields.throttle = self.throttled_until and math.ceil((self.throttled_until - core.now()) * 1000)
   fields.number = fields.want and self.claims:issue(self.number)
-  local step = self.partition:request("step", { core.pack(fields, "step"), report }) --[[@as jobq.Step]]
+  local step = self.partition:request("sync", { core.pack(fields, "step"), report }) --[[@as jobq.Step]]
   step.fields, step.throttled_until = fields, self.throttled_until
   return step
 end
 
 ---@param step jobq.Step one that has its reply
----@return jobq.StepReply
+---@return jobq.SyncReply
 function LeaseClient:succeed(step)
   local reply = core.unpack(step.replies[1])
   self.failing_since, self.due = nil, core.now() + math.min(reply.wait / 1e6, self.interval)

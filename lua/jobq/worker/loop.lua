@@ -152,7 +152,7 @@ function Loop:collect()
 end
 
 ---@param source jobq.Source
----@param reply jobq.StepReply
+---@param reply jobq.SyncReply
 function Loop:succeed(source, reply)
   self.plan.connected = true
   self.health:working(source)

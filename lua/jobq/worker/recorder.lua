@@ -1,5 +1,5 @@
 -- Turns what a handler did into the outcome that is reported to Redis.
-local OUTCOME = require("jobq.storage.protocol").OUTCOME
+local OUTCOME = require("jobq.protocol.letters").OUTCOME
 local core = require("jobq.core")
 
 --- What the core knows of a run.

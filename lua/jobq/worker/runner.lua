@@ -1,6 +1,6 @@
 -- Gives a driver the next handler to call, and takes back what it did. Jobs start in the order in which their details
 -- arrived. src/worker/runner.c does the work for each job, and records a bare success by itself.
-local OUTCOME = require("jobq.storage.protocol").OUTCOME
+local OUTCOME = require("jobq.protocol.letters").OUTCOME
 local Batches = require("jobq.worker.batches")
 local core = require("jobq.core")
 local job_class = require("jobq.worker.job")

@@ -6,7 +6,7 @@ local core = require("jobq.core")
 local encode_children = require("jobq.worker.workflow.children")
 local log = require("jobq.util.log")
 local outcome = require("jobq.worker.outcome")
-local protocol = require("jobq.storage.workflow_protocol")
+local protocol = require("jobq.protocol.workflow")
 local KIND = protocol.KIND
 
 local MAX_KEY = 512

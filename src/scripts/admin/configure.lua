@@ -18,7 +18,7 @@ end
 table.sort(words)
 redis.call("HSET", partition.keys.meta, "settings", table.concat(words, " "), "due", "0")
 
-partition.settings = require("jobq.storage.parse_settings")(table.concat(words, " "))
+partition.settings = require("jobq.protocol.parse_settings")(table.concat(words, " "))
 require("lib.dead").prune()
 if partition.group_keys and (ARGV[2]:find("group_") or ARGV[2]:find("ordered")) then
   require("lib.groups.upkeep").begin_sweep()

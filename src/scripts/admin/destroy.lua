@@ -39,7 +39,7 @@ elseif operation == "sweep" then
     redis.call("UNLINK", redis.pcall("HGET", ARGV[i], "jobq:queue") == partition.name and ARGV[i] or keys.absent)
   end
 elseif operation == "remove" then
-  redis.call("UNLINK", unpack(require("jobq.storage.keys").fixed(keys)))
+  redis.call("UNLINK", unpack(require("jobq.protocol.keys").fixed(keys)))
   for _, key in pairs(partition.group_keys or {}) do
     redis.call("UNLINK", key)
   end

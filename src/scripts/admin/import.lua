@@ -8,7 +8,7 @@ local enqueue_job = require("lib.enqueue_job")
 local jobs = require("lib.jobs")
 local marker = require("lib.marker")
 local partition = require("lib.partition")
-local protocol = require("jobq.storage.protocol")
+local protocol = require("jobq.protocol.letters")
 local script = require("lib.script")
 local keys, STATUS, IMPORT_STATUS = partition.keys, protocol.STATUS, protocol.IMPORT_STATUS
 

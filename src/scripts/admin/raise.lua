@@ -11,7 +11,7 @@ local keys = partition.keys
 local MAX_WORKERS = 10000
 
 script.open({ must_exist = true })
-assert(not require("jobq.storage.features").find_unknown(ARGV[2]), "unknown feature")
+assert(not require("jobq.protocol.features").find_unknown(ARGV[2]), "unknown feature")
 
 local expired = {}
 for _, key in ipairs(partition.features and {} or { keys.leases, keys.doomed }) do

@@ -29,7 +29,7 @@ end
 local operation = ARGV[2]
 if operation == "read" then
   local meta = partition.read("HMGET", keys.meta, "shape", "settings", "features")
-  local frozen = (require("jobq.storage.parse_settings")(meta[2] or "").frozen or 0) * 1000 > clock.now
+  local frozen = (require("jobq.protocol.parse_settings")(meta[2] or "").frozen or 0) * 1000 > clock.now
   return { meta[1], (meta[2] or ""):gsub(" ?frozen=%d+", ""), frozen and 1 or 0, meta[3] or "" }
 end
 if operation ~= "create" or ARGV[3] == "1" then
@@ -49,7 +49,7 @@ partition.use_features(redis.call("HGET", keys.meta, "features") or "")
 script.index_old_claims()
 require("lib.key_types")()
 local due, delayed = waiting.count()
-local of_workflows = require("jobq.storage.workflow_keys")(keys.meta)
+local of_workflows = require("jobq.protocol.workflow_keys")(keys.meta)
 if due + delayed + redis.call("EXISTS", keys.running, keys.dead, of_workflows.blocked, of_workflows.outbox) > 0 then
   return 0
 elseif partition.group_keys and is_bound_to_groups() then

@@ -1,5 +1,5 @@
 -- The only code that creates a job. docs/guarantees.md has the table of what an enqueue does with an id.
-local STATUS = require("jobq.storage.protocol").STATUS
+local STATUS = require("jobq.protocol.letters").STATUS
 local clock = require("lib.clock")
 local header = require("lib.header")
 local marker = require("lib.marker")

@@ -1,4 +1,4 @@
--- The features of format 2 that this partition has; lua/jobq/storage/features.lua lists them.
+-- The features of format 2 that this partition has; lua/jobq/protocol/features.lua lists them.
 local partition = require("lib.partition")
 
 local features = {}

@@ -46,7 +46,7 @@ end
 
 --- Limits what a worker fetches ahead to its share, so that it holds no jobs which another could be running. Jobs that
 --- were just handed back are shared by themselves, because more of them may be slow.
----@param request jobq.StepRequest
+---@param request jobq.SyncRequest
 ---@return number
 local function fair_share(request)
   local workers = request.want > request.need and redis.call("ZCARD", keys.leases) or 1
@@ -72,7 +72,7 @@ function fetch.count_returned(change)
   end
 end
 
----@param request jobq.StepRequest
+---@param request jobq.SyncRequest
 ---@param held jobq.script.Lease
 ---@return jobq.script.Claim claim
 ---@return string? packed_ids nil if there was nothing to claim

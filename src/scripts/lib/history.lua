@@ -11,7 +11,7 @@ local INTERVAL = 10 -- seconds, and the finest span's step
 ---@param time number seconds
 ---@param update fun(bucket: table)
 local function each_bucket(time, update)
-  local buckets = require("jobq.storage.buckets")
+  local buckets = require("jobq.protocol.buckets")
   for _, span in ipairs(buckets.SPANS) do
     local number = math.floor(time / span.step)
     local key, slot = keys.history .. span.name, clock.digits(number % span.size)

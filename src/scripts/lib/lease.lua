@@ -1,5 +1,5 @@
 -- A worker's lease on this partition, and the claims under it. A claim is the jobs of one fetch.
-local OPEN = require("jobq.storage.protocol").RESULT.open
+local OPEN = require("jobq.protocol.letters").RESULT.open
 local clock = require("lib.clock")
 local partition = require("lib.partition")
 local keys = partition.keys

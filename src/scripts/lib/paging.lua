@@ -1,6 +1,6 @@
 -- The sources that read/list.lua takes a state's jobs from. A position names the entry at which the next page starts,
 -- by what that entry holds, so that it stays right while others come and go.
-local positions = require("jobq.storage.positions")
+local positions = require("jobq.protocol.positions")
 local is_before = positions.is_before
 
 local paging = {}

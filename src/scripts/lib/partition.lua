@@ -5,7 +5,7 @@
 -- The key `absent` never exists. Naming it makes a cluster refuse the script while the slot moves.
 local name, index = KEYS[1]:match("{([^#}]+)#?(%d*)")
 local plain = ARGV[1]:find("plain", 1, true) ~= nil
-local keys = require("jobq.storage.keys").of(KEYS[1], plain and name)
+local keys = require("jobq.protocol.keys").of(KEYS[1], plain and name)
 
 ---@class jobq.script.Partition
 ---@field foreign? string|false the kind of foreign jobs that it accepts
@@ -45,10 +45,10 @@ end
 function partition.use_features(features)
   partition.features = features
   if features:find("groups", 1, true) then
-    partition.group_keys = require("jobq.storage.group_keys")(keys.meta)
+    partition.group_keys = require("jobq.protocol.group_keys")(keys.meta)
   end
   if features:find("steps", 1, true) then
-    partition.workflow_keys = require("jobq.storage.workflow_keys")(keys.meta)
+    partition.workflow_keys = require("jobq.protocol.workflow_keys")(keys.meta)
   end
 end
 
@@ -69,13 +69,13 @@ function partition.open(options)
   )
   local schema, due, settings, adopted, unindexed, features, born, throttled = unpack(meta)
   partition.born, partition.throttled_until = born, throttled and tonumber(throttled) or 0
-  if features and schema == "2" .. ARGV[1]:sub(2) and not require("jobq.storage.features").find_unknown(features) then
+  if features and schema == "2" .. ARGV[1]:sub(2) and not require("jobq.protocol.features").find_unknown(features) then
     partition.use_features(features)
   elseif schema ~= ARGV[1] and (schema or options and options.must_exist or ARGV[1]:sub(-2) ~= " 1") then
     error("JOBQ_SHAPE", 0)
   end
   if settings then
-    require("jobq.storage.parse_settings")(settings, partition.settings)
+    require("jobq.protocol.parse_settings")(settings, partition.settings)
   end
   local foreign = partition.settings.foreign or plain and "details"
   partition.foreign = foreign ~= "none" and foreign

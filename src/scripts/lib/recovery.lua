@@ -1,5 +1,5 @@
 -- Takes jobs back from workers that are gone.
-local OUTCOME = require("jobq.storage.protocol").OUTCOME
+local OUTCOME = require("jobq.protocol.letters").OUTCOME
 local clock = require("lib.clock")
 local finish = require("lib.finish")
 local lease = require("lib.lease")

@@ -1,7 +1,7 @@
 -- Applies a worker's report to its claims. A report can arrive twice, so only a job with no result takes an outcome.
 local lease = require("lib.lease")
 local partition = require("lib.partition")
-local protocol = require("jobq.storage.protocol")
+local protocol = require("jobq.protocol.letters")
 local OUTCOME, OPEN = protocol.OUTCOME, protocol.RESULT.open
 
 --- What a worker says of one claim: its number, a letter for each job, and notes by position. See src/worker/report.c.

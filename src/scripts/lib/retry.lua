@@ -1,5 +1,5 @@
 -- What a failed or postponed run leaves for the next one. It only computes; lib/finish.lua writes.
-local OUTCOME = require("jobq.storage.protocol").OUTCOME
+local OUTCOME = require("jobq.protocol.letters").OUTCOME
 local clock = require("lib.clock")
 
 local MAX_BACKOFF = 3600 * 1000

@@ -1,5 +1,5 @@
 -- Enqueues the jobs of schedules whose tick has come.
-local STATUS = require("jobq.storage.protocol").STATUS
+local STATUS = require("jobq.protocol.letters").STATUS
 local clock = require("lib.clock")
 local jobs = require("lib.jobs")
 local keys = require("lib.partition").keys

@@ -1,6 +1,6 @@
 -- A worker of the first release leaves its large claims out of `running` while it is alone in holding jobs, and names
 -- itself in the field `unindexed` of `meta`. This adds those claims, so that no other code has to know of them.
-local RESULT = require("jobq.storage.protocol").RESULT
+local RESULT = require("jobq.protocol.letters").RESULT
 local finish = require("lib.finish")
 local lease = require("lib.lease")
 local partition = require("lib.partition")

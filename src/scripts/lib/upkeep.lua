@@ -50,7 +50,7 @@ local function expire(ids)
   finish.waiting(ids, "expired")
 end
 
----@param request jobq.StepRequest
+---@param request jobq.SyncRequest
 ---@return number? recovered jobs
 return function(request)
   local recovery = require("lib.recovery")

@@ -94,7 +94,7 @@ function workflow.suspend(job, key)
   local number, kind = memory.find(held, key)
   if not (held and number) then
     return clock.now
-  elseif kind == require("jobq.storage.workflow_protocol").KIND.sleep then
+  elseif kind == require("jobq.protocol.workflow").KIND.sleep then
     local time = tonumber(redis.call("HGET", held.key, "v" .. number)) or 0
     redis.call("HSET", held.key, "v" .. number, "") -- However it is woken, it does not sleep here again.
     return math.max(time, clock.now)

@@ -7,7 +7,7 @@
 --   sample, family, count             returns the positions of some live children
 local jobs = require("lib.jobs")
 local partition = require("lib.partition")
-local protocol = require("jobq.storage.workflow_protocol")
+local protocol = require("jobq.protocol.workflow")
 local records = require("lib.records")
 
 require("lib.script").open()

@@ -4,13 +4,13 @@
 -- messages that are due}.
 local clock = require("lib.clock")
 local partition = require("lib.partition")
-local protocol = require("jobq.storage.workflow_protocol")
+local protocol = require("jobq.protocol.workflow")
 local script = require("lib.script")
 local ANSWER, MESSAGE = protocol.ANSWER, protocol.MESSAGE
 
 -- If the queue has been destroyed or has other partitions by now, whoever the messages are for is gone.
 local is_open, problem = pcall(script.open, { must_exist = true })
-local keys = partition.workflow_keys or require("jobq.storage.workflow_keys")(KEYS[1])
+local keys = partition.workflow_keys or require("jobq.protocol.workflow_keys")(KEYS[1])
 for i = 2, is_open and 0 or #ARGV, 2 do
   local name = ARGV[i]:match(" (%x+) ")
   local memory = keys.memory .. name:sub(1, protocol.TOKEN_DIGITS)

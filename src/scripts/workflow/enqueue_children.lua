@@ -8,11 +8,11 @@
 -- The sender leaves out the children that the parent has heard of, and the family knows of the others. An idle family
 -- expires, so a slice is late unless the sender asked the parent within the family's life. The sender proves that with
 -- a time of this node's from before it asked.
-local STATUS = require("jobq.storage.protocol").STATUS
+local STATUS = require("jobq.protocol.letters").STATUS
 local clock = require("lib.clock")
 local enqueue_job = require("lib.enqueue_job")
 local partition = require("lib.partition")
-local protocol = require("jobq.storage.workflow_protocol")
+local protocol = require("jobq.protocol.workflow")
 local script = require("lib.script")
 
 partition.open({ must_exist = true })

@@ -7,7 +7,7 @@ local clock = require("lib.clock")
 local jobs = require("lib.jobs")
 local lease = require("lib.lease")
 local partition = require("lib.partition")
-local protocol = require("jobq.storage.workflow_protocol")
+local protocol = require("jobq.protocol.workflow")
 local running = require("lib.running")
 
 local request, value = cmsgpack.unpack(ARGV[2]), ARGV[3] ---@type jobq.RememberRequest, string

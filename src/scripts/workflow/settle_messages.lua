@@ -3,7 +3,7 @@
 -- ARGV: schema, then each message's id and the answer's letter. Returns 1 if messages are due, and else 0.
 local clock = require("lib.clock")
 local partition = require("lib.partition")
-local protocol = require("jobq.storage.workflow_protocol")
+local protocol = require("jobq.protocol.workflow")
 local script = require("lib.script")
 local ANSWER, MESSAGE = protocol.ANSWER, protocol.MESSAGE
 

@@ -2,7 +2,7 @@
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local hooks = require("jobq.queue.hooks")
-local protocol = require("jobq.storage.workflow_protocol")
+local protocol = require("jobq.protocol.workflow")
 
 -- A child's id comes from its parent, so these have no meaning for it.
 local INVALID = { "id", "dedup", "replace", "debounce", "debounce_max" }

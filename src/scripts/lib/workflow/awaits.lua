@@ -2,7 +2,7 @@
 local clock = require("lib.clock")
 local memory = require("lib.workflow.memory")
 local outbox = require("lib.workflow.outbox")
-local protocol = require("jobq.storage.workflow_protocol")
+local protocol = require("jobq.protocol.workflow")
 local variadic = require("lib.variadic")
 
 local awaits = {}

@@ -3,7 +3,7 @@
 -- a child which is sent twice is enqueued once. It expires soon after the parent has heard of them all.
 local outbox = require("lib.workflow.outbox")
 local partition = require("lib.partition")
-local protocol = require("jobq.storage.workflow_protocol")
+local protocol = require("jobq.protocol.workflow")
 local variadic = require("lib.variadic")
 local keys = partition.workflow_keys
 

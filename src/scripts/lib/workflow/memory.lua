@@ -1,7 +1,7 @@
 -- What one copy of a job remembers: its steps, sleeps and awaits, which are its entries, numbered from 1.
 -- The copy's field jobq:memory has the token that names the hash. docs/format.md lists that hash's fields.
 local clock = require("lib.clock")
-local protocol = require("jobq.storage.workflow_protocol")
+local protocol = require("jobq.protocol.workflow")
 local keys = require("lib.partition").workflow_keys
 
 local memory = {}

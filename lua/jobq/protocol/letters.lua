@@ -1,7 +1,7 @@
 -- The letters and fields that clients and scripts exchange. The scripts in src/scripts embed this file too.
 
---- What a worker asks of src/scripts/step.lua.
----@class jobq.StepRequest
+--- What a worker asks of src/scripts/sync.lua.
+---@class jobq.SyncRequest
 ---@field worker string
 ---@field lease number milliseconds
 ---@field interval number milliseconds until its next step, at most
@@ -20,7 +20,7 @@
 ---@field start_within number milliseconds that it needs to start a job, under a rate limit
 ---@field job_time number microseconds that it needs beyond that, for each job that it claims ahead of `need`
 
----@class jobq.StepReply
+---@class jobq.SyncReply
 ---@field now number Redis's time
 ---@field born string when a worker first saw this partition; another value means that Redis has lost it since
 ---@field results table<integer, string> by number, for each claim of the report; "" if the lease on it was lost

@@ -1,8 +1,8 @@
 -- All that a worker says to a partition: it renews its lease, reports what it has finished, and claims more jobs.
 -- A call can be repeated, and then gives the same claim and the same results.
 --
--- ARGV: schema; a jobq.StepRequest; the worker's report, as src/worker/report.c writes it. Returns a jobq.StepReply.
--- All three are MessagePack, and lua/jobq/storage/protocol.lua names the fields.
+-- ARGV: schema; a jobq.SyncRequest; the worker's report, as src/worker/report.c writes it. Returns a jobq.SyncReply.
+-- All three are MessagePack, and lua/jobq/protocol/letters.lua names the fields.
 local clock = require("lib.clock")
 local lease = require("lib.lease")
 local partition = require("lib.partition")
@@ -13,14 +13,14 @@ local keys = partition.keys
 
 local MAX_UPKEEP_INTERVAL = 10000000 -- If upkeep is further away than this, the clock has gone back.
 
-local request = cmsgpack.unpack(ARGV[2]) ---@type jobq.StepRequest
+local request = cmsgpack.unpack(ARGV[2]) ---@type jobq.SyncRequest
 local accounted, reports, timings, status = cmsgpack.unpack(ARGV[3])
 
 script.open({ must_exist = true })
 require("lib.key_types")()
 partition.ignore_memory_limit()
 local due_before, held = partition.due, lease.renew(request.worker, request.lease)
-local reply = { now = clock.now, born = partition.born or clock.stamp } -- It is a jobq.StepReply by the end.
+local reply = { now = clock.now, born = partition.born or clock.stamp } -- It is a jobq.SyncReply by the end.
 if not partition.born then
   redis.call("HSET", keys.meta, "born", reply.born)
 end
@@ -58,7 +58,7 @@ if request.want then
 end
 
 if request.leaving then
-  local outcome = require("jobq.storage.protocol").OUTCOME.unstarted
+  local outcome = require("jobq.protocol.letters").OUTCOME.unstarted
   require("lib.finish").runs({ { ids = lease.open_ids(held), outcome = outcome } })
   lease.remove(request.worker)
 else
