@@ -19,6 +19,51 @@ for _, concurrency in ipairs({ 1, 20 }) do
       return worker:handle("job", handler):run({ burst = true })
     end
 
+    it("spends two syncs and one BLPOP on a job when it is idle, and sends nothing else", function()
+      local worker = lab:worker("", { concurrency = concurrency, lease = 60 })
+      local function await_idle(done)
+        lab:await_stat("done", done)
+        Lab.eventually(function()
+          return servers.info(lab.server, "clients", "blocked_clients") == "1", worker:output()
+        end)
+      end
+      local monitor = lab:spawn({ "redis-cli", "-s", lab.server.socket, "MONITOR" })
+      monitor:await_lines()
+      -- The spec's own calls go through the Unix socket, so that all commands on TCP are the worker's.
+      lab.q = lab:connect({ url = "unix://" .. lab.server.socket }):queue("q")
+      local done = 0
+      Lab.eventually(function() -- A sync that the clock asks for can fall among those of a job.
+        await_idle(done)
+        done = done + 1
+        lab:redis("ECHO", "before " .. done)
+        assert(lab.q:enqueue("job", { n = done }))
+        await_idle(done)
+        lab:redis("ECHO", "after " .. done)
+        local seen = Lab.eventually(function()
+          return monitor:output():match(('"before %d"(.*)"after %d"'):format(done, done))
+        end)
+        local commands = {}
+        for command in seen:gmatch('%[0 127[%d.:]+%] "(%u+)"') do
+          table.insert(commands, (command == "EVALSHA" or command == "FCALL") and "sync" or command)
+        end
+        table.sort(commands)
+        local sent = table.concat(commands, " ")
+        return sent == "BLPOP sync sync", sent
+      end)
+    end)
+
+    it("keeps strict order between a claim that has to be read and one that comes with its details", function()
+      assert(lab.q:enqueue("job", { text = ("x"):rep(2 ^ 20) }))
+      assert(lab.client:queue("later"):enqueue("job"))
+      local order = {}
+      local worker = lab.client:worker({ queues = { "q", "later" }, concurrency = concurrency })
+      worker:handle("job", function(_, job)
+        table.insert(order, job.queue)
+      end)
+      assert(worker:run({ burst = true }))
+      assert.same({ "q", "later" }, order)
+    end)
+
     it("serves the last of 200 queues on a distant Redis, and keeps its leases", function()
       local queues = {}
       for i = 1, 200 do

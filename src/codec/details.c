@@ -184,19 +184,35 @@ static int describe_details(lua_State *L) {
   return 1;
 }
 
+/* Returns the strings of the list at index 1 as a strlist in the scratch space. */
+static text to_strlist(lua_State *L, scratch *s) {
+  buffer *list = &s->buffers[BUF_OUT];
+  for (int i = 1, count = (int)lua_rawlen(L, 1); i <= count; i++) {
+    lua_rawgeti(L, 1, i);
+    strlist_add(list, check_text(L, -1));
+    lua_pop(L, 1);
+  }
+  return buffer_text(list);
+}
+
+/* core.strlist(strings) -> strlist */
+static int strlist(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TTABLE);
+  scratch *s = scratch_push(L);
+  push_text(L, to_strlist(L, s));
+  scratch_release(s);
+  return 1;
+}
+
 /* core.decode(fields) -> {name, args | problem, failures, enqueued_at, opts, meta, group}, from a list of a hash's
  * fields and values */
 static int decode(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
   scratch *s = scratch_push(L);
-  buffer *list = &s->buffers[BUF_OUT];
-  for (int i = 1, count = (int)lua_rawlen(L, 1); i <= count; i++, lua_pop(L, 1)) {
-    lua_rawgeti(L, 1, i);
-    strlist_add(list, check_text(L, -1));
-  }
+  text list = to_strlist(L, s);
   details d;
   lua_createtable(L, 0, 4);
-  bool whole = details_push(L, buffer_text(list), &d);
+  bool whole = details_push(L, list, &d);
   lua_setfield(L, -2, whole ? "args" : "problem");
   push_text(L, d.name);
   lua_setfield(L, -2, "name");
@@ -208,6 +224,7 @@ static int decode(lua_State *L) {
 }
 
 void open_details(lua_State *L) {
-  static const luaL_Reg functions[] = {{"decode", decode}, {"describe", describe_details}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"decode", decode}, {"describe", describe_details}, {"strlist", strlist}, {NULL, NULL}};
   add_functions(L, functions);
 }

@@ -11,6 +11,7 @@ local script = require("lib.script")
 local wakeup = require("lib.wakeup")
 local keys = partition.keys
 
+local MAX_WITH_DETAILS = 16
 local MAX_UPKEEP_INTERVAL = 10000000 -- If upkeep is further away than this, the clock has gone back.
 
 local request = cmsgpack.unpack(ARGV[2]) ---@type jobq.SyncRequest
@@ -46,6 +47,7 @@ if clock.now >= partition.due or partition.due > clock.now + MAX_UPKEEP_INTERVAL
 end
 
 if request.want then
+  local had_large_jobs = partition.present.sizes
   local claim = lease.find(held, request.number)
   if claim then
     reply.ids = cmsgpack.pack(lease.ids(held, claim))
@@ -55,6 +57,17 @@ if request.want then
   reply.solo, reply.start_by = claim and claim.solo, claim and tonumber(claim.start_by)
   reply.consecutive = request.run_length and partition.settings.ordered and true
   reply.adopted = reply.ids and partition.has_adopted and require("lib.foreign").find_adopted(reply.ids) or nil
+  local ids = reply.ids and cmsgpack.unpack(reply.ids)
+  if ids and #ids <= MAX_WITH_DETAILS and not (reply.adopted or had_large_jobs) then
+    reply.details = {}
+    for i, id in ipairs(ids) do
+      reply.details[i] = redis.pcall("HGETALL", keys.details .. id)
+      if reply.details[i].err then
+        reply.details = nil
+        break
+      end
+    end
+  end
 end
 
 if request.leaving then

@@ -25,6 +25,7 @@
 ---@field born string when a worker first saw this partition; another value means that Redis has lost it since
 ---@field results table<integer, string> by number, for each claim of the report; "" if the lease on it was lost
 ---@field ids? string those of the new claim, in MessagePack
+---@field details? string[][] of a small claim: the fields and values of each job's hash, and none if that is gone
 ---@field adopted? table<integer, boolean> the positions of those that are adopted foreign jobs
 ---@field solo? boolean the next job has to run alone; it is in `ids` if the worker was alone
 ---@field consecutive? boolean the claim may have several jobs of one ordered group

@@ -54,6 +54,7 @@ local SOLO_INTERVAL = 0.2 -- While it drains for a job that runs alone, it asks 
 ---@field requests (jobq.BatchedRequest|jobq.Step)[]
 ---@field reads table<jobq.BatchedRequest, jobq.Claim>
 ---@field sources table<jobq.BatchedRequest, jobq.Source> of the steps and probes
+---@field claims jobq.Claim[] those that go to the runner when it is over, in order
 ---@field trip jobq.RoundTrip
 ---@field sent_at number
 
@@ -64,6 +65,7 @@ local SOLO_INTERVAL = 0.2 -- While it drains for a job that runs alone, it asks 
 ---@field outranked jobq.Claim[] a queue before theirs had jobs at their fetch, so they are read one round later
 ---@field round_trip number seconds, as measured
 ---@field solo? {source: jobq.Source, at: number, claimed: boolean} a job that runs alone is next there
+---@field has_claimed? boolean whether the last round trip brought a claim
 ---@field has_room? boolean whether the last plan left room
 local Fetcher = {}
 Fetcher.__index = Fetcher
@@ -164,7 +166,9 @@ function Fetcher:read_carefully()
     if not source.careful_until or core.now() > source.careful_until then
       others[#others + 1] = claim
     elseif not failures[source] then
-      claim.details, failures[source] = careful_read(loop.router, claim)
+      if not claim.details then
+        claim.details, failures[source] = careful_read(loop.router, claim)
+      end
       if claim.details then
         source.read_failures = 0
         loop.runner:add(claim)
@@ -180,12 +184,22 @@ end
 ---@param round jobq.Round
 function Fetcher:add_reads(round)
   for _, claim in ipairs(self.unread) do
-    local partition = claim.source.partition
-    local bytes = core.read_details(claim.ids, partition.keys.details, claim.adopted, partition.keys.adopted)
-    local request = { slot = partition.slot, bytes = bytes, count = #claim.ids, reads = true }
-    round.requests[#round.requests + 1], round.reads[request] = request, claim
+    if not claim.details then
+      local partition = claim.source.partition
+      local bytes = core.read_details(claim.ids, partition.keys.details, claim.adopted, partition.keys.adopted)
+      local request = { slot = partition.slot, bytes = bytes, count = #claim.ids, reads = true }
+      round.requests[#round.requests + 1], round.reads[request] = request, claim
+    end
   end
+  round.claims = self.unread
   self.unread = {}
+end
+
+--- Gives the runner the claims that came with their details, except those behind one that has yet to be read.
+function Fetcher:pass_on()
+  while self.unread[1] and self.unread[1].details do
+    self.loop.runner:add(table.remove(self.unread, 1))
+  end
 end
 
 ---@param round jobq.Round
@@ -226,7 +240,9 @@ end
 --- Sends the next round trip, unless there is nothing to say.
 ---@return jobq.Round?
 function Fetcher:send()
+  self.has_claimed = false
   self:read_carefully()
+  self:pass_on()
   local round = { requests = {}, reads = {}, sources = {}, sent_at = core.now() }
   self:add_reads(round)
   self:add_steps(round, round.sent_at)
@@ -257,6 +273,14 @@ function Fetcher:take_step(source, step, sent_at)
     claim.ids, claim.adopted, claim.clock = ids, reply.adopted, reply.now / 1e6 - core.now()
     claim.fetched_at, claim.rate_limited, claim.solo = sent_at, reply.start_by ~= nil, reply.solo
     claim.batch_of_group = reply.consecutive and {}
+    if reply.details then
+      claim.details = {}
+      for position, fields_and_values in ipairs(reply.details) do
+        claim.details[position] = core.strlist(fields_and_values)
+      end
+      source.read_failures = 0
+    end
+    self.has_claimed = true
     -- After a lease, the details may be those of somebody else's copy.
     claim.start_by = sent_at + math.min(source.identity.lease, ((reply.start_by or math.huge) - reply.now) / 1e6)
     source.held[claim.number], self.unread[#self.unread + 1] = claim, claim
@@ -294,7 +318,6 @@ function Fetcher:receive(round, options)
     local claim, source = round.reads[request], round.sources[request]
     if claim and request.replies then
       claim.details, claim.source.read_failures = request.replies, 0
-      loop.runner:add(claim)
     elseif claim then
       claim.source.read_failures = claim.source.read_failures + 1
       claim.source.careful_until = request.failure.kind == "connection" and core.now() + CAREFUL_SECONDS or nil
@@ -309,7 +332,13 @@ function Fetcher:receive(round, options)
       failures[source] = request.failure
     end
   end
+  for _, claim in ipairs(round.claims) do
+    if claim.details then
+      loop.runner:add(claim)
+    end
+  end
   self:keep_strict_order(round)
+  self:pass_on()
   if next(failures) then
     loop:fail(failures)
   elseif options.timed then -- It rises slowly, because one slow reply says little about the next.

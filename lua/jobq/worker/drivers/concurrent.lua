@@ -96,7 +96,7 @@ function Concurrent:wait(deadline)
     self.signalled = false
   end
   local pause = loop.claim_count * PAUSE_PER_CLAIM - (core.now() - self.sent_at)
-  if pause >= 0.001 and not loop.fetcher.unread[1] then
+  if pause >= 0.001 and not (loop.fetcher.unread[1] or loop.fetcher.has_claimed) then
     self.runtime.sleep(pause)
   end
 end
