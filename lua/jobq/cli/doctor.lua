@@ -1,11 +1,11 @@
 -- jobq doctor: whether Redis could lose jobs or stop them, and what to do about it.
-local abilities = require("jobq.client.abilities")
-local acl = require("jobq.client.acl")
+local abilities = require("jobq.inspect.abilities")
+local acl = require("jobq.inspect.acl")
 local exit = require("jobq.cli.exit")
 local inspect = require("jobq.queue.inspect")
 local jobq = require("jobq")
 local output = require("jobq.cli.output")
-local servers = require("jobq.client.servers")
+local servers = require("jobq.inspect.servers")
 
 local doctor = {}
 
