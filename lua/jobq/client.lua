@@ -7,8 +7,8 @@ local check = require("jobq.util.check")
 local config = require("jobq.net.config")
 local every_queue = require("jobq.queue.every")
 local log = require("jobq.util.log")
+local queue_names = require("jobq.storage.queue_names")
 local reads = require("jobq.storage.reads")
-local registry = require("jobq.storage.registry")
 local runtime = require("jobq.runtime")
 
 ---@class jobq.Client
@@ -56,7 +56,7 @@ end
 ---@return string? message
 ---@return string? code
 function methods.queues(self)
-  local names, message, code = registry.names(self._router)
+  local names, message, code = queue_names.names(self._router)
   if not names then
     return nil, message, code
   end

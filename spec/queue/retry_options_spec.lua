@@ -2,7 +2,6 @@
 local Lab = require("spec.support.lab")
 local core = require("jobq.core")
 local jobq = require("jobq")
-local release = require("spec.support.release")
 local settings = require("jobq.queue.settings")
 
 describe("the pause before a retry", function()
@@ -118,15 +117,6 @@ describe("a deadline", function()
     assert(lab.q:retry("a"))
     assert.is_nil(lab.q:get("a").opts.deadline)
     assert.same({ "b", "a" }, lab:drain())
-  end)
-
-  it("is refused, in a schedule too, while a worker of the first release is there", function()
-    lab:worker("", { interpreter = release.interpreter(lab, release.FORMAT_1) })
-    lab:await_stat("workers", 1)
-    assert.equal("conflict", (Lab.code(lab.q:enqueue("job", {}, { deadline = 60 }))))
-    assert.equal("conflict", (Lab.code(lab.q:schedule("a", { every = 9, name = "a", opts = { backoff = { 1 } } }))))
-    assert.equal("conflict", (Lab.code(lab.q:configure({ foreign_options = { keep = 60 } }))))
-    assert.same({ 0, {} }, { lab.q:stats().totals.queued, lab.q:schedules() })
   end)
 end)
 

@@ -2,7 +2,6 @@
 local Lab = require("spec.support.lab")
 local jobq = require("jobq")
 local merged = require("spec.support.merged")
-local release = require("spec.support.release")
 local workflows = require("spec.support.workflows")
 
 describe("a step", function()
@@ -277,21 +276,6 @@ describe("a step", function()
     lab:release("gate " .. second.pid)
     assert.equal("done", assert(lab.q:wait("a", 30)).state)
     assert.same({ { pid }, { tostring(second.pid) } }, { lab:notes("one"), lab:notes("two") })
-  end)
-
-  it("does not run while a worker of the first release keeps the queue in format 1", function()
-    assert(lab.q:enqueue("job", {}, { id = "busy" }))
-    lab:worker([[note("old", job.id) await("go")]], { interpreter = release.interpreter(lab, release.FORMAT_1) })
-    lab:await_notes("old")
-    assert(lab.q:enqueue("job", {}, { id = "a", attempts = 1 }))
-    local ran = false
-    lab:drain(function(_, job)
-      job:step("one", function()
-        ran = true
-      end)
-    end)
-    assert.same({ false, "delayed", 0 }, { ran, lab.q:get("a").state, lab.q:get("a").attempt })
-    assert.matches("job a of queue q is put off.* older jobq", lab:logged())
   end)
 
   it("is refused in a batch handler and after the run", function()

@@ -17,7 +17,6 @@ local DENIED_IN_SCRIPT = "user executing the script can't" -- Before version 7.2
 local KINDS = {
   { "NOSCRIPT", "redis" },
   { "JOBQ_SHAPE", "schema" },
-  { "JOBQ_FEATURE", "feature" },
   { "WRONGTYPE", "redis" },
   { "OOM command not allowed", "full" },
   { "READONLY", "unavailable", reroute = true },

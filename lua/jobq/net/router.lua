@@ -264,7 +264,7 @@ local function give_up(pending)
     message = message .. "; the reply may be past Redis's client-output-buffer-limit"
   end
   -- A script that was applied does not fail in these ways when it is sent again, so they prove that it was not.
-  if pending.uncertain and last.code ~= "full" and last.code ~= "schema" and last.code ~= "feature" then
+  if pending.uncertain and last.code ~= "full" and last.code ~= "schema" then
     return nil, message .. " (the request may have been applied)", "unknown"
   end
   return nil, message, last.code

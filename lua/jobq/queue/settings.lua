@@ -1,8 +1,8 @@
 -- A queue's settings. Times are stored in milliseconds.
-local Partitions = require("jobq.storage.partitions")
 local check = require("jobq.util.check")
 local foreign_options = require("jobq.queue.foreign_options")
 local registered = require("jobq.storage.registered")
+local schema = require("jobq.storage.schema")
 local storage = require("jobq.storage.settings")
 
 local settings = { methods = {} }
@@ -29,7 +29,7 @@ local OPTIONS = {
   dead_ttl = check.or_false(PERIOD),
   foreign = check.or_false(check.one_of("details", "bare", "none")),
   foreign_options = check.or_false(check.table),
-  partitions = check.or_false(check.whole(1, Partitions.MAX)),
+  partitions = check.or_false(check.whole(1, schema.MAX_PARTITIONS)),
 }
 local DIVIDED = { "rate", "concurrency", "max_waiting" }
 
@@ -113,13 +113,6 @@ function methods.configure(self, options)
   local problem = incompatibility(stored, count, partitions.router.config.layout)
   if problem then
     return nil, problem, "invalid"
-  end
-  if changes.foreign_options then
-    local raised
-    raised, message, code = partitions:raise("foreign_options")
-    if not raised then
-      return nil, message, code
-    end
   end
   local ok
   if count ~= #partitions.list then

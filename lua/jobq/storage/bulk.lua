@@ -1,8 +1,8 @@
 -- Sends many encoded jobs. Each partition has one unanswered slice at a time, so a retry cannot reorder its jobs.
 -- Slices for different nodes are sent side by side.
-local Partitions = require("jobq.storage.partitions")
 local core = require("jobq.core")
 local hash_tags = require("jobq.storage.hash_tags")
+local schema = require("jobq.storage.schema")
 local status = require("jobq.storage.status")
 
 --- The unsent jobs of one partition.
@@ -23,7 +23,7 @@ local status = require("jobq.storage.status")
 ---@field partitions jobq.Partitions
 ---@field statuses (string|false)[]
 ---@field halted? boolean
----@field feature? string one that a slice needs, and the queue does not have
+---@field recover_by? number the deadline for schema recoveries, while no slice has been accepted between them
 ---@field on_refusal "stop"|"continue" what the refusal of one job means for the rest
 ---@field message? string of the first refusal
 ---@field code? string
@@ -55,8 +55,17 @@ end
 function Bulk:refuse(message, code)
   self.halted = self.halted or self.on_refusal == "stop"
   if not self.code or code == "unknown" then
-    self.message, self.code = message, code
+    self.message = message
+    self.code = code
   end
+end
+
+--- Notes a failure after which nothing more is sent.
+---@param message? string
+---@param code? string
+function Bulk:halt(message, code)
+  self:refuse(message, code)
+  self.halted = true
 end
 
 ---@param backlog jobq.Backlog
@@ -83,7 +92,8 @@ function Bulk:choose(backlogs)
   for _, backlog in ipairs(backlogs) do
     local node = self.partitions.router:owner(backlog.partition.slot)
     if backlog.encoded_jobs[backlog.first] and not by_node[node] then
-      by_node[node], chosen[#chosen + 1] = backlog, node
+      by_node[node] = backlog
+      chosen[#chosen + 1] = node
     end
   end
   table.sort(chosen)
@@ -93,50 +103,60 @@ function Bulk:choose(backlogs)
   return chosen
 end
 
----@param backlogs jobq.Backlog[]
----@return jobq.Partition? mismatched one whose schema was not the assumed one
-function Bulk:send_slices(backlogs)
-  local router, mismatched = self.partitions.router, nil
-  for _, backlog in ipairs(backlogs) do
-    local slice = backlog.next or { backlog.partition:slice(backlog.encoded_jobs, backlog.first) }
-    backlog.pending, backlog.last = router:begin(slice[1]), slice[2]
-  end
-  for _, backlog in ipairs(backlogs) do -- make the next slices while Redis works on these
-    backlog.next = backlog.encoded_jobs[backlog.last + 1]
-      and { backlog.partition:slice(backlog.encoded_jobs, backlog.last + 1) }
-  end
-  for _, backlog in ipairs(backlogs) do
-    local replies, message, code = router:finish(backlog.pending)
-    if replies then
-      self:record(backlog, replies[1])
-      message, code = replies.unconfirmed, replies.unconfirmed and "unconfirmed"
+--- Waits for the answer to a backlog's slice.
+---@param backlog jobq.Backlog
+---@return jobq.Mismatch?
+function Bulk:settle(backlog)
+  local replies, message, code = self.partitions.router:finish(backlog.pending)
+  if replies then
+    self.recover_by = nil
+    self:record(backlog, replies[1])
+    if replies.unconfirmed then
+      self:refuse(replies.unconfirmed, "unconfirmed")
     end
-    for i = backlog.first, code == "unknown" and backlog.last or 0 do
+    return nil
+  elseif code == "schema" then
+    backlog.next = nil
+    return { partitions = self.partitions, partition = backlog.partition, refusal = message }
+  elseif code == "unknown" then
+    for i = backlog.first, backlog.last do
       self.statuses[backlog.indexes and backlog.indexes[i] or i] = "unknown"
     end
-    if code == "schema" then
-      mismatched = backlog.partition
-    elseif code == "feature" then
-      self.feature = Partitions.needed_feature(message --[[@as string]])
-    elseif code then
-      self:refuse(message, code)
-      self.halted = self.halted or not replies
-    end
   end
-  return mismatched
+  self:halt(message, code)
 end
 
---- Sends the remaining jobs one by one, so that only those which need a feature that cannot be had are refused.
-function Bulk:send_singly()
-  local partitions = self.partitions
-  for i, id in ipairs(self.ids) do
-    if self.statuses[i] == nil then
-      local partition = partitions:of_new_job(id, self.encoded_jobs[i])
-      local letters, _, code = partitions.router:call((partition:slice({ self.encoded_jobs[i] }, 1)))
-      self.statuses[i] = letters and status.ACCEPTED[status.letter(letters, 1)] or code == "unknown" and code
-      if code and code ~= "feature" then
-        return
-      end
+---@param backlogs jobq.Backlog[]
+---@return jobq.Mismatch[]
+function Bulk:send_slices(backlogs)
+  for _, backlog in ipairs(backlogs) do
+    local slice = backlog.next or { backlog.partition:slice(backlog.encoded_jobs, backlog.first) }
+    backlog.pending = self.partitions.router:begin(slice[1])
+    backlog.last = slice[2]
+  end
+  for _, backlog in ipairs(backlogs) do -- The next slices are made while Redis works on these.
+    backlog.next = nil
+    if backlog.encoded_jobs[backlog.last + 1] then
+      backlog.next = { backlog.partition:slice(backlog.encoded_jobs, backlog.last + 1) }
+    end
+  end
+  local mismatches = {}
+  for _, backlog in ipairs(backlogs) do
+    local mismatch = self:settle(backlog)
+    if mismatch then
+      mismatches[#mismatches + 1] = mismatch
+    end
+  end
+  return mismatches
+end
+
+---@param mismatches jobq.Mismatch[]
+function Bulk:recover(mismatches)
+  for _, mismatch in ipairs(mismatches) do
+    self.recover_by = self.recover_by or self.partitions.router:deadline()
+    local ok, message, code = schema.recover(mismatch, "write", self.recover_by)
+    if not ok then
+      return self:halt(message, code)
     end
   end
 end
@@ -155,18 +175,6 @@ function Bulk:refuse_misplaced()
   end
 end
 
-function Bulk:raise()
-  local ok, message, code = self.partitions:raise(self.feature)
-  if not ok then
-    self:refuse(message, code)
-    if code == "conflict" and not self.halted then
-      self:send_singly()
-    end
-    self.halted = true
-  end
-  self.feature = nil
-end
-
 ---@param partitions jobq.Partitions
 ---@param jobs jobq.Encoded
 ---@param on_refusal "stop"|"continue"
@@ -174,28 +182,25 @@ end
 ---@return string? message
 ---@return string? code
 return function(partitions, jobs, on_refusal)
-  local bulk = { partitions = partitions, ids = jobs.ids, encoded_jobs = jobs.encoded_jobs, statuses = {} }
-  setmetatable(bulk, Bulk).on_refusal = on_refusal
+  local bulk = setmetatable({
+    partitions = partitions,
+    ids = jobs.ids,
+    encoded_jobs = jobs.encoded_jobs,
+    statuses = {},
+    on_refusal = on_refusal,
+  }, Bulk)
   bulk:refuse_misplaced()
-  local backlogs, reconcile_by = bulk:backlogs(), nil
+  local assumed, backlogs
   while not bulk.halted do
+    if assumed ~= partitions.list then
+      assumed = partitions.list
+      backlogs = bulk:backlogs()
+    end
     local chosen = bulk:choose(backlogs)
     if not chosen[1] then
       break
     end
-    local mismatched = bulk:send_slices(chosen)
-    reconcile_by = mismatched and (reconcile_by or partitions.router:deadline())
-    if mismatched and reconcile_by then
-      local ok, message, code = partitions:reconcile(mismatched, "write", reconcile_by)
-      if not ok then
-        bulk:refuse(message, code)
-        bulk.halted = true
-      end
-      backlogs = bulk:backlogs()
-    elseif bulk.feature then
-      bulk:raise()
-      backlogs = bulk:backlogs()
-    end
+    bulk:recover(bulk:send_slices(chosen))
   end
   if bulk.halted then
     for i = 1, #jobs.ids do

@@ -1,8 +1,8 @@
 -- Removes a queue. While its keys go it is paused and refuses enqueues, so that no job is left with half of its keys.
 local changes = require("jobq.storage.changes")
 local core = require("jobq.core")
+local queue_names = require("jobq.storage.queue_names")
 local registered = require("jobq.storage.registered")
-local registry = require("jobq.storage.registry")
 local scan = require("jobq.storage.scan")
 local settings = require("jobq.storage.settings")
 
@@ -123,7 +123,7 @@ end
 --- last, because clients copy its schema to the others.
 function Destruction:remove_partitions()
   local partitions = self.partitions
-  local ok, message, code = registry.remove(partitions.router, partitions.name) ---@type any, string?, string?
+  local ok, message, code = queue_names.remove(partitions.router, partitions.name) ---@type any, string?, string?
   for i = #partitions.list, 1, -1 do
     if ok then
       ok, message, code = partitions.router:call(partitions.list[i]:request("destroy", { "remove" }))

@@ -26,8 +26,7 @@ return function(partitions, id, encoded_job)
     local partition = partitions:of_new_job(id, encoded_job)
     if runtime.in_nginx() then
       local letter, message, code = pipeline(router, partition, encoded_job, deadline)
-      -- Another job of the shared call may be the one that needs a feature, so this one then goes alone.
-      if letter ~= false and code ~= "feature" then
+      if letter ~= false then
         return partition, letter, message, code
       end
     end

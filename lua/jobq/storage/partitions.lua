@@ -1,23 +1,15 @@
--- A queue's partitions as this client knows them. At first it assumes that there is one. Every script checks the
--- assumed schema. It fails with the code "schema" if the queue is new or has another, and `reconcile` finds out which.
--- It fails with the code "feature" if it needs one that the queue does not have yet, and `raise` adds that.
+-- A queue's partitions as this client knows them. At first it assumes that there is one; see storage/schema.lua.
 local Partition = require("jobq.storage.partition")
 local core = require("jobq.core")
-local features = require("jobq.protocol.features")
 local locate = require("jobq.storage.locate")
-local log = require("jobq.util.log")
-local registry = require("jobq.storage.registry")
-local runtime = require("jobq.runtime")
-
-local PAUSE_WHILE_FROZEN = 0.02
-local LATEST_FORMAT = 2
+local schema = require("jobq.storage.schema")
 
 ---@class jobq.Partitions
 ---@field router jobq.Router
 ---@field name string
 ---@field list jobq.Partition[] replaced, never changed
 ---@field has_groups? boolean it is known to have them; see jobq/storage/locate.lua
-local Partitions = { MAX = 256 }
+local Partitions = {}
 Partitions.__index = Partitions
 
 ---@param router jobq.Router
@@ -65,139 +57,23 @@ function Partitions:of_new_job(id, encoded_job)
   return group and self:of_group(group) or self:of(id)
 end
 
---- "read" never creates a queue, "write" does, and "force" does so on a full Redis too.
----@alias jobq.Intent "read"|"write"|"force"
-
----@alias jobq.Stored {schema: string|false, settings: string, frozen: boolean, features: string}
-
----@param reply table of the script that reads a schema
----@return jobq.Stored
-function Partitions.stored_from(reply)
-  return { schema = reply[1], settings = reply[2], frozen = reply[3] == 1, features = reply[4] }
-end
-
---- The first partition is the authority on the schema and the settings.
----@param deadline number
----@return jobq.Stored? stored
----@return string? message
----@return string? code
-function Partitions:read_stored(deadline)
-  local reply, message, code = self.router:call(self.list[1]:request("shape", { "read" }), deadline)
-  return reply and Partitions.stored_from(reply), message, code
-end
-
----@param stored jobq.Stored
----@return integer? count
----@return string? problem
-function Partitions:parse_schema(stored)
-  local schema, unknown = stored.schema or "", features.find_unknown(stored.features)
-  local format, layout, count = schema:match("^(%d+) ?(%a*) ?(%d*)")
-  local ours = self.router.config.layout
-  count = tonumber(count)
-  if format ~= "1" and format ~= "2" then
-    return nil,
-      ("has format version %s, and this jobq reads up to %d"):format(log.printable(format or schema), LATEST_FORMAT)
-  elseif unknown then
-    return nil, ("uses the feature '%s', which this jobq does not know"):format(log.printable(unknown))
-  elseif format == "2" and stored.features == "" then
-    return nil, "has format version 2, and has lost its list of features"
-  elseif not count or count < 1 or count > Partitions.MAX or schema ~= ("%s %s %d"):format(format, layout, count) then
-    return nil, "has a damaged shape field"
-  elseif layout ~= ours then
-    return nil, ('uses option layout = "%s", and this client "%s"'):format(layout, ours)
-  end
-  return count
-end
-
---- Learns the queue's schema from its first partition. If that was known already, `partition` lacks it and gets a copy.
----@param partition jobq.Partition
+--- Runs `attempt`, and again after each recovery from a schema mismatch. It gets the deadline and the further
+--- arguments, and returns the last partition that it used, then its results.
 ---@param intent jobq.Intent
----@param deadline number
----@return any ok
----@return string? message
----@return string? code
-function Partitions:reconcile(partition, intent, deadline)
-  if core.now() >= deadline then
-    return nil, ("the partitions of queue '%s' keep changing"):format(self.name), "unavailable"
-  end
-  local stored, message, code = self:read_stored(deadline)
-  if not stored then
-    return nil, message, code
-  end
-  local count, problem = 1, nil ---@type integer?, string?
-  if stored.schema then
-    count, problem = self:parse_schema(stored)
-  end
-  if not count then
-    return nil, ("queue '%s' %s"):format(self.name, problem), "redis"
-  elseif count ~= #self.list then
-    self:assume(count)
-  elseif partition.index > 0 and stored.frozen then
-    runtime.current().sleep(PAUSE_WHILE_FROZEN)
-  elseif partition.index > 0 and partition:has_schema(stored.schema) then
-    return self.router:call(partition:request("shape", { "copy", stored.settings, stored.features }), deadline)
-  end
-  if not stored.schema and intent ~= "read" then
-    local force = intent == "force" and "1" or "0"
-    local ok, why, why_code = self.router:call(registry.request(self.router, self.name, force), deadline)
-    if not ok then
-      return nil, why, why_code
-    end
-    return self.router:call(self.list[1]:request("shape", { "create", force }), deadline)
-  end
-  return true
-end
-
---- Raises the queue to format 2, with a feature. The first partition goes first, because old clients copy its schema to
---- the others. All are checked before that, so that a refusal leaves old processes the whole queue.
----@param feature string
----@param deadline? number
----@return true? ok
----@return string? message
----@return string? code "conflict" while a worker that reads only format 1 has a lease
-function Partitions:raise(feature, deadline)
-  return self:with_schema("force", function(by)
-    for _, operation in ipairs({ "check", "raise" }) do
-      for _, partition in ipairs(self.list) do
-        local reply, message, code = self.router:call(partition:request("raise", { feature, operation }), by)
-        if type(reply) == "string" then
-          local text = "queue '%s' cannot use %s until the worker %s, of an older jobq, has stopped: upgrade it first"
-          return partition, nil, text:format(self.name, (feature:gsub("_", " ")), log.printable(reply)), "conflict"
-        elseif not reply then
-          return partition, nil, message, code
-        end
-      end
-    end
-    return self.list[1], true
-  end, deadline)
-end
-
---- Returns the feature that a script asked for.
----@param message string of a failure with the code "feature"
----@return string
-function Partitions.needed_feature(message)
-  return message:match("JOBQ_FEATURE ([%w_]+)")
-end
-
---- Runs `action`, and again after each schema mismatch or raise. It returns the last partition that it used, then its
---- results.
----@param intent jobq.Intent
----@param action fun(deadline: number): jobq.Partition, any, string?, string?
+---@param attempt fun(deadline: number, ...): jobq.Partition, any, string?, string?
 ---@param deadline? number
 ---@return any result
 ---@return string? message
 ---@return string? code
-function Partitions:with_schema(intent, action, deadline)
+function Partitions:with_schema(intent, attempt, deadline, ...)
   deadline = deadline or self.router:deadline()
   while true do
-    local partition, result, message, code = action(deadline)
-    if code == "schema" then
-      result, message, code = self:reconcile(partition, intent, deadline)
-    elseif code == "feature" then
-      result, message, code = self:raise(Partitions.needed_feature(message --[[@as string]]), deadline)
-    else
+    local partition, result, message, code = attempt(deadline, ...)
+    if code ~= "schema" then
       return result, message, code
     end
+    result, message, code =
+      schema.recover({ partitions = self, partition = partition, refusal = message }, intent, deadline)
     if not result then
       return nil, message, code
     end

@@ -96,19 +96,19 @@ function reads.stats(partitions)
   return list, message, code
 end
 
---- What a worker last said on one partition. One of the first release says only which job is slow.
+--- What a worker last said on one partition.
 ---@param entry table from the script
 local function to_lease(entry)
-  local worker, silence, packed, job = (table.unpack or unpack)(entry)
+  local worker, silence, packed = entry[1], entry[2], entry[3]
   local status = packed and core.unpack(packed) or { jobs = {} }
   local lease = status.about and core.unpack(status.about) or { concurrency = 1 }
-  lease.worker, lease.silence, lease.jobs = worker, silence / 1e6, status.jobs
-  lease.running, lease.busy = status.running or (job and 1 or 0), status.busy
-  for _, each in ipairs(lease.jobs) do
-    each.age = (each.age + silence) / 1e6
-  end
-  if job and not packed then
-    lease.jobs[1] = { id = job[1], name = job[2], age = job[3] / 1e6, stuck = job[4] == 1 }
+  lease.worker = worker
+  lease.silence = silence / 1e6
+  lease.jobs = status.jobs
+  lease.running = status.running or 0
+  lease.busy = status.busy
+  for _, job in ipairs(lease.jobs) do
+    job.age = (job.age + silence) / 1e6
   end
   return lease
 end

@@ -1,5 +1,6 @@
 -- A queue's settings and its number of partitions. Every partition stores the settings, as "name=value" words.
 local parse_settings = require("jobq.protocol.parse_settings")
+local schema = require("jobq.storage.schema")
 
 local settings = {}
 
@@ -21,9 +22,10 @@ end
 ---@return string? code
 function settings.read(partitions, intent)
   local deadline = partitions.router:deadline()
-  local reply, message, code = partitions:reconcile(partitions.list[1], intent, deadline)
+  local reply, message, code =
+    schema.recover({ partitions = partitions, partition = partitions.list[1] }, intent, deadline)
   if reply then
-    reply, message, code = partitions:read_stored(deadline)
+    reply, message, code = schema.read(partitions, deadline)
   end
   if not reply then
     return nil, message, code
@@ -69,16 +71,20 @@ function settings.repartition(partitions, count, stored)
   local closed, message, code = close_all(partitions)
   local first
   if closed then
-    first, message, code = partitions:read_stored(router:deadline())
+    first, message, code = schema.read(partitions)
   end
   if not first then
     settings.change(partitions, { frozen = false })
     return nil, message, code
   end
+  first.settings = text
+  if stored.foreign_options then -- The script `configure` would add it, but these settings do not go through that.
+    first.features = first.features .. " foreign_options"
+  end
   partitions:assume(count)
   local deadline, requests, current = router:deadline(), {}, {}
   for i, partition in ipairs(partitions.list) do
-    requests[i], current[partition.keys.meta] = partition:request("shape", { "copy", text, first.features }), true
+    requests[i], current[partition.keys.meta] = schema.copy_request(partition, first), true
   end
   for _, partition in ipairs(old) do
     requests[#requests + 1] = not current[partition.keys.meta] and partition:request("shape", { "retire" }) or nil

@@ -21,7 +21,6 @@ local SOLO_INTERVAL = 0.2 -- While it drains for a job that runs alone, it asks 
 ---@field read_failures integer in a row
 ---@field careful_until? number
 ---@field born? string see jobq.SyncReply
----@field has_steps? boolean see jobq.SyncReply
 ---@field shared? boolean as the lease there has it
 ---@field woken? number a Wakeup has heard from it, which promises this many jobs
 ---@field listening? boolean a Wakeup is waiting there

@@ -11,9 +11,9 @@ local Wakeup = require("jobq.worker.wakeup")
 local changes = require("jobq.storage.changes")
 local core = require("jobq.core")
 local events = require("jobq.worker.events")
-local mend_schemas = require("jobq.storage.schemas")
 local round_trip = require("jobq.net.round_trip")
 local runtime = require("jobq.runtime")
+local schema = require("jobq.storage.schema")
 
 local RELAY_WARNING_INTERVAL = 60
 
@@ -157,7 +157,6 @@ function Loop:succeed(source, reply)
   self.plan.connected = true
   self.health:working(source)
   self.registrar:observe(source, reply.born)
-  source.has_steps = reply.has_steps
   if reply.messages then
     self.relay:note(source.partition)
   end
@@ -215,13 +214,17 @@ function Loop:fail(failures)
       self.claims:hand_back(source.number)
     end
     if failure and failure.code == "schema" then
-      mismatches[#mismatches + 1] =
-        { source = source, partitions = source.queue.partitions, partition = source.partition }
+      mismatches[#mismatches + 1] = {
+        source = source,
+        partitions = source.queue.partitions,
+        partition = source.partition,
+        refusal = failure.message,
+      }
     elseif failure then
       self:fail_source(source, failure)
     end
   end
-  mend_schemas(self.router, mismatches)
+  schema.recover_all(self.router, mismatches)
   for _, mismatch in ipairs(mismatches) do
     if mismatch.partitions.list[1] ~= mismatch.source.queue.sources[1].partition then
       self.ended = self.ended or "repartitioned"

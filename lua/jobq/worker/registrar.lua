@@ -78,14 +78,9 @@ function Registrar:restore(name, known, stored)
   for setting, entry in pairs(known.settings) do
     missing[setting] = stored.settings[setting] == nil and entry.value or nil
   end
-  local count, ok, message = missing.partitions, true, nil ---@type integer?, any, string?
+  local count = missing.partitions
   missing.partitions = nil
-  if missing.foreign_options then
-    ok, message = partitions:raise("foreign_options")
-  end
-  if ok then
-    ok, message = settings.change(partitions, missing)
-  end
+  local ok, message = settings.change(partitions, missing) ---@type any, string?
   if ok and count then
     local code
     ok, message, code = settings.read(partitions, "force")

@@ -5,8 +5,8 @@ local Partitions = require("jobq.storage.partitions")
 local Relay = require("jobq.storage.relay")
 local Router = require("jobq.net.router")
 local core = require("jobq.core")
-local mend_schemas = require("jobq.storage.schemas")
 local round_trip = require("jobq.net.round_trip")
+local schema = require("jobq.storage.schema")
 
 local LATE = 1.2 -- The worker's thread has this many intervals to make a step itself.
 local LEAST_PAUSE = 0.005
@@ -52,10 +52,11 @@ local function renew(router, clients, state, started)
       relay:note(client.partition)
     end
     if steps[i].failure and steps[i].failure.code == "schema" then -- Redis may have lost the queue.
-      mismatches[#mismatches + 1] = { partitions = client.partitions, partition = client.partition }
+      mismatches[#mismatches + 1] =
+        { partitions = client.partitions, partition = client.partition, refusal = steps[i].failure.message }
     end
   end
-  mend_schemas(router, mismatches)
+  schema.recover_all(router, mismatches)
   relay:turn() -- A parent must not wait for the slow job that came after its last child.
 end
 

@@ -5,6 +5,9 @@ local wakeup = require("lib.wakeup")
 
 script.open({ must_exist = true })
 partition.ignore_memory_limit()
+if ARGV[2]:find("foreign_options=%S") then
+  require("lib.features").need("foreign_options")
+end
 local settings = {}
 for name, value in
   ((redis.call("HGET", partition.keys.meta, "settings") or "") .. " " .. ARGV[2]):gmatch("([%w_]+)=(%S*)")

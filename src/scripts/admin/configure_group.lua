@@ -5,6 +5,7 @@ local script = require("lib.script")
 
 script.open({ must_exist = true })
 if ARGV[3]:find("=%S") then
+  partition.ignore_memory_limit()
   require("lib.features").need("groups")
 elseif not partition.group_keys then
   return 1

@@ -19,6 +19,7 @@ local options = require("lib.header").parse(words[2])
 if options.grouped and ARGV[1]:sub(-2) ~= " 1" then
   return "partitioned"
 end
+partition.ignore_memory_limit()
 require("lib.enqueue_job").need_features(options)
 if zone then
   require("lib.features").need("zones")

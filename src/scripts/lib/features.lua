@@ -9,13 +9,19 @@ function features.has(name)
   return (" " .. (partition.features or "") .. " "):find(" " .. name .. " ", 1, true) ~= nil
 end
 
---- Fails unless the partition has a feature. The client then raises the queue and calls again, so this has to come
---- before a script's first write.
+--- Adds a feature at its first use. Clients look for `groups` on the first partition, so the others refuse to add it.
 ---@param name string
 function features.need(name)
-  if not features.has(name) then
-    error("JOBQ_FEATURE " .. name, 0)
+  if features.has(name) then
+    return
+  elseif name == "groups" and KEYS[1]:find("#", 1, true) then
+    error("JOBQ_SHAPE groups", 0)
   end
+  features.store(name)
+  if name == "groups" then -- The modules that have loaded chose their keys without it, so the client has to call again.
+    error("JOBQ_SHAPE", 0)
+  end
+  partition.use_features(redis.call("HGET", partition.keys.meta, "features"))
 end
 
 --- Stores the assumed schema with more features. None is ever taken away, and with any the format is 2.

@@ -15,9 +15,11 @@ local request, value = cmsgpack.unpack(ARGV[2]), ARGV[3] ---@type jobq.RememberR
 require("lib.script").open()
 local is_held = running.holder(request.id) == lease.holder(request.worker, request.claim)
 local job = is_held and not running.is_cancelled(request.id) and jobs.live(request.id)
-if not (job and partition.workflow_keys) or job.broken then
+if not job or job.broken then
   return { "stale" }
 end
+partition.ignore_memory_limit()
+require("lib.features").need("steps")
 local memory = require("lib.workflow.memory")
 local held = memory.read(job.memory)
 if job.memory and not held then

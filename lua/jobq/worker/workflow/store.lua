@@ -41,7 +41,7 @@ function Store:ending(message, code)
   local worker = self.loop.worker
   if not code or code == "stale" then
     return code and outcome.new({ kind = "handed_back" })
-  elseif not (PASSING[code] or code == "conflict" or code == "full") then
+  elseif not (PASSING[code] or code == "full") then
     return outcome.new({ kind = code == "fatal" and "fatal" or "failed", message = message })
   elseif core.now() >= (worker._quiet_of_steps_until or 0) then
     worker._quiet_of_steps_until = core.now() + WARNING_INTERVAL
@@ -67,15 +67,9 @@ function Store:recall(key)
   return self.recalled.entries[key]
 end
 
---- The queue gets its feature before a step runs, or a refusal would make that step run again and again.
 function Store:prepare()
-  local source = self.entry.claim.source
   if self.loop.claims:stopping() or self:is_discarded() then
     return outcome.new({ kind = "handed_back" })
-  elseif not source.has_steps then
-    local ok, message, code = source.queue.partitions:raise("steps")
-    source.has_steps = ok
-    return self:ending(message, code)
   end
 end
 

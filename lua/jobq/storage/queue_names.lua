@@ -3,10 +3,10 @@ local Partition = require("jobq.storage.partition")
 local core = require("jobq.core")
 local keys = require("jobq.protocol.keys")
 
-local registry = {}
+local queue_names = {}
 
 ---@param router jobq.Router
-function registry.names(router)
+function queue_names.names(router)
   local key = keys.registry(router.config.prefix)
   return router:call({ slot = Partition.slot_of(key), bytes = core.command({ "SMEMBERS", key }) })
 end
@@ -15,7 +15,7 @@ end
 ---@param name string
 ---@param force "0"|"1" whether to do it on a full Redis too
 ---@return jobq.Request
-function registry.request(router, name, force)
+function queue_names.request(router, name, force)
   local key, script = keys.registry(router.config.prefix), Partition.scripts.register
   local bytes = core.command({ "EVALSHA", script.sha, 1, key, name, force })
   return { slot = Partition.slot_of(key), script = script, bytes = bytes }
@@ -23,9 +23,9 @@ end
 
 ---@param router jobq.Router
 ---@param name string
-function registry.remove(router, name)
+function queue_names.remove(router, name)
   local key = keys.registry(router.config.prefix)
   return router:call({ slot = Partition.slot_of(key), bytes = core.command({ "SREM", key, name }) })
 end
 
-return registry
+return queue_names
