@@ -73,7 +73,7 @@ local function time_pages(site)
   return costs
 end
 
---- Microseconds of Redis's CPU for a step whose upkeep is due.
+--- Microseconds of Redis's CPU for a sync whose upkeep is due.
 local function upkeep_cost(sampled_ago)
   local worker, cpu = lab.client:worker({ queues = { "sampled" } }), measure.cpu(lab)
   for _ = 1, 50 do

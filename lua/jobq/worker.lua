@@ -1,14 +1,17 @@
 -- A worker: its handlers, and the frame of a run. The work itself is in jobq/worker/.
 local Partitions = require("jobq.storage.partitions")
+local Plan = require("jobq.worker.plan")
 local Queue = require("jobq.queue")
 local check = require("jobq.util.check")
 local launch = require("jobq.worker.launch")
 local outcome = require("jobq.worker.outcome")
+local rare_warnings = require("jobq.worker.rare_warnings")
 local schedule = require("jobq.queue.schedule")
 
 ---@class jobq.Worker
 ---@field _router jobq.Router
 ---@field _log jobq.Log
+---@field _warn_rarely fun(topic: string, format: string, ...: any)
 ---@field _hooks function[] the client's
 ---@field _children_queues table<string, jobq.Partitions> by name
 ---@field _queues {partitions: jobq.Partitions, weight?: number}[]
@@ -22,11 +25,7 @@ local schedule = require("jobq.queue.schedule")
 ---@field _wrapped table<string, function> the handlers inside the middleware
 ---@field _listeners table<string, function[]>
 ---@field _schedules {queue: string, key: string, register: function}[]
----@field _quiet_until? number it logs no job without a handler before this
----@field _quiet_of_steps_until? number the same for jobs that cannot store a step
----@field _running? boolean
----@field _stopped? boolean
----@field _loop? jobq.Loop
+---@field _plan? jobq.Plan of its latest run
 ---@field _supervisor? integer the process that gets SIGUSR1 while a handler is stuck
 ---@field _on_lease? fun(plan: jobq.LeasePlan) tells the supervisor what to evict if this process dies
 local Worker = {}
@@ -63,7 +62,10 @@ local function read_queues(router, given)
   local queues, seen = {}, {}
   if given[1] ~= nil or next(given) == nil then
     for _, name in ipairs(check.value(given, check.list_of(check.name), "option 'queues'")) do
-      queues[#queues + 1], seen[name] = not seen[name] and { partitions = Partitions.new(router, name) } or nil, true
+      if not seen[name] then
+        seen[name] = true
+        queues[#queues + 1] = { partitions = Partitions.new(router, name) }
+      end
     end
     return queues
   end
@@ -108,7 +110,8 @@ local methods = {}
 ---@param handler fun(args: table, job: table): any, any
 function methods.handle(self, name, handler)
   check.value(name, JOB_NAME, "the job name")
-  self._handlers[name], self._batches[name] = check.value(handler, check.callback, "the handler"), nil
+  self._handlers[name] = check.value(handler, check.callback, "the handler")
+  self._batches[name] = nil
   wrap(self, name)
   return self
 end
@@ -166,24 +169,47 @@ function methods.schedule(self, queue, key, options)
 end
 
 ---@param self jobq.Worker
----@param options? {burst?: boolean, max_jobs?: integer}
-function methods.run(self, options)
-  return launch.run(self, check.options(options, RUN_OPTIONS))
+---@param options {burst?: boolean, max_jobs?: integer}
+---@return jobq.Plan
+local function begin(self, options)
+  if self._plan and not self._plan.finished then
+    check.misuse("this worker is running already")
+  end
+  self._plan = Plan.new(self, options)
+  return self._plan
 end
 
-methods.start = launch.start
+---@param self jobq.Worker
+---@param options? {burst?: boolean, max_jobs?: integer}
+function methods.run(self, options)
+  local given = check.options(options, RUN_OPTIONS)
+  local problem = launch.problem(self)
+  if problem then
+    check.misuse("%s", problem)
+  end
+  return launch.run(self, begin(self, given))
+end
+
+---@param self jobq.Worker
+function methods.start(self)
+  if not ngx then
+    check.misuse("worker:start is for nginx: elsewhere, use worker:run")
+  elseif ngx.get_phase() == "init" then
+    check.misuse("worker:start needs an nginx worker process: call it in init_worker_by_lua")
+  end
+  return launch.start(self, begin(self, {}))
+end
 
 ---@param self jobq.Worker
 ---@return true
 function methods.stop(self)
-  self._stopped = true
-  if self._loop then
-    self._loop.claims:stop()
+  if self._plan then
+    self._plan:stop()
   end
   return true
 end
 
-methods.close = methods.stop -- a worker holds nothing outside `run`
+methods.close = methods.stop -- A worker holds nothing outside `run`.
 check.methods(Worker, methods)
 Worker.__close = methods.close
 
@@ -199,6 +225,7 @@ return {
     return setmetatable({
       _router = router,
       _log = log,
+      _warn_rarely = rare_warnings(log),
       _hooks = hooks,
       _children_queues = {},
       _queues = read_queues(router, check.value(given.queues, check.table, "option 'queues'")),

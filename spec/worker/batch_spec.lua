@@ -60,7 +60,7 @@ for _, concurrency in ipairs({ 1, 4 }) do
       lab:worker([[note("single", "")]], { concurrency = concurrency, setup = setup })
       lab:await_stat("running", 2)
       assert(lab.q:cancel(ids[1]))
-      assert(lab.q:enqueue("single")) -- The step that fetches it tells the worker of the cancel.
+      assert(lab.q:enqueue("single")) -- The sync that fetches it tells the worker of the cancel.
       lab:await_notes("single")
       assert(lab.q:enqueue("job", { n = 3 }))
       lab:await_stat("done", 3)

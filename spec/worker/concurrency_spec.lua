@@ -205,7 +205,7 @@ describe("a concurrent worker", function()
     assert.is_true(select(2, lab:redis("CLIENT", "LIST"):gsub("\n", "")) - before <= 4)
   end)
 
-  it("is listed with its slots and release from the first, though Redis refused its first step", function()
+  it("is listed with its slots and release from the first, though Redis refused its first sync", function()
     lab:worker("", { concurrency = 60, release = "v7" }) -- The queue does not exist yet.
     local worker = Lab.eventually(function()
       return lab.client:workers()[1]

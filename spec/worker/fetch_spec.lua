@@ -111,7 +111,7 @@ for _, concurrency in ipairs({ 1, 20 }) do
     end
 
     for name, settings in pairs({ concurrency = { concurrency = 60 }, ["ordered groups"] = { ordered = true } }) do
-      it("claims all that it may in one step under " .. name .. ", when Redis is far away", function()
+      it("claims all that it may in one sync under " .. name .. ", when Redis is far away", function()
         local jobs = Lab.numbered(1800)
         for i, job in ipairs(jobs) do
           job[3] = { group = i % 60 }
@@ -120,8 +120,8 @@ for _, concurrency in ipairs({ 1, 20 }) do
         local client, before = lab:connect({ url = lab:delay(20).url }), count_scripts()
         local worker = client:worker({ queues = { "q" }, concurrency = concurrency })
         assert.equal(1800, worker:handle("job", function() end):run({ burst = true }))
-        local steps = count_scripts() - before -- It takes 30 at best, and 90 if each claims a third.
-        assert(steps < 70, steps)
+        local syncs = count_scripts() - before -- It takes 30 at best, and 90 if each claims a third.
+        assert(syncs < 70, syncs)
       end)
     end
   end)

@@ -1,5 +1,7 @@
 local Lab = require("spec.support.lab")
+local Source = require("jobq.worker.source")
 local Wakeup = require("jobq.worker.wakeup")
+local WorkerQueue = require("jobq.worker.worker_queue")
 local core = require("jobq.core")
 
 describe("an idle worker's wake-up connection", function()
@@ -7,8 +9,11 @@ describe("an idle worker's wake-up connection", function()
 
   it("listens from the first call on, and hears of a new job", function()
     local router = lab.client._router
-    local source = { number = 1, partition = lab.q._partitions.list[1], node = router.config.node }
-    source.identity, source.claims = { worker = "w" }, { swap_blocked = function() end }
+    local partitions = lab.q._partitions
+    local claims = core.claims(1, 1, 0, core.pack({}, "about"))
+    local identity = { worker = "w", lease = 15, partitions = 1 }
+    local source = Source.new(1, partitions.list[1], claims, identity, WorkerQueue.new(partitions, 1))
+    source.node = router.config.node
     local wakeup = Wakeup.all(router, { source })[1]
     assert.is_true(wakeup:arm())
     assert(lab.q:enqueue("job"))

@@ -61,7 +61,7 @@ static void read_reserved(const field *f, text *header, details *d) {
   if (text_is(f->name, LITERAL("jobq:job"))) *header = f->value;
   else if (text_is(f->name, LITERAL(META_FIELD))) d->meta = f->value;
   else if (text_is(f->name, LITERAL(GROUP_FIELD))) d->group = f->value;
-  else if (text_is(f->name, LITERAL("jobq:memory"))) d->memory = f->value;
+  else if (text_is(f->name, LITERAL("jobq:memory"))) d->checkpoints = f->value;
   else if (text_is(f->name, LITERAL("jobq:parent"))) d->parent = f->value;
   else if (text_is(f->name, LITERAL("jobq:lineage"))) d->lineage = f->value;
   else if (!parse_integer(f->value, &number) || number < 0) return;
@@ -165,7 +165,7 @@ static void describe(lua_State *L, const details *d) {
   set_text(L, "group", d->group);
 }
 
-/* core.describe(strlist) -> {enqueued_at, opts, meta, group, _memory, _parent, _lineage}, without decoding the
+/* core.describe(strlist) -> {enqueued_at, opts, meta, group, _checkpoints, _parent, _lineage}, without decoding the
  * arguments */
 static int describe_details(lua_State *L) {
   text header = {NULL, 0};
@@ -178,7 +178,7 @@ static int describe_details(lua_State *L) {
   read_header(L, header, &d);
   lua_createtable(L, 0, 4);
   describe(L, &d);
-  set_text(L, "_memory", d.memory);
+  set_text(L, "_checkpoints", d.checkpoints);
   set_text(L, "_parent", d.parent);
   set_text(L, "_lineage", d.lineage);
   return 1;

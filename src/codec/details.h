@@ -7,7 +7,7 @@
 /* The texts point into the strings that were read. */
 typedef struct {
   text name, tags, letters, meta, group;
-  text memory, parent, lineage; /* for steps and children; see docs/format.md */
+  text checkpoints, parent, lineage; /* for steps and children; see docs/format.md */
   int64_t failures, timeout_ms, keep_ms, enqueued_us, ready_us;
   bool alone; /* It has failed in a batch, and runs in one of its own. */
 } details;

@@ -39,7 +39,7 @@ typedef struct {
   double started, timeout, interrupted_at;
   volatile sig_atomic_t interruption;
   bool abandoned; /* It has not obeyed an interruption, and its outcome was recorded without it. */
-  bool keep, alone, has_memory, has_parent;
+  bool keep, alone, has_checkpoints, has_parent;
 } slot;
 
 struct job_state {
@@ -65,7 +65,7 @@ typedef struct {
   int64_t accounted; /* A claim up to this number is in `claims`, or else unwanted. */
   bool blocked;      /* The worker has a BLPOP waiting there. */
   bool showed_jobs;
-  double stepped_at, due, timings_sent_at, status_sent_at;
+  double synced_at, due, timings_sent_at, status_sent_at;
   timings timings;
   int finished; /* jobs since claims:usage was called */
   double seconds;

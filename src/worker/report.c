@@ -1,4 +1,4 @@
-/* The core's side of a step: the report that goes to Redis, and the results that come back. */
+/* The core's side of a sync: the report that goes to Redis, and the results that come back. */
 #include <stdlib.h>
 
 #include "codec/scalar.h"
@@ -84,7 +84,7 @@ static void confirm_claim(claims *c, claim *each, text results) {
   }
 }
 
-/* claims:confirm(partition, results, due): takes in a step's results by claim number, and the time of the next step */
+/* claims:confirm(partition, results, due): takes in a sync's results by claim number, and the time of the next sync */
 static int confirm(lua_State *L) {
   claims *c = check_claims(L);
   partition_state *p = check_partition(L, c, 2);
@@ -97,18 +97,18 @@ static int confirm(lua_State *L) {
     if (lua_type(L, -1) == LUA_TSTRING) confirm_claim(c, each, to_text(L, -1));
     lua_pop(L, 1);
   }
-  p->stepped_at = monotonic();
+  p->synced_at = monotonic();
   p->due = due;
   claims_unlock(c);
   return 0;
 }
 
-/* claims:last_step(partition) -> when either thread last had a reply there, and when the next step is due */
-static int last_step(lua_State *L) {
+/* claims:last_sync(partition) -> when either thread last had a reply there, and when the next sync is due */
+static int last_sync(lua_State *L) {
   claims *c = check_claims(L);
   const partition_state *p = check_partition(L, c, 2);
   claims_lock(c);
-  lua_pushnumber(L, p->stepped_at);
+  lua_pushnumber(L, p->synced_at);
   lua_pushnumber(L, p->due);
   claims_unlock(c);
   return 2;
@@ -143,6 +143,6 @@ static int collect(lua_State *L) {
 
 void open_report(lua_State *L) {
   static const luaL_Reg methods[] = {
-      {"report", report}, {"confirm", confirm}, {"last_step", last_step}, {"collect", collect}, {NULL, NULL}};
+      {"report", report}, {"confirm", confirm}, {"last_sync", last_sync}, {"collect", collect}, {NULL, NULL}};
   add_claims_methods(L, methods);
 }

@@ -111,7 +111,7 @@ static int start(lua_State *L) {
   s->timeout = (double)d.timeout_ms / 1000;
   s->keep = d.keep_ms > 0;
   s->alone = d.alone;
-  s->has_memory = d.memory.data;
+  s->has_checkpoints = d.checkpoints.data;
   s->has_parent = d.parent.data;
   if (d.ready_us > 0) histogram_add(&p->timings.wait, s->started - ready_at);
   claims_unlock(c);
@@ -197,7 +197,7 @@ static int push_run(lua_State *L, const slot *was) {
   lua_createtable(L, 0, 4);
   set_flag(L, "keep", was->keep);
   set_flag(L, "alone", was->alone);
-  if (was->has_memory) set_flag(L, "has_memory", true);
+  if (was->has_checkpoints) set_flag(L, "has_checkpoints", true);
   if (was->has_parent) set_flag(L, "has_parent", true);
   lua_pushnumber(L, was->timeout);
   lua_setfield(L, -2, "timeout");
@@ -213,7 +213,7 @@ static int finish(lua_State *L) {
   claims *c = check_claims(L);
   slot *s = check_slot(L, c);
   luaL_argcheck(L, s->job, 2, "the slot is free");
-  bool done = lua_toboolean(L, 3) && !(s->keep || s->has_memory || s->has_parent) && is_bare_success(L, 4);
+  bool done = lua_toboolean(L, 3) && !(s->keep || s->has_checkpoints || s->has_parent) && is_bare_success(L, 4);
   double now = monotonic();
   partition_state *p = &c->partitions[s->partition];
   claims_lock(c);

@@ -41,7 +41,7 @@ static void put_job(msgpack_packer *out, const slot *s, double now) {
 
 void status_write(msgpack_packer *out, claims *c, partition_state *p, double now) {
   const slot *oldest[MAX_SHOWN + 1];
-  bool is_unanswered = p->stepped_at < p->status_sent_at; /* The step that had the last status may have failed. */
+  bool is_unanswered = p->synced_at < p->status_sent_at; /* The sync that had the last status may have failed. */
   bool due = is_unanswered || now - p->status_sent_at >= INTERVAL;
   /* Where one job comes or goes, that is told at once. Many are told at intervals. */
   bool few = c->running <= 1;

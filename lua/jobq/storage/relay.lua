@@ -83,14 +83,17 @@ function Relay:forward(partition)
 end
 
 --- Delivers one batch from each partition that was noted. That can leave more to do in `due`.
+---@return string? problem the latest failure of this turn
 function Relay:turn()
   local due = self.due
   self.due = {}
+  self.problem = nil
   for _, partition in pairs(due) do
     if not self:forward(partition) then
-      return -- The steps of workers find the others again.
+      break -- The syncs of workers find the others again.
     end
   end
+  return self.problem
 end
 
 --- Delivers what a client's change has posted, and what follows from that, since the queues may have no workers.

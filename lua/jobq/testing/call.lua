@@ -5,8 +5,8 @@ local Workflow = require("jobq.worker.workflow")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local encoded = require("jobq.queue.enqueue").encoded
+local job_class = require("jobq.worker.job")
 local outcome = require("jobq.worker.outcome")
-local pack_progress = require("jobq.storage.pack_progress")
 
 local call = {}
 
@@ -33,13 +33,41 @@ local CALL_OPTIONS = setmetatable(
 ---@field progress any[] each value that the handler gave to job:progress
 ---@field steps? string[] the keys of the steps, sleeps and awaits that it has been through
 
----@class jobq.TestRun
+--- One run of one job, which is also the backend of that job's methods.
+---@class jobq.TestRun: jobq.JobBackend
 ---@field job table
 ---@field progress any[]
 ---@field given table
 ---@field workflow? jobq.Workflow while its handler runs
 ---@field in_batch? boolean
 ---@field outcome? jobq.Outcome from job:resolve
+local TestRun = {}
+TestRun.__index = TestRun
+
+function TestRun:store_progress(_, packed)
+  self.progress[#self.progress + 1] = core.unpack(packed)
+  return true
+end
+
+function TestRun:is_cancelled()
+  return self.given.cancelled == true
+end
+
+function TestRun:is_stopping()
+  return self.given.stopping == true
+end
+
+function TestRun:resolve(_, result)
+  if not self.in_batch then
+    return false
+  end
+  self.outcome = result
+  return true
+end
+
+function TestRun:workflow_of()
+  return self.workflow
+end
 
 --- Decodes an encoded job as a worker would.
 ---@param encoded_job string
@@ -50,49 +78,14 @@ function call.decode(encoded_job)
   return core.decode(words)
 end
 
----@param run jobq.TestRun
----@param given table
----@return table<string, function>
-local function job_methods(run, given)
-  local methods = {
-    progress = function(_, value)
-      local packed, message, code = pack_progress(value)
-      if not packed then
-        return nil, message, code
-      end
-      run.progress[#run.progress + 1] = core.unpack(packed)
-      return true
-    end,
-    cancelled = function()
-      return given.cancelled == true
-    end,
-    stopping = function()
-      return given.stopping == true
-    end,
-    resolve = function(_, first, second)
-      if not run.in_batch then
-        check.misuse("job:resolve is for the jobs of a batch handler, while that runs")
-      end
-      run.outcome = outcome.of_call(true, first, second)
-      return true
-    end,
-  }
-  local of_workflow = Workflow.methods(function()
-    if not run.workflow then
-      check.misuse(Workflow.ONLY_WHILE_RUNNING)
-    end
-    return run.workflow
-  end)
-  return setmetatable(methods, { __index = of_workflow })
-end
-
 ---@param queue string
 ---@param id string
 ---@param encoded_job string
 ---@param given table
 ---@return jobq.TestRun
 local function new_run(queue, id, encoded_job, given)
-  local stored, run = call.decode(encoded_job), { progress = {}, given = given }
+  local stored = call.decode(encoded_job)
+  local run = setmetatable({ progress = {}, given = given }, TestRun)
   run.job = setmetatable({
     id = id,
     name = stored.name,
@@ -103,7 +96,7 @@ local function new_run(queue, id, encoded_job, given)
     attempt = given.attempt or 1,
     attempts = stored.opts.attempts,
     enqueued_at = os.time(),
-  }, { __index = job_methods(run, given) })
+  }, job_class(run))
   return run
 end
 

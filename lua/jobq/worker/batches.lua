@@ -1,21 +1,18 @@
 -- Gathers the jobs of batch handlers, by queue and name, until a batch is full or has waited long enough. A gathered
 -- job counts as started: it is not handed back, or a busy worker could keep a batch from ever running.
+local MAX_CLAIM = require("jobq.worker.worker_queue").MAX_CLAIM
 local core = require("jobq.core")
 
 local MAX_BYTES = 16 * 1024 * 1024
-local CLAIM_JOBS = 1000
 
 ---@class jobq.BatchOptions
 ---@field size integer
 ---@field wait number
 
----@class jobq.Entry one job of a batch
----@field claim jobq.Claim
----@field position integer
----@field job table
----@field run jobq.Run
----@field id string the core refers to this and to the batch's name while it runs
----@field outcome? jobq.Outcome from job:resolve
+--- What the loop can say of the jobs that are still to come.
+---@class jobq.Supply
+---@field may_fill_batches fun(self): boolean
+---@field budget fun(self): number
 
 ---@class jobq.Batch
 ---@field name string
@@ -29,40 +26,75 @@ local CLAIM_JOBS = 1000
 ---@field taken? boolean it has left the list, to run
 
 ---@class jobq.Batches
----@field loop jobq.Loop
+---@field context jobq.Context
+---@field supply jobq.Supply
 ---@field list jobq.Batch[] oldest first
 local Batches = {}
 Batches.__index = Batches
 
----@param loop jobq.Loop
+---@param context jobq.Context
+---@param supply jobq.Supply
 ---@return jobq.Batches
-function Batches.new(loop)
-  return setmetatable({ loop = loop, list = {} }, Batches)
+function Batches.new(context, supply)
+  return setmetatable({ context = context, supply = supply, list = {} }, Batches)
+end
+
+--- Returns the newest batch that has room for a job.
+---@param queue jobq.WorkerQueue
+---@param name string
+---@return jobq.Batch?
+function Batches:find_open(queue, name)
+  for position = #self.list, 1, -1 do
+    local batch = self.list[position]
+    if batch.queue == queue and batch.name == name and not batch.full then
+      return batch
+    end
+  end
+end
+
+---@param entry jobq.Entry its first job
+---@param size integer
+---@param wait number
+---@return jobq.Batch
+function Batches:open(entry, size, wait)
+  local due = entry.claim.fetched_at + wait
+  local batch = {
+    name = entry.job.name,
+    queue = entry.claim.source.queue,
+    size = size,
+    entries = {},
+    bytes = 0,
+    due = due,
+    last_chance = math.max(due, core.now()) + self.supply:budget() * (1 + size / MAX_CLAIM),
+  }
+  table.insert(self.list, batch)
+  return batch
 end
 
 ---@param entry jobq.Entry
 ---@param options jobq.BatchOptions
 ---@return jobq.Batch
 function Batches:add(entry, options)
-  local claim, name, batch = entry.claim, entry.job.name, nil
+  local claim = entry.claim
+  local queue = claim.source.queue
   local follows = claim.batch_of_group and claim.batch_of_group[entry.job.group or ""]
-  local queue, alone = claim.source.queue, (entry.run.alone or claim.solo) and not follows
-  for _, each in ipairs(alone and {} or self.list) do
-    batch = each.queue == queue and each.name == name and not each.full and each or batch
-  end
-  if not batch then
-    batch = { name = name, queue = queue, size = alone and 1 or options.size, entries = {}, bytes = 0 }
-    batch.due = claim.fetched_at + options.wait
-    batch.last_chance = math.max(batch.due, core.now()) + self.loop.fetcher:budget() * (1 + batch.size / CLAIM_JOBS)
-    table.insert(self.list, batch)
+  local batch
+  if (entry.run.alone or claim.solo) and not follows then
+    batch = self:open(entry, 1, options.wait)
+  else
+    batch = self:find_open(queue, entry.job.name) or self:open(entry, options.size, options.wait)
   end
   if claim.rate_limited then -- Its jobs have to start soon after their fetch.
-    batch.due, batch.last_chance = 0, 0
+    batch.due = 0
+    batch.last_chance = 0
   end
   table.insert(batch.entries, entry)
   batch.bytes = batch.bytes + #claim.details[entry.position]
   batch.full = #batch.entries >= batch.size or batch.bytes >= MAX_BYTES
-  queue.per_slot, queue.gathered = options.size, batch.full and 0 or #batch.entries
+  if queue.per_slot ~= options.size then
+    queue:set_per_slot(options.size)
+  end
+  queue:set_gathered(batch.full and 0 or #batch.entries)
   return batch
 end
 
@@ -71,27 +103,37 @@ end
 ---@return boolean
 function Batches:expects_more(queue)
   for _, source in ipairs(queue.sources) do
-    if source.ready > 0 and not source.failing_since or self.loop.claims:count(source.number) > 0 then
+    if source:has_jobs() or self.context.claims:count(source.number) > 0 then
       return true
     end
   end
   return false
 end
 
---- Returns the position of a batch that may start. One that is not full takes the rest of the claim in hand first.
+--- Tells whether a batch that is not full has to start as it is.
+---@param batch jobq.Batch
+---@param claim? jobq.Claim
+---@return boolean
+function Batches:has_waited_enough(batch, claim)
+  if claim and claim.begun then -- It takes the rest of the claim in hand first.
+    return false
+  elseif not claim and not self.supply:may_fill_batches() then
+    return true
+  end
+  local now = core.now()
+  if now < batch.due and not self.context.plan.burst then
+    return false
+  end
+  return now >= batch.last_chance or not self:expects_more(batch.queue)
+end
+
+--- Returns the position of a batch that may start.
 ---@param claim? jobq.Claim the next in the runner's queue
 ---@return integer?
 function Batches:find(claim)
-  local loop, now = self.loop, core.now()
-  local flush = not loop:may_fetch() or loop.fetcher.solo
   for position, batch in ipairs(self.list) do
-    if batch.full then
+    if batch.full or self:has_waited_enough(batch, claim) then
       return position
-    elseif not (claim and claim.begun) then
-      local due = now >= batch.due or loop.plan.burst
-      if flush and not claim or due and (now >= batch.last_chance or not self:expects_more(batch.queue)) then
-        return position
-      end
     end
   end
 end
@@ -100,27 +142,39 @@ end
 ---@return jobq.Batch?
 function Batches:take(claim)
   local position = self:find(claim)
-  local batch = position and table.remove(self.list, position)
-  if batch then
-    batch.taken, batch.queue.gathered = true, batch.full and batch.queue.gathered or 0
+  if not position then
+    return nil
+  end
+  local batch = table.remove(self.list, position)
+  batch.taken = true
+  if not batch.full then
+    batch.queue:set_gathered(0)
   end
   return batch
 end
 
 ---@return number time when a batch may next become ready to start by itself
 function Batches:next_due()
-  local due, now = math.huge, core.now()
+  local now = core.now()
+  local due = math.huge
   for _, batch in ipairs(self.list) do
     due = math.min(due, now < batch.due and batch.due or batch.last_chance)
   end
   return due
 end
 
+---@return integer
+function Batches:count()
+  return #self.list
+end
+
 ---@return integer slots that full batches are waiting for
 function Batches:count_full()
   local count = 0
   for _, batch in ipairs(self.list) do
-    count = count + (batch.full and 1 or 0)
+    if batch.full then
+      count = count + 1
+    end
   end
   return count
 end

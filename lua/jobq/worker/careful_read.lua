@@ -27,7 +27,8 @@ end
 ---@return any[]? details
 ---@return jobq.Failure?
 local function read_piece(router, claim, piece)
-  local partition, count = claim.source.partition, piece.last - piece.first + 1
+  local partition = claim.source.partition
+  local count = piece.last - piece.first + 1
   local ids = table.move(claim.ids, piece.first, piece.last, 1, {})
   local adopted = claim.adopted and table.move(claim.adopted, piece.first, piece.last, 1, {})
   local bytes = core.read_details(ids, partition.keys.details, adopted, partition.keys.adopted)
@@ -61,7 +62,8 @@ return function(router, claim)
       piece = { first = position, bytes = 0, name = measured[2] }
       pieces[#pieces + 1] = piece
     end
-    piece.last, piece.bytes = position, piece.bytes + measured[1]
+    piece.last = position
+    piece.bytes = piece.bytes + measured[1]
   end
   for _, piece in ipairs(pieces) do
     local details, why = read_piece(router, claim, piece)

@@ -1,31 +1,17 @@
 -- Logs what Redis has made of a worker's jobs, and tells the listeners.
 local RESULT = require("jobq.protocol.letters").RESULT
-local core = require("jobq.core")
 local outcome = require("jobq.worker.outcome")
 
 local events = {}
 
 local EVENTS = { [RESULT.done] = "done", [RESULT.retried] = "retry", [RESULT.dead] = "dead" }
-local UNHANDLED_INTERVAL = 60
+local PUT_OFF = "job %s of queue %s is put off, as others like it will be: %s"
 local FAILURE = "job %s (%s) of queue %s %s attempt %d: %s"
 
 ---@class jobq.Event
 ---@field result string
 ---@field job table
 ---@field outcome jobq.Outcome
-
---- Adds the events that a claim's results call for.
----@param claim jobq.Claim
----@param results string
----@param found jobq.Event[]
-function events.collect(claim, results, found)
-  for position = 1, claim.outcomes and #results or 0 do
-    local event = claim.outcomes[position] --[[@as jobq.Event?]]
-    if event and results:sub(position, position) ~= RESULT.open then
-      found[#found + 1], event.result, claim.outcomes[position] = event, results:sub(position, position), nil
-    end
-  end
-end
 
 --- Warns of the jobs of a complete claim that came to nothing.
 ---@param log jobq.Log
@@ -45,25 +31,16 @@ function events.warn_of_losses(log, claim, results)
   end
 end
 
---- A deploy can leave thousands of jobs without a handler, and each comes back often.
----@param worker jobq.Worker
----@param job table
----@param message string?
-local function warn_of_unhandled(worker, job, message)
-  if core.now() >= (worker._quiet_until or 0) then
-    worker._quiet_until = core.now() + UNHANDLED_INTERVAL
-    worker._log("warn", "job %s of queue %s is put off, as others like it will be: %s", job.id, job.queue, message)
-  end
-end
-
 ---@param worker jobq.Worker
 ---@param event jobq.Event
 function events.announce(worker, event)
-  local job, message, name = event.job, event.outcome.message, EVENTS[event.result]
+  local job = event.job
+  local message = event.outcome.message
+  local name = EVENTS[event.result]
   if name == "dead" then
     worker._log("error", FAILURE, job.id, job.name, job.queue, "is dead after", job.attempt, message)
   elseif event.outcome.unhandled then
-    warn_of_unhandled(worker, job, message)
+    worker._warn_rarely("unhandled", PUT_OFF, job.id, job.queue, message)
   elseif name == "retry" or event.result == RESULT.superseded and message then
     worker._log("warn", FAILURE, job.id, job.name, job.queue, "failed on", job.attempt, message)
   end

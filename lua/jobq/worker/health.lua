@@ -39,7 +39,8 @@ function Health:working(source)
     end
   end
   if not self.nodes[name] then
-    self.nodes[name], self.uninspected[#self.uninspected + 1] = true, source.partition.slot
+    self.nodes[name] = true
+    table.insert(self.uninspected, source.partition.slot)
   end
 end
 

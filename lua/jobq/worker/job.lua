@@ -1,108 +1,95 @@
--- The methods of the `job` that a handler gets.
-local Store = require("jobq.worker.workflow.store")
-local Workflow = require("jobq.worker.workflow")
+-- The class of the `job` that a handler gets. A backend does what needs a worker: that of job_backend.lua in a real
+-- one, and another in jobq.testing.
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local outcome = require("jobq.worker.outcome")
 local pack_progress = require("jobq.storage.pack_progress")
 
+---@class jobq.JobBackend
+---@field store_progress fun(self, job: table, packed: string): true?, string?, string?
+---@field is_cancelled fun(self, job: table): boolean
+---@field is_stopping fun(self): boolean
+---@field resolve fun(self, job: table, result: jobq.Outcome): boolean false unless the job is in a running batch
+---@field workflow_of fun(self, job: table): jobq.Workflow? nil unless the job's own handler is running
+
 -- Few handlers read these fields, so they are decoded when one is first asked for.
-local DESCRIBED =
-  { attempts = true, enqueued_at = true, meta = true, group = true, _memory = true, _parent = true, _lineage = true }
+local DESCRIBED = {
+  attempts = true,
+  enqueued_at = true,
+  meta = true,
+  group = true,
+  _checkpoints = true,
+  _parent = true,
+  _lineage = true,
+}
 
 ---@param job table
----@param field string
----@return any
-local function describe(job, field)
+local function describe(job)
   local details = rawget(job, "_details")
-  local found = type(details) == "string" and core.describe(details)
-  if found then
-    job._details, found.attempts = nil, found.opts.attempts
-    for name in pairs(DESCRIBED) do
-      job[name] = rawget(job, name) or found[name]
-    end
+  if type(details) ~= "string" then
+    return
   end
-  return rawget(job, field)
+  local found = core.describe(details)
+  found.attempts = found.opts.attempts
+  job._details = nil
+  for name in pairs(DESCRIBED) do
+    job[name] = rawget(job, name) or found[name]
+  end
 end
 
----@param loop jobq.Loop
----@return table metatable
-return function(loop)
-  --- Returns a job's claim, until Redis has the results of all its jobs.
-  ---@param job table
-  ---@return jobq.Claim?
-  local function claim_of(job)
-    for _, source in ipairs(loop.sources) do
-      if source.held[job._claim] then
-        return source.held[job._claim]
-      end
-    end
-  end
+---@param backend jobq.JobBackend
+---@return table<string, function>
+local function methods_on(backend)
+  local methods = {}
 
-  local Job = {}
-  function Job.__index(job, field)
-    return Job[field] or DESCRIBED[field] and describe(job, field) or nil
-  end
-
-  ---@param job table
-  ---@param value any
-  local function progress(job, value)
+  function methods.progress(job, value)
     local packed, message, code = pack_progress(value)
     if not packed then
       return nil, message, code
     end
-    local claim, held = claim_of(job), 0
-    if claim then
-      held, message, code = loop.router:call(
-        claim.source.partition:request("progress", { job.id, loop.identity.worker, claim.number, packed })
-      )
-    end
-    if held == 0 or code == "schema" then
-      return nil, "the job is no longer this worker's: it has ended, was cancelled, or lost its lease", "conflict"
-    elseif not held then
-      return nil, message, code
-    end
-    return true
+    return backend:store_progress(job, packed)
   end
 
-  ---@param job table
-  ---@return boolean
-  local function cancelled(job)
-    local claim = claim_of(job)
-    return claim ~= nil and loop.claims:cancelled(claim, job._position)
+  function methods.cancelled(job)
+    return backend:is_cancelled(job)
+  end
+
+  function methods.stopping()
+    return backend:is_stopping()
   end
 
   --- Gives one job of a batch its outcome, in the form that a handler would return it.
-  ---@param job table
-  ---@param first any
-  ---@param second any
-  local function resolve(job, first, second)
-    local entry = loop.runner.batched[job]
-    if not entry then
+  function methods.resolve(job, first, second)
+    if not backend:resolve(job, outcome.of_call(true, first, second)) then
       check.misuse("job:resolve is for the jobs of a batch handler, while that runs")
     end
-    entry.outcome = outcome.of_call(true, first, second)
     return true
   end
 
-  ---@return boolean
-  local function stopping()
-    return not loop.sources[1] or loop.claims:stopping()
-  end
-
-  ---@param job table
-  ---@return jobq.Workflow
-  local function workflow_of(job)
-    local runner = loop.runner
-    local claim = not runner.workflows[job] and claim_of(job)
-    local entry = claim and runner.entries[loop.claims:slot_of(claim, job._position)]
-    if entry and entry.job == job then
-      runner.workflows[job] = Workflow.new(job, loop.worker._hooks, Store.new(loop, entry))
+  for _, name in ipairs({ "step", "sleep", "await" }) do
+    methods[name] = function(job, key, second, third)
+      local workflow = backend:workflow_of(job)
+      if not workflow then
+        return check.misuse("job:step, job:sleep and job:await are for a handler of single jobs, while that runs")
+      end
+      return workflow[name](workflow, key, second, third)
     end
-    return runner.workflows[job] or check.misuse(Workflow.ONLY_WHILE_RUNNING)
   end
 
-  check.methods(Job, { progress = progress, cancelled = cancelled, resolve = resolve, stopping = stopping })
-  check.methods(Job, Workflow.methods(workflow_of))
+  return methods
+end
+
+---@param backend jobq.JobBackend
+---@return table metatable
+return function(backend)
+  local Job = {}
+  function Job.__index(job, field)
+    if DESCRIBED[field] then
+      describe(job)
+      return rawget(job, field)
+    end
+    return Job[field]
+  end
+  check.methods(Job, methods_on(backend))
   return Job
 end

@@ -1,9 +1,10 @@
--- A worker's lease on one partition: it makes the calls of src/scripts/sync.lua there, and knows when the next is due.
+-- A worker's lease on one partition: it makes the syncs there, and knows when the next is due.
 -- The worker's thread and the renewer each have their own.
 local core = require("jobq.core")
 
-local FIRST_PAUSE, LONGEST_PAUSE = 0.02, 1
-local IDLE_STEPS = 20 -- An idle worker makes about this many steps a second, however many partitions it has.
+local FIRST_PAUSE = 0.02
+local LONGEST_PAUSE = 1
+local IDLE_SYNCS = 20 -- An idle worker makes about this many syncs a second, however many partitions it has.
 
 --- What all of a worker's lease clients have in common.
 ---@class jobq.Identity
@@ -14,15 +15,14 @@ local IDLE_STEPS = 20 -- An idle worker makes about this many steps a second, ho
 ---@class jobq.LeaseClient
 ---@field number integer of the partition among the worker's
 ---@field partition jobq.Partition
----@field partitions? jobq.Partitions of its queue, in the renewer
 ---@field claims table the core's
 ---@field identity jobq.Identity
----@field interval number the longest time between two steps
----@field due number when to step next
+---@field interval number the longest time between two syncs
+---@field due number when to sync next
 ---@field failing_since? number
 ---@field failed_at number
 ---@field throttled_until? number the partition has yet to be told
-local LeaseClient = { CANCEL_INTERVAL = 0.2 } -- While a job runs, a step looks for its cancel this often.
+local LeaseClient = { CANCEL_INTERVAL = 0.2 } -- While a job runs, a sync looks for its cancel this often.
 LeaseClient.__index = LeaseClient
 
 ---@param number integer
@@ -31,38 +31,71 @@ LeaseClient.__index = LeaseClient
 ---@param identity jobq.Identity
 ---@return jobq.LeaseClient
 function LeaseClient.new(number, partition, claims, identity)
-  local self = { number = number, partition = partition, claims = claims, identity = identity, due = 0 }
-  self.interval = math.min(identity.lease / 4, math.max(identity.partitions / IDLE_STEPS, 1), 5)
-  self.failed_at = -math.huge
-  return setmetatable(self, LeaseClient)
+  return setmetatable({
+    number = number,
+    partition = partition,
+    claims = claims,
+    identity = identity,
+    interval = math.min(identity.lease / 4, math.max(identity.partitions / IDLE_SYNCS, 1), 5),
+    due = 0,
+    failed_at = -math.huge,
+  }, LeaseClient)
 end
 
----@class jobq.Step: jobq.BatchedRequest
+--- Brings the next sync forward, unless it is due by then anyway.
+---@param time number
+function LeaseClient:sync_by(time)
+  self.due = math.min(self.due, time)
+end
+
+function LeaseClient:stop_syncing()
+  self.due = math.huge
+end
+
+--- Has the next sync tell the partition to start nothing for a time.
+---@param seconds number
+function LeaseClient:throttle(seconds)
+  self.throttled_until = math.max(self.throttled_until or 0, core.now() + seconds)
+  self:sync_by(0)
+end
+
+---@class jobq.Sync: jobq.BatchedRequest
 ---@field fields jobq.SyncRequest
 ---@field throttled_until? number
 
----@param fields table what this step asks for, of a jobq.SyncRequest; the lease's own fields are added
----@return jobq.Step
-function LeaseClient:step(fields)
+---@param fields table what this sync asks for, of a jobq.SyncRequest; the lease's own fields are added
+---@return jobq.Sync
+function LeaseClient:sync(fields)
   local identity = self.identity
   local report = self.claims:report(self.number, fields.leaving)
-  fields.worker, fields.lease = identity.worker, math.ceil(identity.lease * 1000)
+  fields.worker = identity.worker
+  fields.lease = math.ceil(identity.lease * 1000)
   fields.interval = math.ceil(self.interval * 1000)
   -- A worker that was cut off cannot tell whether the others were too, until they have had a lease to come back in.
-  fields.may_recover = core.now() - self.failed_at > identity.lease or nil
-  fields.throttle = self.throttled_until and math.ceil((self.throttled_until - core.now()) * 1000)
-  fields.number = fields.want and self.claims:issue(self.number)
-  local step = self.partition:request("sync", { core.pack(fields, "step"), report }) --[[@as jobq.Step]]
-  step.fields, step.throttled_until = fields, self.throttled_until
-  return step
+  if core.now() - self.failed_at > identity.lease then
+    fields.may_recover = true
+  end
+  if self.throttled_until then
+    fields.throttle = math.ceil((self.throttled_until - core.now()) * 1000)
+  end
+  if fields.want then
+    fields.number = self.claims:issue(self.number)
+  end
+  local sync = self.partition:request("sync", { core.pack(fields, "sync"), report }) --[[@as jobq.Sync]]
+  sync.fields = fields
+  sync.throttled_until = self.throttled_until
+  return sync
 end
 
----@param step jobq.Step one that has its reply
+---@param sync jobq.Sync one that has its reply
 ---@return jobq.SyncReply
-function LeaseClient:succeed(step)
-  local reply = core.unpack(step.replies[1])
-  self.failing_since, self.due = nil, core.now() + math.min(reply.wait / 1e6, self.interval)
-  self.throttled_until = self.throttled_until ~= step.throttled_until and self.throttled_until or nil
+function LeaseClient:succeed(sync)
+  local reply = core.unpack(sync.replies[1])
+  self.failing_since = nil
+  self.due = core.now() + math.min(reply.wait / 1e6, self.interval)
+  if self.throttled_until == sync.throttled_until then
+    self.throttled_until = nil
+  end
   self.claims:confirm(self.number, reply.results, self.due)
   return reply
 end
@@ -70,7 +103,8 @@ end
 --- The pause grows with the time that it has been failing for.
 function LeaseClient:fail()
   local now = core.now()
-  self.failed_at, self.failing_since = now, self.failing_since or now
+  self.failed_at = now
+  self.failing_since = self.failing_since or now
   self.due = now + math.min(FIRST_PAUSE + (now - self.failing_since) / 2, LONGEST_PAUSE, self.identity.lease / 10)
 end
 

@@ -1,21 +1,13 @@
 -- Where a worker fetches next: queues in strict order or by weight, and a queue's partitions in turn.
 
---- One of a worker's queues.
----@class jobq.WorkerQueue
----@field name string
----@field partitions jobq.Partitions
----@field rank integer its place in a strict order
----@field weight? number
----@field sources jobq.Source[]
----@field last integer the position of the source that was fetched from last
+--- How far one queue has been served.
+---@class jobq.Turn
+---@field queue jobq.WorkerQueue
 ---@field served number jobs fetched, divided by the weight
----@field cost number seconds that one of its jobs takes
----@field per_slot integer jobs that one call of a handler took last time
----@field gathered integer jobs that the last batch has so far
----@field most_ahead integer how many of its jobs may be fetched ahead at once
+---@field last integer the position of the source that was fetched from last
 
 ---@class jobq.QueuePicker
----@field queues jobq.WorkerQueue[]
+---@field turns jobq.Turn[] by the queue's rank
 ---@field floor number the least `served` among the queues that had jobs last time
 local QueuePicker = {}
 QueuePicker.__index = QueuePicker
@@ -23,31 +15,38 @@ QueuePicker.__index = QueuePicker
 ---@param queues jobq.WorkerQueue[]
 ---@return jobq.QueuePicker
 function QueuePicker.new(queues)
-  return setmetatable({ queues = queues, floor = 0 }, QueuePicker)
+  local turns = {}
+  for rank, queue in ipairs(queues) do
+    turns[rank] = { queue = queue, served = 0, last = 0 }
+  end
+  return setmetatable({ turns = turns, floor = 0 }, QueuePicker)
 end
 
----@param a jobq.WorkerQueue
----@param b jobq.WorkerQueue
+---@param a jobq.Turn
+---@param b jobq.Turn
 ---@return boolean
 local function is_less_served(a, b)
-  return a.served < b.served or a.served == b.served and a.rank < b.rank
+  if a.served ~= b.served then
+    return a.served < b.served
+  end
+  return a.queue.rank < b.queue.rank
 end
 
 --- Returns the queues with a source that passes the test, in the order in which they are to be served.
 ---@param test fun(source: jobq.Source): any
----@return jobq.WorkerQueue[]
+---@return jobq.Turn[]
 function QueuePicker:order(test)
   local found = {}
-  for _, queue in ipairs(self.queues) do
-    for _, source in ipairs(queue.sources) do
+  for _, turn in ipairs(self.turns) do
+    for _, source in ipairs(turn.queue.sources) do
       if test(source) then
-        found[#found + 1] = queue
-        queue.served = math.max(queue.served, self.floor) -- An idle queue saves up no credit.
+        found[#found + 1] = turn
+        turn.served = math.max(turn.served, self.floor) -- An idle queue saves up no credit.
         break
       end
     end
   end
-  if found[1] and found[1].weight then
+  if found[1] and found[1].queue.weight then
     table.sort(found, is_less_served)
     self.floor = found[1].served
   end
@@ -55,18 +54,38 @@ function QueuePicker:order(test)
 end
 
 --- Returns the `served` that weighted queues reach if they share so many jobs.
----@param queues jobq.WorkerQueue[]
+---@param turns jobq.Turn[] the least served first
 ---@param jobs number
 ---@return number
-local function level(queues, jobs)
+local function level(turns, jobs)
   local weights = 0
-  for _, queue in ipairs(queues) do
-    if weights > 0 and queue.served >= jobs / weights then
+  for _, turn in ipairs(turns) do
+    if weights > 0 and turn.served >= jobs / weights then
       break
     end
-    jobs, weights = jobs + queue.weight * queue.served, weights + queue.weight
+    jobs = jobs + turn.queue.weight * turn.served
+    weights = weights + turn.queue.weight
   end
   return jobs / weights
+end
+
+--- Offers a queue's share of the room to its sources, beginning after the one that was fetched from last.
+---@param turn jobq.Turn
+---@param share number
+---@param test fun(source: jobq.Source): any
+---@param room jobq.Room
+local function offer(turn, share, test, room)
+  local sources = turn.queue.sources
+  for offset = turn.last, turn.last + #sources - 1 do
+    local position = offset % #sources + 1
+    if test(sources[position]) then
+      local taken = room:take(sources[position], share)
+      if taken > 0 then
+        share = share - taken
+        turn.last = position
+      end
+    end
+  end
 end
 
 --- Offers the room that a worker has to the sources that pass the test, the most deserving first.
@@ -74,26 +93,28 @@ end
 ---@param room jobq.Room
 ---@return boolean found whether any passed
 function QueuePicker:pick(test, room)
-  local queues = self:order(test)
-  local target = queues[2] and queues[1].weight and level(queues, room:jobs(queues[1]))
-  for _, queue in ipairs(queues) do
-    if room:jobs(queue) <= 0 then -- Its jobs need a free slot, which fetching ahead for later queues would deny it.
+  local turns = self:order(test)
+  local target
+  if turns[2] and turns[1].queue.weight then
+    target = level(turns, room:jobs(turns[1].queue))
+  end
+  for _, turn in ipairs(turns) do
+    if room:jobs(turn.queue) <= 0 then -- Its jobs need a free slot, which fetching ahead for later queues would take.
       break
     end
-    local share, count = target and math.ceil((target - queue.served) * queue.weight) or math.huge, #queue.sources
-    for position = queue.last, queue.last + count - 1 do
-      local source = queue.sources[position % count + 1]
-      local taken = test(source) and room:take(source, share) or 0
-      share, queue.last = share - taken, taken > 0 and position % count + 1 or queue.last
-    end
+    local share = target and math.ceil((target - turn.served) * turn.queue.weight) or math.huge
+    offer(turn, share, test, room)
   end
-  return queues[1] ~= nil
+  return turns[1] ~= nil
 end
 
 ---@param queue jobq.WorkerQueue
 ---@param jobs integer that were fetched
-function QueuePicker.record(queue, jobs)
-  queue.served = queue.served + (queue.weight and jobs / queue.weight or 0)
+function QueuePicker:record(queue, jobs)
+  if queue.weight then
+    local turn = self.turns[queue.rank]
+    turn.served = turn.served + jobs / queue.weight
+  end
 end
 
 return QueuePicker

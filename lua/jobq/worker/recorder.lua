@@ -7,7 +7,7 @@ local core = require("jobq.core")
 ---@field keep boolean
 ---@field timeout number
 ---@field alone? boolean the job has failed in a batch, and runs in one of its own
----@field has_memory? boolean
+---@field has_checkpoints? boolean
 ---@field has_parent? boolean
 ---@field interruption? "timeout"|"shutdown"
 
@@ -38,7 +38,7 @@ local function encode(log, job, result, run)
     local pause = result.seconds and ("/%.0f"):format(math.abs(result.seconds) * 1000) or ""
     local note = #traceback .. pause .. ":" .. traceback .. result.message
     return (result.together and TOGETHER or OUTCOME)[result.kind], note
-  elseif run.has_parent or run.has_memory and not keep then
+  elseif run.has_parent or run.has_checkpoints and not keep then
     return keep and OUTCOME.done_with_record or OUTCOME.done_in_workflow, result.packed
   elseif not keep or type(result.result) == "nil" then
     return keep and OUTCOME.done_with_record or OUTCOME.done
@@ -58,7 +58,10 @@ local function pack_for_parent(result)
     return result
   end
   local packed, problem = core.pack(result.result, "the result for its parent")
-  return packed and { kind = "done", result = result.result, packed = packed } or { kind = "fatal", message = problem }
+  if not packed then
+    return { kind = "fatal", message = problem }
+  end
+  return { kind = "done", result = result.result, packed = packed }
 end
 
 --- An interruption overrides whatever the handler returned or raised.
@@ -76,7 +79,7 @@ function recorder.outcome_of(run, result)
 end
 
 --- The jobs in hand may be among those that are throttled, so they go back. A job with no group throttles its queue,
---- whose other partitions hear of it with their next step.
+--- whose other partitions hear of it with their next sync.
 ---@param source jobq.Source
 ---@param job table
 ---@param seconds number
@@ -84,24 +87,25 @@ local function throttle(source, job, seconds)
   for _, each in ipairs(job.group and { source } or source.queue.sources) do
     each.claims:hand_back(each.number)
     if each ~= source then
-      each.throttled_until, each.due = math.max(each.throttled_until or 0, core.now() + seconds), 0
+      each:throttle(seconds)
     end
   end
 end
 
 ---@param worker jobq.Worker
----@param entry {claim: jobq.Claim, position: integer, job: table, run: jobq.Run}
+---@param entry jobq.Entry
 ---@param result jobq.Outcome
 function recorder.record(worker, entry, result)
   local claim, position, job = entry.claim, entry.position, entry.job
   local claims = claim.source.claims
-  result = entry.run.has_parent and pack_for_parent(result) or result
+  if entry.run.has_parent then
+    result = pack_for_parent(result)
+  end
   if result.kind == "interrupted" then
     worker._log("warn", "job %s of queue %s outlasted the grace period, and is handed back", job.id, job.queue)
     return claims:record(claim, position, OUTCOME.interrupted)
   elseif result.kind ~= "done" or worker._listeners.done then
-    claim.outcomes = claim.outcomes or {}
-    claim.outcomes[position] = { job = job, outcome = result }
+    claim:keep_outcome(position, job, result)
   end
   claims:record(claim, position, encode(worker._log, job, result, entry.run))
   if result.kind == "throttled" then

@@ -1,4 +1,4 @@
--- The program of the renewer thread (src/worker/renewer.c). It makes the steps that the worker's thread is late for,
+-- The program of the renewer thread (src/worker/renewer.c). It makes the syncs that the worker's thread is late for,
 -- on connections of its own. It renews leases, reports outcomes and hears of cancels, and never fetches.
 local LeaseClient = require("jobq.worker.lease_client")
 local Partitions = require("jobq.storage.partitions")
@@ -8,10 +8,10 @@ local core = require("jobq.core")
 local round_trip = require("jobq.net.round_trip")
 local schema = require("jobq.storage.schema")
 
-local LATE = 1.2 -- The worker's thread has this many intervals to make a step itself.
+local LATE = 1.2 -- The worker's thread has this many intervals to make a sync itself.
 local LEAST_PAUSE = 0.005
 
---- Returns when a partition needs a step from this thread, and when it does while a slow handler runs. Delayed jobs and
+--- Returns when a partition needs a sync from this thread, and when it does while a slow handler runs. Delayed jobs and
 --- schedules may then have nobody else to see to them.
 ---@param client jobq.LeaseClient
 ---@param started number
@@ -21,39 +21,63 @@ local function due_times(client, started)
   if client.failing_since then
     return client.due, client.due
   end
-  local stepped_at, due = client.claims:last_step(client.number)
-  local late = math.max(stepped_at, started) + client.interval * LATE
+  local synced_at, due = client.claims:last_sync(client.number)
+  local late = math.max(synced_at, started) + client.interval * LATE
   local _, running, unreported = client.claims:count(client.number)
-  due = math.min(due, running + unreported > 0 and stepped_at + LeaseClient.CANCEL_INTERVAL or due)
-  return late, math.min(late, math.max(due, stepped_at + LEAST_PAUSE))
+  if running + unreported > 0 then
+    due = math.min(due, synced_at + LeaseClient.CANCEL_INTERVAL)
+  end
+  return late, math.min(late, math.max(due, synced_at + LEAST_PAUSE))
+end
+
+--- Returns the sync that a partition needs from this thread now, if any.
+---@param client jobq.LeaseClient
+---@param state {news: boolean, slow: boolean, stuck: boolean}
+---@param started number
+---@return jobq.Sync?
+local function sync_if_due(client, state, started)
+  local claims = client.claims
+  -- A BLPOP of a worker that is held up would take the wake-up that an idle one needs.
+  if state.slow and claims:swap_blocked(client.number, false) then
+    return client:sync({ renewing = true, unblock = true })
+  end
+  local due, due_if_slow = due_times(client, started)
+  local _, running, unreported = claims:count(client.number)
+  local has_news = state.news and running + unreported > 0
+  if has_news or core.now() >= (state.slow and due_if_slow or due) then
+    return client:sync({ renewing = true })
+  end
 end
 
 ---@param router jobq.Router
----@param clients jobq.LeaseClient[]
+---@param leases {client: jobq.LeaseClient, partitions: jobq.Partitions}[]
 ---@param state {news: boolean, slow: boolean, stuck: boolean}
 ---@param started number
-local function renew(router, clients, state, started)
-  local steps, stepping, now = {}, {}, core.now()
-  for _, client in ipairs(clients) do
-    local claims, due, due_if_slow = client.claims, due_times(client, started)
-    -- A BLPOP of a worker that is held up would take the wake-up that an idle one needs.
-    local blocked = state.slow and claims:swap_blocked(client.number, false)
-    local _, running, unreported = claims:count(client.number)
-    if blocked or state.news and running + unreported > 0 or now >= (state.slow and due_if_slow or due) then
-      steps[#steps + 1], stepping[#stepping + 1] = client:step({ unblock = blocked or nil, renewing = true }), client
+local function renew(router, leases, state, started)
+  local syncs, lease_of = {}, {}
+  for _, lease in ipairs(leases) do
+    local sync = sync_if_due(lease.client, state, started)
+    if sync then
+      table.insert(syncs, sync)
+      lease_of[sync] = lease
     end
   end
-  round_trip(router, steps):receive()
-  local mismatches, relay = {}, Relay.new(router, { once = true })
-  for i, client in ipairs(stepping) do
-    if not steps[i].replies then
+  round_trip(router, syncs):receive()
+  local mismatches = {}
+  local relay = Relay.new(router, { once = true })
+  for _, sync in ipairs(syncs) do
+    local client = lease_of[sync].client
+    if not sync.replies then
       client:fail()
-    elseif client:succeed(steps[i]).messages then
+    elseif client:succeed(sync).messages then
       relay:note(client.partition)
     end
-    if steps[i].failure and steps[i].failure.code == "schema" then -- Redis may have lost the queue.
-      mismatches[#mismatches + 1] =
-        { partitions = client.partitions, partition = client.partition, refusal = steps[i].failure.message }
+    if sync.failure and sync.failure.code == "schema" then -- Redis may have lost the queue.
+      table.insert(mismatches, {
+        partitions = lease_of[sync].partitions,
+        partition = client.partition,
+        refusal = sync.failure.message,
+      })
     end
   end
   schema.recover_all(router, mismatches)
@@ -66,25 +90,28 @@ end
 return function(claims, packed_plan)
   local plan = core.unpack(packed_plan)
   plan.config.timeout = math.min(plan.config.timeout, math.max(plan.identity.lease / 4, 0.25))
-  local router, clients, started = Router.new(plan.config), {}, core.now()
+  local router = Router.new(plan.config)
+  local started = core.now()
+  local leases = {}
   for _, queue in ipairs(plan.queues) do
     local partitions = Partitions.new(router, queue.name, queue.partitions)
     for _, partition in ipairs(partitions.list) do
-      clients[#clients + 1] = LeaseClient.new(#clients + 1, partition, claims, plan.identity)
-      clients[#clients].partitions = partitions
+      local client = LeaseClient.new(#leases + 1, partition, claims, plan.identity)
+      table.insert(leases, { client = client, partitions = partitions })
     end
   end
   return function()
     while true do
       local first, first_if_slow = math.huge, math.huge
-      for _, client in ipairs(clients) do
-        local due, due_if_slow = due_times(client, started)
-        first, first_if_slow = math.min(first, due), math.min(first_if_slow, due_if_slow)
+      for _, lease in ipairs(leases) do
+        local due, due_if_slow = due_times(lease.client, started)
+        first = math.min(first, due)
+        first_if_slow = math.min(first_if_slow, due_if_slow)
       end
       local state = claims:await(first, first_if_slow)
       if not state then
         return
-      elseif not pcall(renew, router, clients, state, started) then -- No answer of a server may end this thread.
+      elseif not pcall(renew, router, leases, state, started) then -- No answer of a server may end this thread.
         core.sleep(LeaseClient.CANCEL_INTERVAL)
       end
       if state.stuck and plan.supervisor then

@@ -1,12 +1,12 @@
 -- How many jobs a worker asks for in one round trip: one for each free slot, and enough ahead of those that no slot
--- waits for Redis. A job needs two round trips, one for its id and one for its details, so with fast handlers one batch
--- runs while the second is read and the third is claimed.
+-- waits for Redis. A large claim needs two round trips, one for its ids and one for its details, so with fast handlers
+-- one batch runs while the second is read and the third is claimed. A small claim comes with its details. The limits
+-- here are on the work in hand, so such a claim only starts sooner.
+local MAX_CLAIM = require("jobq.worker.worker_queue").MAX_CLAIM
 
-local MAX_CLAIM = 1000
 local BATCH_SECONDS = 0.026 -- A batch is this much work for the handlers, or a round trip's worth if that is more.
 local REDIS_SECONDS = 20e-6 -- Redis spends about this long on a job of a batch.
 local IDLE_SHARE = 0.1 -- One slot waits for a round trip that is shorter than this share of a batch.
-local GROWTH = 4 -- A batch is at most this many times the jobs that were seen to finish.
 
 ---@class jobq.Room
 ---@field slots integer
@@ -22,62 +22,89 @@ local GROWTH = 4 -- A batch is at most this many times the jobs that were seen t
 local Room = {}
 Room.__index = Room
 
---- Learns from the jobs of a queue that have finished.
----@param queue jobq.WorkerQueue
----@param jobs integer
----@param seconds number
-function Room.learn(queue, jobs, seconds)
-  local mean = math.max(seconds / jobs, 1e-7)
-  queue.cost = queue.most_ahead > 0 and math.max((queue.cost + mean) / 2, mean) or mean
-  queue.most_ahead = math.min(math.max(queue.most_ahead, GROWTH * jobs), MAX_CLAIM)
-end
-
 ---@param slots integer
+---@param busy integer of those slots, how many are in use or promised to a batch
 ---@param round_trip number
 ---@param left number
 ---@return jobq.Room
-function Room.new(slots, round_trip, left)
-  local self = { slots = slots, round_trip = round_trip, free = slots, left = left, wants = {}, order = {} }
-  self.batch_seconds = math.max(BATCH_SECONDS, 1.2 * round_trip)
-  self.seconds, self.unstarted_seconds = self.batch_seconds * slots, 0
-  return setmetatable(self, Room)
+function Room.new(slots, busy, round_trip, left)
+  local batch_seconds = math.max(BATCH_SECONDS, 1.2 * round_trip)
+  return setmetatable({
+    slots = slots,
+    round_trip = round_trip,
+    free = slots - busy,
+    left = left,
+    batch_seconds = batch_seconds,
+    seconds = batch_seconds * slots,
+    unstarted_seconds = 0,
+    wants = {},
+    order = {},
+  }, Room)
 end
 
 --- Takes note of unstarted jobs that are in hand.
 ---@param queue jobq.WorkerQueue
 ---@param jobs integer
 function Room:hold(queue, jobs)
-  self.free, self.left = self.free - jobs / queue.per_slot, self.left - jobs
+  self.free = self.free - jobs / queue.per_slot
+  self.left = self.left - jobs
   self.unstarted_seconds = self.unstarted_seconds + jobs * queue.cost
 end
 
+--- Gives back the room of held jobs that wait for those of an earlier queue. They still count towards `max_jobs`.
+---@param queue jobq.WorkerQueue
+---@param jobs integer
+function Room:set_aside(queue, jobs)
+  self:hold(queue, -jobs)
+  self.left = self.left - jobs
+end
+
+--- Tells whether one more job could start at once.
+---@return boolean
+function Room:has_free_slot()
+  return self.free > 0 and self.left > 0
+end
+
 --- Returns about how much each job of a batch adds to the time until the last one starts. The batch waits for two
---- others.
+--- others at most.
 ---@param queue jobq.WorkerQueue
 ---@return number seconds
 function Room:job_time(queue)
-  return 3 * ((queue.most_ahead > 0 and queue.cost / self.slots or 0) + REDIS_SECONDS)
+  local handler_seconds = queue.most_ahead > 0 and queue.cost / self.slots or 0
+  return 3 * (handler_seconds + REDIS_SECONDS)
 end
 
 --- Returns how many jobs of a queue could start now. A batch handler takes many for one slot.
 ---@param queue jobq.WorkerQueue
 ---@return integer
 function Room:need(queue)
-  return math.max(math.floor(self.free * queue.per_slot + 0.5) - (queue.per_slot > 1 and queue.gathered or 0), 0)
+  local gathered = queue.per_slot > 1 and queue.gathered or 0
+  return math.max(math.floor(self.free * queue.per_slot + 0.5) - gathered, 0)
+end
+
+--- Returns how many jobs of a queue may be fetched beyond those that could start now.
+---@param queue jobq.WorkerQueue
+---@return integer
+function Room:ahead(queue)
+  local jobs = math.min(math.floor(self.seconds / queue.cost), queue.most_ahead)
+  local trip = self.round_trip + jobs * REDIS_SECONDS
+  local enough_seconds = 2.5 * trip
+  if self.slots == 1 then
+    -- One slot has two batches in hand when it plans, and leaving out a third costs it a round trip of idle time.
+    enough_seconds = math.min(trip / IDLE_SHARE * 2, 2.75 * self.batch_seconds)
+  end
+  local without_a_slot = -self.free * queue.per_slot
+  if self.unstarted_seconds / self.slots > enough_seconds or without_a_slot > 2 * queue.most_ahead then
+    return 0
+  end
+  return jobs
 end
 
 --- Returns how many jobs of a queue there is room for.
 ---@param queue jobq.WorkerQueue
 ---@return integer
 function Room:jobs(queue)
-  local ahead = math.min(math.floor(self.seconds / queue.cost), queue.most_ahead)
-  local trip = self.round_trip + ahead * REDIS_SECONDS
-  -- One slot has two batches in hand when it plans, and leaving out a third costs it a round trip of idle time.
-  local lead = self.slots > 1 and 2.5 * trip or math.min(trip / IDLE_SHARE * 2, 2.75 * self.batch_seconds)
-  if self.unstarted_seconds / self.slots > lead or -self.free * queue.per_slot > 2 * queue.most_ahead then
-    ahead = 0
-  end
-  return math.min(self:need(queue) + ahead, self.left, MAX_CLAIM)
+  return math.min(self:need(queue) + self:ahead(queue), self.left, MAX_CLAIM)
 end
 
 --- Gives a source what room there is, and returns how much of it the source is expected to fill.
@@ -86,22 +113,34 @@ end
 ---@return number
 function Room:take(source, most)
   local queue = source.queue
-  local offered = math.min(self:jobs(queue), most, source.read_failures > 0 and 1 or most)
+  local offered = math.min(self:jobs(queue), most)
+  if source.read_failures > 0 then
+    offered = math.min(offered, 1)
+  end
   if offered <= 0 then
     return 0
   end
-  local previous, free = self.order[#self.order], self:need(queue)
-  local want = math.min(offered, source.ready > 0 and source.ready or offered)
-  local need = math.min(want, free)
+  local could_start = self:need(queue)
+  local want = source.ready > 0 and math.min(offered, source.ready) or offered
+  local need = math.min(want, could_start)
+
   -- The last source may fill all the room, in case more jobs have arrived there. The others get their known number.
+  local previous = self.order[#self.order]
   if previous then
     self.wants[previous] = self.expected
   end
-  self.wants[source], self.expected = { want = offered, need = math.min(offered, free) }, { want = want, need = need }
-  self.order[#self.order + 1] = source
-  self.free, self.left = self.free - need / queue.per_slot, self.left - want
-  local has_batch = want - need >= math.min(queue.most_ahead, MAX_CLAIM - need)
-  self.seconds = has_batch and 0 or math.max(self.seconds - (want - need) * queue.cost, 0)
+  self.wants[source] = { want = offered, need = math.min(offered, could_start) }
+  self.expected = { want = want, need = need }
+  table.insert(self.order, source)
+
+  self.free = self.free - need / queue.per_slot
+  self.left = self.left - want
+  local ahead = want - need
+  if ahead >= math.min(queue.most_ahead, MAX_CLAIM - need) then
+    self.seconds = 0
+  else
+    self.seconds = math.max(self.seconds - ahead * queue.cost, 0)
+  end
   return want
 end
 

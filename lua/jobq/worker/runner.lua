@@ -1,56 +1,134 @@
--- Gives a driver the next handler to call, and takes back what it did. Jobs start in the order in which their details
--- arrived. src/worker/runner.c does the work for each job, and records a bare success by itself.
+-- Gives a driver the next handler to call, and takes back what it did. Jobs start in the order in which their claims
+-- were added. src/worker/runner.c does the work for each job, and records a bare success by itself.
 local OUTCOME = require("jobq.protocol.letters").OUTCOME
 local Batches = require("jobq.worker.batches")
+local JobBackend = require("jobq.worker.job_backend")
+local Store = require("jobq.worker.workflow.store")
+local Workflow = require("jobq.worker.workflow")
 local core = require("jobq.core")
 local job_class = require("jobq.worker.job")
 local outcome = require("jobq.worker.outcome")
 local recorder = require("jobq.worker.recorder")
 
 local LEAST_MARGIN = 0.002
+local MOST_MARGIN = 10
+
+--- A job that has been taken from its claim.
+---@class jobq.Entry
+---@field claim jobq.Claim
+---@field position integer
+---@field job table
+---@field id string the core refers to this, and to a batch's name, while it runs
+---@field run? jobq.Run once it has left its slot
+---@field outcome? jobq.Outcome from job:resolve
+
+---@class jobq.RunningBatch
+---@field batch jobq.Batch
+---@field entries jobq.Entry[] those of its jobs that were still to run
 
 ---@class jobq.Runner
+---@field context jobq.Context
 ---@field worker jobq.Worker
 ---@field claims table the core's
----@field plan jobq.Plan
 ---@field job_class table
 ---@field batches jobq.Batches
 ---@field queue jobq.Claim[] those that may have unstarted jobs
 ---@field unstarted integer at most this many are in them
 ---@field running integer slots in use
----@field entries table<integer, jobq.Entry|{batch?: jobq.Batch}> by slot, what runs there
+---@field ran integer jobs that were started or gathered
+---@field entries table<integer, jobq.Entry|jobq.RunningBatch> by slot, what runs there
 ---@field batched table<table, jobq.Entry> the jobs of the batches that are running
 ---@field workflows table<table, jobq.Workflow> by job, for those that are running and have used one
 ---@field start_margin number seconds that a job needs to start after its details have arrived
 local Runner = {}
 Runner.__index = Runner
 
----@param loop jobq.Loop
+---@param context jobq.Context
+---@param supply jobq.Supply
 ---@return jobq.Runner
-function Runner.new(loop)
-  local self = { worker = loop.worker, claims = loop.claims, plan = loop.plan, queue = {}, entries = {}, batched = {} }
-  self.unstarted, self.running, self.start_margin, self.workflows = 0, 0, LEAST_MARGIN, {}
-  self.job_class, self.batches = job_class(loop), Batches.new(loop)
-  return setmetatable(self, Runner)
+function Runner.new(context, supply)
+  local self = setmetatable({
+    context = context,
+    worker = context.worker,
+    claims = context.claims,
+    batches = Batches.new(context, supply),
+    queue = {},
+    unstarted = 0,
+    running = 0,
+    ran = 0,
+    entries = {},
+    batched = {},
+    workflows = {},
+    start_margin = LEAST_MARGIN,
+  }, Runner)
+  self.job_class = job_class(JobBackend.new(context, self))
+  return self
+end
+
+---@param claim jobq.Claim one that has its details
+function Runner:add(claim)
+  claim:make_ready(self.job_class)
+  table.insert(self.queue, claim)
+  self.unstarted = self.unstarted + #claim.ids
+end
+
+---@return jobq.Claim? claim the one whose jobs start next
+function Runner:next_claim()
+  return self.queue[1]
+end
+
+--- Gives up every job that has not started.
+function Runner:hand_back()
+  self.claims:hand_back()
+  self.queue = {}
+  self.unstarted = 0
+end
+
+---@return boolean idle whether no job is running or gathered
+function Runner:is_idle()
+  return self.running == 0 and self.batches:count() == 0
+end
+
+---@param slot integer
+---@return boolean
+function Runner:is_in_use(slot)
+  return self.entries[slot] ~= nil
+end
+
+---@return integer slots that are in use, or that a full batch is waiting for
+function Runner:count_busy_slots()
+  return self.running + self.batches:count_full()
+end
+
+---@return integer calls at most this many handlers could be called now
+function Runner:count_startable()
+  if self.batches:find(self.queue[1]) then
+    return self.unstarted + self.batches:count()
+  end
+  return self.unstarted
+end
+
+---@return number time when a batch may start without any news
+function Runner:next_batch_due()
+  if self.running == self.context.slots then
+    return math.huge
+  end
+  return self.batches:next_due()
 end
 
 --- Jobs that come too late for a rate limit make the worker ask for more time, so that it cannot miss every one.
 ---@param claim jobq.Claim
 function Runner:note_delay(claim)
-  local late = core.now() > claim.start_by
-  self.start_margin = math.min(math.max(self.start_margin * (late and 2 or 0.98), LEAST_MARGIN), 10)
-end
-
----@param claim jobq.Claim
-function Runner:add(claim)
-  claim.job_class, claim.ready_at, self.queue[#self.queue + 1] = self.job_class, core.now(), claim
-  self.unstarted = self.unstarted + #claim.ids
+  local factor = core.now() > claim.start_by and 2 or 0.98
+  self.start_margin = math.min(math.max(self.start_margin * factor, LEAST_MARGIN), MOST_MARGIN)
 end
 
 --- Forgets the first claim, which has no job left to start.
 function Runner:drop_claim()
   local claim = table.remove(self.queue, 1)
-  self.unstarted = self.queue[1] and self.unstarted or 0
+  if not self.queue[1] then
+    self.unstarted = 0
+  end
   if claim.rate_limited then
     self:note_delay(claim)
   end
@@ -64,11 +142,12 @@ function Runner:refuse(slot, entry, problem)
   local details = entry.claim.details[entry.position]
   entry.run = self.claims:suspend(slot)
   if details == "" then
-    return self.claims:record(entry.claim, entry.position, OUTCOME.missing)
+    self.claims:record(entry.claim, entry.position, OUTCOME.missing)
+    return
   end
   if type(details) == "table" then -- An error reply, or what worker/careful_read.lua has found.
-    problem, entry.job.name =
-      details.problem or "damaged details: the key is not a hash", details.name or entry.job.name
+    problem = details.problem or "damaged details: the key is not a hash"
+    entry.job.name = details.name or entry.job.name
   end
   recorder.record(self.worker, entry, { kind = "fatal", message = problem })
 end
@@ -79,21 +158,26 @@ end
 ---@param batch jobq.Batch
 ---@return table? job what the middleware gets
 function Runner:begin_batch(slot, batch)
-  local entries, jobs, now = {}, {}, core.now()
+  local entries, jobs = {}, {}
+  local now = core.now()
   for _, entry in ipairs(batch.entries) do
     local claim = entry.claim
     local late = claim.rate_limited and now > claim.start_by
     if not late and self.claims:join(slot, claim, entry.position, entry.id, batch.name, entry.run.timeout) then
-      entries[#entries + 1], jobs[#jobs + 1], self.batched[entry.job] = entry, entry.job, entry
+      entries[#entries + 1] = entry
+      jobs[#jobs + 1] = entry.job
+      self.batched[entry.job] = entry
     else
-      self.plan.ran = self.plan.ran - 1
+      self.ran = self.ran - 1
       self.claims:record(claim, entry.position, OUTCOME.unstarted)
       self:note_delay(claim)
     end
   end
-  batch.entries = entries
-  self.entries[slot] = jobs[1] and { batch = batch }
-  return jobs[1] and { name = batch.name, queue = batch.queue.name, jobs = jobs }
+  if not jobs[1] then
+    return nil
+  end
+  self.entries[slot] = { batch = batch, entries = entries }
+  return { name = batch.name, queue = batch.queue.name, jobs = jobs }
 end
 
 --- A job of an ordered group can start beside the one before it only in the same batch.
@@ -101,7 +185,10 @@ end
 ---@param job table
 ---@return boolean
 local function may_follow(batch, job)
-  return batch == nil or batch and batch.name == job.name and not (batch.full or batch.taken)
+  if not batch then
+    return batch == nil
+  end
+  return batch.name == job.name and not (batch.full or batch.taken)
 end
 
 --- Takes the next job of a claim. Returns it if its handler is to be called now, and false if no job may start.
@@ -109,33 +196,50 @@ end
 ---@param claim jobq.Claim
 ---@return table|false|nil job
 function Runner:begin_job(slot, claim)
-  local worker, job, problem = self.worker, self.claims:start(slot, claim)
+  local job, problem = self.claims:start(slot, claim)
   if job == nil or job and job._position == #claim.ids then
     self:drop_claim()
   end
   if not job then
     return job
   end
+  if not claim.begun then
+    claim:begin()
+  end
+  if self.unstarted > 0 then
+    self.unstarted = self.unstarted - 1
+  end
   local entry = { claim = claim, position = job._position, job = job, id = job.id }
-  local options = worker._batches[worker._wrapped[job.name] and job.name or "*"]
-  claim.begun, self.unstarted = true, math.max(self.unstarted - 1, 0)
   if problem then
-    return self:refuse(slot, entry, problem)
+    self:refuse(slot, entry, problem)
+    return nil
   end
   local group = claim.batch_of_group and job.group
   if group and not may_follow(claim.batch_of_group[group], job) then
-    claim.batch_of_group[group], entry.run = false, self.claims:suspend(slot)
-    return self.claims:record(claim, entry.position, OUTCOME.unstarted)
-  end
-  self.plan.ran, entry.run = self.plan.ran + 1, options and self.claims:suspend(slot)
-  local batch = options and self.batches:add(entry, options)
-  if group then
-    claim.batch_of_group[group] = batch or false
-  end
-  if batch then
+    claim:note_batch(group, false)
+    self.claims:suspend(slot)
+    self.claims:record(claim, entry.position, OUTCOME.unstarted)
     return nil
   end
-  self.entries[slot], claim.source.queue.per_slot = entry, 1
+  self.ran = self.ran + 1
+  local worker = self.worker
+  local batch_options = worker._batches[worker._wrapped[job.name] and job.name or "*"]
+  if batch_options then
+    entry.run = self.claims:suspend(slot)
+    local batch = self.batches:add(entry, batch_options)
+    if group then
+      claim:note_batch(group, batch)
+    end
+    return nil
+  end
+  if group then
+    claim:note_batch(group, false)
+  end
+  local queue = claim.source.queue
+  if queue.per_slot ~= 1 then
+    queue:set_per_slot(1)
+  end
+  self.entries[slot] = entry
   return job
 end
 
@@ -151,8 +255,10 @@ function Runner:begin(slot)
     local batch = self.batches.list[1] and self.batches:take(claim)
     if batch then
       job = self:begin_batch(slot, batch)
+    elseif claim then
+      job = self:begin_job(slot, claim)
     else
-      job = claim ~= nil and self:begin_job(slot, claim)
+      return
     end
   end
   if job then
@@ -162,19 +268,52 @@ function Runner:begin(slot)
   end
 end
 
+--- Gives one job of a running batch its outcome.
+---@param job table
+---@param result jobq.Outcome
+---@return boolean found
+function Runner:resolve(job, result)
+  local entry = self.batched[job]
+  if entry then
+    entry.outcome = result
+  end
+  return entry ~= nil
+end
+
+--- Returns the workflow of a job whose own handler is running. The first call makes it.
+---@param job table
+---@return jobq.Workflow?
+function Runner:workflow_of(job)
+  if self.workflows[job] then
+    return self.workflows[job]
+  end
+  local claim = self.context:find_claim(job._claim)
+  local entry = claim and self.entries[self.claims:slot_of(claim, job._position)] --[[@as jobq.Entry?]]
+  if entry and entry.job == job then
+    self.workflows[job] = Workflow.new(job, self.worker._hooks, Store.new(self.context, entry))
+  end
+  return self.workflows[job]
+end
+
 --- The jobs of a batch that were not resolved share its outcome. In an ordered group, those after one that is not done
 --- go back behind it.
----@param batch jobq.Batch
+---@param entries jobq.Entry[]
 ---@param result jobq.Outcome
-function Runner:finish_batch(batch, result)
+function Runner:finish_batch(entries, result)
   local shared = result
-  if batch.entries[2] and (result.kind == "failed" or result.kind == "fatal") then
-    shared = { kind = result.kind, message = result.message, traceback = result.traceback, together = true }
-    shared.seconds = result.seconds
+  if entries[2] and (result.kind == "failed" or result.kind == "fatal") then
+    shared = {
+      kind = result.kind,
+      message = result.message,
+      traceback = result.traceback,
+      seconds = result.seconds,
+      together = true,
+    }
   end
   local stopped = {}
-  for _, entry in ipairs(batch.entries) do
-    local own, group = entry.outcome or shared, entry.claim.batch_of_group and entry.job.group
+  for _, entry in ipairs(entries) do
+    local own = entry.outcome or shared
+    local group = entry.claim.batch_of_group and entry.job.group
     self.batched[entry.job] = nil
     if stopped[group] then
       self.claims:record(entry.claim, entry.position, OUTCOME.interrupted)
@@ -197,14 +336,20 @@ function Runner:finish(slot, returned, first, second)
   local workflow = self.workflows[entry.job]
   local may_record = returned and not (workflow or entry.batch or self.worker._listeners.done)
   local run = self.claims:finish(slot, may_record, first, second)
-  self.running, self.entries[slot] = self.running - 1, nil
-  if workflow then
-    self.workflows[entry.job], run.has_memory, first = nil, true, workflow.ending or first
+  self.running = self.running - 1
+  self.entries[slot] = nil
+  if not run then
+    return
   end
-  local result = run and recorder.outcome_of(run, outcome.of_call(returned, first, second))
+  if workflow then
+    self.workflows[entry.job] = nil
+    run.has_checkpoints = true
+    first = workflow.ending or first
+  end
+  local result = recorder.outcome_of(run, outcome.of_call(returned, first, second))
   if entry.batch then
-    self:finish_batch(entry.batch, result)
-  elseif run then
+    self:finish_batch(entry.entries, result)
+  else
     entry.run = run
     recorder.record(self.worker, entry --[[@as jobq.Entry]], result)
   end

@@ -22,14 +22,17 @@ function supervised.refusal(worker)
   request.once = true
   local pending = worker._router:begin(request)
   local _, message, code = worker._router:finish(pending)
-  return code and (code == "auth" or pending.failure.kind == "rejected") and message or nil
+  if code and (code == "auth" or pending.failure.kind == "rejected") then
+    return message
+  end
 end
 
 ---@param worker jobq.Worker
 ---@param pid integer of the supervisor, which is told when a handler is stuck
 ---@param on_lease fun(plan: jobq.LeasePlan) called before the worker takes leases under a new id
 function supervised.attach(worker, pid, on_lease)
-  worker._supervisor, worker._on_lease = pid, on_lease
+  worker._supervisor = pid
+  worker._on_lease = on_lease
 end
 
 --- Ends the leases of a worker whose process has ended, and recovers its jobs.
@@ -37,13 +40,17 @@ end
 ---@return integer recovered jobs
 ---@return string? problem the last one; the other partitions are still tried
 function supervised.evict(plan)
-  local router, recovered, problem = Router.new(plan.config), 0, nil
+  local router = Router.new(plan.config)
+  local recovered = 0
+  local problem
   for _, queue in ipairs(plan.queues) do
     for _, partition in ipairs(Partitions.new(router, queue.name, queue.partitions).list) do
       local count, message, code = router:call(partition:request("evict", { plan.worker }))
       recovered = recovered + (count or 0)
       -- A worker holds no job under a schema that is not the stored one.
-      problem = not count and code ~= "schema" and message or problem
+      if not count and code ~= "schema" then
+        problem = message
+      end
     end
   end
   return recovered, problem

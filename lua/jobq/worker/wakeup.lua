@@ -4,7 +4,7 @@ local core = require("jobq.core")
 
 local BLOCK = 5
 local MAX_KEYS = 3000 -- Some servers take fewer than 4,000 words in a command.
-local PAUSE_AFTER_FAILURE = 1 -- The regular steps find the work meanwhile.
+local PAUSE_AFTER_FAILURE = 1 -- The regular syncs find the work meanwhile.
 
 ---@class jobq.Wakeup
 ---@field router jobq.Router
@@ -39,9 +39,11 @@ end
 ---@param replies jobq.Replies?
 function Wakeup:expect(replies)
   self.replies = replies
-  for _, source in ipairs(self.foreign and {} or self.sources) do
-    source.listening = replies ~= nil
-    source.claims:swap_blocked(source.number, source.listening)
+  if self.foreign then
+    return
+  end
+  for _, source in ipairs(self.sources) do
+    source:set_listening(replies ~= nil)
   end
 end
 
@@ -50,55 +52,87 @@ function Wakeup:disconnect(pause)
   if self.connection then
     self.connection:close()
   end
-  self.connection, self.overdue = nil, core.now() + (pause or 0)
+  self.connection = nil
+  self.overdue = core.now() + (pause or 0)
   self:expect(nil)
+end
+
+---@param stop_reading fun()? is called when it is next closed
+function Wakeup:set_reader(stop_reading)
+  self.stop_reading = stop_reading
 end
 
 ---@param pause? number
 function Wakeup:close(pause)
-  if self.stop_reading then
-    self.stop_reading()
+  local stop_reading = self.stop_reading
+  if stop_reading then
+    self.stop_reading = nil
+    stop_reading()
   end
   self:disconnect(pause)
 end
 
+--- Closes a connection that may have taken a wake-up which nobody will read, and has its sources look for themselves.
+function Wakeup:abandon()
+  if self.replies then
+    for _, source in ipairs(self.sources) do
+      source:sync_by(core.now())
+    end
+  end
+  self:close()
+end
+
 ---@return (string|number)[]
 function Wakeup:command()
-  local first, words = self.sources[1], { "BLPOP" }
+  local first = self.sources[1]
   if self.foreign then
     return { "BLMOVE", first.watch, first.watch, "LEFT", "LEFT", BLOCK }
   end
+  local words = { "BLPOP" }
   for _, source in ipairs(self.sources) do
     words[#words + 1] = source.partition.keys.wake
   end
-  words[#words + 1], words[#words + 2] = first.partition.keys.unblock .. first.identity.worker, tostring(BLOCK)
+  words[#words + 1] = first.partition.keys.unblock .. first.identity.worker
+  words[#words + 1] = tostring(BLOCK)
   return words
 end
 
---- Makes sure that the command is waiting, on the node of the last step. Returns whether it was sent now.
----@return boolean?
-function Wakeup:arm()
-  local node, now, router = nil, core.now(), self.router
+---@return jobq.Node? node that of the last sync of a source that it can listen for
+function Wakeup:find_node()
   for _, source in ipairs(self.sources) do
-    node = node or not source.failing_since and (source.watch or not self.foreign) and source.node
+    if source.node and not source.failing_since and (source.watch or not self.foreign) then
+      return source.node
+    end
   end
-  if (self.connection or node) and self.node ~= (node and node.name) or self.replies and now > self.overdue then
-    self.node = node and node.name
+end
+
+--- Makes sure that the command is waiting. Returns whether it was sent now.
+---@return boolean
+function Wakeup:arm()
+  local router = self.router
+  local now = core.now()
+  local node = self:find_node()
+  local name = node and node.name
+  local has_moved = (self.connection or node) and self.node ~= name
+  if has_moved or self.replies and now > self.overdue then
+    self.node = name
     self:close()
   end
-  if not node or self.replies or not self.connection and core.now() < self.overdue then
+  local is_pausing = not self.connection and core.now() < self.overdue
+  if not node or self.replies or is_pausing then
     return false
   end
   self.connection = self.connection or router:endpoint(node, "wakeup"):connect(router:deadline())
   if not (self.connection and self.connection:send(core.command(self:command()), router:deadline())) then
-    return self:close(PAUSE_AFTER_FAILURE)
+    self:close(PAUSE_AFTER_FAILURE)
+    return false
   end
   self.overdue = now + BLOCK + router.config.timeout
   self:expect({})
   return true
 end
 
---- Takes in what has arrived by a deadline. A partition that is named in it gets a step.
+--- Takes in what has arrived by a deadline. A partition that is named in it gets a sync.
 ---@param deadline number
 function Wakeup:read(deadline)
   local connection, replies = assert(self.connection), assert(self.replies)
@@ -111,10 +145,14 @@ function Wakeup:read(deadline)
   else
     self:disconnect(PAUSE_AFTER_FAILURE)
   end
+  if replies[1] == false then -- The command has timed out.
+    return
+  end
   local key = type(replies[1]) == "table" and replies[1][1]
-  for _, source in ipairs(replies[1] == false and {} or self.sources) do
+  local promised = (key or self.foreign) and math.huge or 0
+  for _, source in ipairs(self.sources) do
     if not source.failing_since and (not key or key == source.partition.keys.wake) then
-      source.woken = (key or self.foreign) and math.huge or source.woken or 0
+      source:wake(promised)
     end
   end
 end

@@ -208,19 +208,4 @@ function Workflow:await(key, jobs, options)
   return awaited.results, errors
 end
 
---- Returns the three methods of a job.
----@param workflow_of fun(job: table): jobq.Workflow
----@return table<string, function>
-function Workflow.methods(workflow_of)
-  local methods = {}
-  for _, name in pairs(CALLS) do
-    methods[name] = function(job, key, second, third)
-      return Workflow[name](workflow_of(job), key, second, third)
-    end
-  end
-  return methods
-end
-
-Workflow.ONLY_WHILE_RUNNING = "job:step, job:sleep and job:await are for a handler of single jobs, while that runs"
-
 return Workflow

@@ -4,11 +4,15 @@ local Host = require("jobq.worker.drivers.host")
 local core = require("jobq.core")
 local events = require("jobq.worker.events")
 
--- A step takes Redis longer the more claims a worker holds. Pausing this long for each makes them fewer and larger.
+-- A sync takes Redis longer the more claims a worker holds. Pausing this long for each makes them fewer and larger.
 local PAUSE_PER_CLAIM = 150e-6
 
 ---@class jobq.ConcurrentDriver: jobq.Driver
 ---@field loop jobq.Loop
+---@field context jobq.Context
+---@field runner jobq.Runner
+---@field fetcher jobq.Fetcher
+---@field wakeups jobq.Wakeup[]
 ---@field runtime jobq.Runtime
 ---@field host jobq.Host the one that new slots go to
 ---@field free integer[] the numbers of the slots that have no task
@@ -29,18 +33,36 @@ function Concurrent:notify()
   end
 end
 
+---@return integer? slot one that has no task
+function Concurrent:take_slot()
+  return table.remove(self.free)
+end
+
+---@param slot integer whose task has ended
+function Concurrent:free_slot(slot)
+  table.insert(self.free, slot)
+  self:notify()
+end
+
+---@return number time when the next job in hand has waited too long for a slot
+function Concurrent:patience()
+  local claim = self.runner:next_claim()
+  if not claim then
+    return math.huge
+  end
+  return claim.ready_at + self.fetcher:budget()
+end
+
 --- Jobs that have waited too long for a slot are handed back, as those behind a slow handler are in a serial worker.
 function Concurrent:run()
-  local loop, runner = self.loop, self.loop.runner
-  local first = runner.queue[1]
+  local runner = self.runner
   self.sent_at = core.now()
-  if first and runner.running == loop.slots and self.sent_at - first.ready_at > loop.fetcher:budget() then
-    loop.claims:hand_back()
-    loop:slow_down()
-    runner.queue, runner.unstarted = {}, 0
+  if runner.running == self.context.slots and self.sent_at > self:patience() then
+    runner:hand_back()
+    self.loop:slow_down()
     return true
   end
-  self.host:wake(runner.unstarted + (runner.batches:find(first) and #runner.batches.list or 0))
+  self.host:wake(runner:count_startable())
   return false
 end
 
@@ -60,7 +82,7 @@ function Concurrent:tell_listeners()
     local found = self.events
     self.events = {}
     for _, event in ipairs(found) do
-      events.announce(self.loop.worker, event)
+      events.announce(self.context.worker, event)
     end
     self.backlog = self.backlog - #found
     self:notify()
@@ -82,36 +104,44 @@ function Concurrent:listen(wakeup)
     end
   end)
   self.readers[wakeup] = armed
-  function wakeup.stop_reading()
-    self.readers[wakeup], wakeup.stop_reading = nil, nil
+  wakeup:set_reader(function()
+    self.readers[wakeup] = nil
     self.runtime.cancel(task)
-  end
+  end)
 end
 
 function Concurrent:wait(deadline)
-  local loop, first = self.loop, self.loop.runner.queue[1]
-  deadline =
-    math.min(deadline, first and math.max(first.ready_at + loop.fetcher:budget(), core.now() + 0.001) or deadline)
+  deadline = math.min(deadline, math.max(self:patience(), core.now() + 0.001))
   if deadline > 0 and self.signal:wait(deadline - core.now()) then
     self.signalled = false
   end
-  local pause = loop.claim_count * PAUSE_PER_CLAIM - (core.now() - self.sent_at)
-  if pause >= 0.001 and not (loop.fetcher.unread[1] or loop.fetcher.has_claimed) then
+  if self.fetcher:has_new_jobs() then
+    return
+  end
+  local pause = self.context:count_claims() * PAUSE_PER_CLAIM - (core.now() - self.sent_at)
+  if pause >= 0.001 then
     self.runtime.sleep(pause)
+  end
+end
+
+--- Closes the sockets that belong to the loop's present task, before the loop moves to another.
+function Concurrent:prepare_move()
+  for _, wakeup in ipairs(self.wakeups) do
+    wakeup:abandon()
   end
 end
 
 --- Lets the loop go on after its task was destroyed at any point, together with the tasks that it had started.
 function Concurrent:recover()
-  local loop = self.loop
-  loop.claims:hand_back()
-  self.readers, self.backlog = {}, #self.events
-  for _, wakeup in ipairs(loop.wakeups) do
-    wakeup.stop_reading = nil
+  self.context.claims:hand_back()
+  self.readers = {}
+  self.backlog = #self.events
+  for _, wakeup in ipairs(self.wakeups) do
+    wakeup:set_reader(nil)
     wakeup:close()
   end
-  for _, source in ipairs(loop.sources) do
-    source.due = 0
+  for _, source in ipairs(self.context.sources) do
+    source:sync_by(0)
   end
 end
 
@@ -121,23 +151,36 @@ function Concurrent:close()
 end
 
 --- Makes a new host the one that slots go to. The caller has to run its `serve`.
+---@param look_for_stop? fun() see jobq.Host
 ---@return jobq.Host
-function Concurrent:new_host()
+function Concurrent:new_host(look_for_stop)
   if self.host then
     self.host:retire()
   end
-  self.host = Host.new(self)
+  self.host = Host.new(self, look_for_stop)
   return self.host
 end
 
----@param loop jobq.Loop
+---@param parts jobq.DriverParts
 ---@param runtime jobq.Runtime
 ---@return jobq.ConcurrentDriver
-return function(loop, runtime)
-  local self = { loop = loop, runtime = runtime, free = {}, events = {}, readers = {}, backlog = 0, sent_at = 0 }
-  for slot = loop.slots, 1, -1 do
-    table.insert(self.free, slot)
+return function(parts, runtime)
+  local free = {}
+  for slot = parts.context.slots, 1, -1 do
+    table.insert(free, slot)
   end
-  self.signal = runtime.semaphore()
-  return setmetatable(self, Concurrent)
+  return setmetatable({
+    loop = parts.loop,
+    context = parts.context,
+    runner = parts.runner,
+    fetcher = parts.fetcher,
+    wakeups = parts.wakeups,
+    runtime = runtime,
+    signal = runtime.semaphore(),
+    free = free,
+    events = {},
+    readers = {},
+    backlog = 0,
+    sent_at = 0,
+  }, Concurrent)
 end

@@ -5,11 +5,12 @@ local runtime = require("jobq.runtime.cqueues")
 
 local on_cqueues = {}
 
----@param loop jobq.Loop
+---@param parts jobq.DriverParts
 ---@return jobq.Driver
-function on_cqueues.driver(loop)
-  local driver = concurrent(loop, runtime)
-  runtime.spawn(driver:new_host().serve, driver.host)
+function on_cqueues.driver(parts)
+  local driver = concurrent(parts, runtime)
+  local host = driver:new_host()
+  runtime.spawn(host.serve, host)
   return driver
 end
 
@@ -20,7 +21,9 @@ function on_cqueues.run(work, log)
   if runtime.can_yield() then
     return work()
   end
-  local controller, ended, ok, problem = cqueues.new(), false, nil, nil
+  local controller = cqueues.new()
+  local ended = false
+  local ok, problem
   controller:wrap(function()
     ok, problem = pcall(work)
     ended = true

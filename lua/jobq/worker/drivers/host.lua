@@ -3,12 +3,15 @@
 local core = require("jobq.core")
 local outcome = require("jobq.worker.outcome")
 
-local TICK, IDLE_TICK = 0.015, 0.1
+local TICK = 0.015
+local IDLE_TICK = 0.1
 
 local describe_error = core.protect(outcome.of_error)
 
 ---@class jobq.Host
 ---@field driver jobq.ConcurrentDriver
+---@field runner jobq.Runner
+---@field claims table the core's
 ---@field tasks table<integer, {thread: any}> by slot
 ---@field idle integer slots that are waiting for a job and have not been woken
 ---@field wanted integer slots to start
@@ -23,12 +26,23 @@ local Host = {}
 Host.__index = Host
 
 ---@param driver jobq.ConcurrentDriver
+---@param look_for_stop? fun()
 ---@return jobq.Host
-function Host.new(driver)
+function Host.new(driver, look_for_stop)
   local semaphore = driver.runtime.semaphore
-  local self = { driver = driver, tasks = {}, idle = 0, wanted = 0, ticks = 0 }
-  self.jobs, self.events, self.signal = semaphore(), semaphore(), semaphore()
-  return setmetatable(self, Host)
+  return setmetatable({
+    driver = driver,
+    runner = driver.runner,
+    claims = driver.context.claims,
+    look_for_stop = look_for_stop,
+    tasks = {},
+    idle = 0,
+    wanted = 0,
+    ticks = 0,
+    jobs = semaphore(),
+    events = semaphore(),
+    signal = semaphore(),
+  }, Host)
 end
 
 --- Makes up to so many more slots look for a job.
@@ -60,8 +74,7 @@ end
 ---@param slot integer
 function Host:free(slot)
   self.tasks[slot] = nil
-  table.insert(self.driver.free, slot)
-  self.driver:notify()
+  self.driver:free_slot(slot)
   if self.retired then
     self.signal:post(1)
   end
@@ -71,8 +84,7 @@ end
 ---@param slot integer
 ---@param task table
 function Host:run_slot(slot, task)
-  local driver = self.driver
-  local runner = driver.loop.runner
+  local driver, runner = self.driver, self.runner
   while not self.retired do
     if self.look_for_stop then
       self.look_for_stop()
@@ -99,8 +111,8 @@ end
 ---@param slot integer
 ---@param message string
 function Host:abort(slot, message)
-  local task, runner = self.tasks[slot], self.driver.loop.runner
-  if runner.entries[slot] then
+  local task, runner = self.tasks[slot], self.runner
+  if runner:is_in_use(slot) then
     runner:finish(slot, false, outcome.of_abort(message, self.driver.runtime.thread_of(task.thread)))
   end
   self.driver.runtime.cancel(task.thread)
@@ -110,10 +122,13 @@ end
 --- Ends the jobs of a host whose tasks have all been destroyed. As at a crash, a job is charged only if it ran alone.
 ---@param message string
 function Host:abandon(message)
-  local runner, busy = self.driver.loop.runner, {}
+  local runner = self.runner
+  local busy = {}
   self.retired = true
   for slot in pairs(self.tasks) do
-    busy[#busy + 1] = runner.entries[slot] and slot
+    if runner:is_in_use(slot) then
+      table.insert(busy, slot)
+    end
     self:free(slot)
   end
   for _, slot in ipairs(busy) do
@@ -122,10 +137,12 @@ function Host:abandon(message)
 end
 
 function Host:start_slots()
-  local driver, claims = self.driver, self.driver.loop.claims
+  local driver, claims = self.driver, self.claims
   while self.wanted > 0 and driver.free[1] and not self.retired do
-    local slot, task = table.remove(driver.free), {}
-    self.wanted, self.tasks[slot] = self.wanted - 1, task
+    local slot = assert(driver:take_slot())
+    local task = {}
+    self.wanted = self.wanted - 1
+    self.tasks[slot] = task
     task.thread = driver.runtime.spawn_guarded(function()
       self:run_slot(slot, task)
     end, function(thread, ...)
@@ -146,24 +163,31 @@ function Host:run_listeners()
   self.signal:post(1)
 end
 
+function Host:abort_interrupted()
+  for _, slot in ipairs(self.claims:interrupted()) do
+    if self.tasks[slot] then
+      self:abort(slot, "interrupted by jobq")
+    end
+  end
+end
+
 --- Runs until the host is retired and its tasks have ended.
 function Host:serve()
-  local driver, loop, was_stopping = self.driver, self.driver.loop, false
+  local driver = self.driver
+  local was_stopping = false
   self.listening = true
   driver.runtime.spawn(self.run_listeners, self)
   while not self.retired or next(self.tasks) or self.listening do
     self:start_slots()
-    self.signal:wait(loop.runner.running > 0 and TICK or IDLE_TICK)
+    self.signal:wait(self.runner.running > 0 and TICK or IDLE_TICK)
     self.ticks = self.ticks + 1
     if self.look_for_stop then
       self.look_for_stop()
     end
-    for _, slot in ipairs(driver.closed and {} or loop.claims:interrupted()) do
-      if self.tasks[slot] then
-        self:abort(slot, "interrupted by jobq")
-      end
+    if not driver.closed then
+      self:abort_interrupted()
     end
-    if not (was_stopping or driver.closed) and loop.claims:stopping() then
+    if not (was_stopping or driver.closed) and self.claims:stopping() then
       was_stopping = true
       driver:notify()
     end

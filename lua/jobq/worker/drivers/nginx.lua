@@ -16,6 +16,7 @@ local TIMER_ENDED = "a handler ended the worker's nginx timer, as ngx.exit does"
 ---@class jobq.Background
 ---@field worker jobq.Worker
 ---@field plan jobq.Plan
+---@field driver? jobq.ConcurrentDriver that of the plan's loop
 ---@field hosts table<jobq.Host, integer> those whose timer is running, and their ticks when they were last looked at
 ---@field since? number when the timer that has the loop took it; nil while none has
 ---@field ticked_at number
@@ -25,52 +26,68 @@ local TIMER_ENDED = "a handler ended the worker's nginx timer, as ngx.exit does"
 local Background = {}
 Background.__index = Background
 
----@param loop jobq.Loop
+---@param parts jobq.DriverParts
 ---@return jobq.Driver
-local function new_driver(loop)
-  return concurrent(loop, runtime)
+local function new_driver(parts)
+  return concurrent(parts, runtime)
 end
 
---- The loop's task. It ends when the loop is over, or has been paused to move.
----@param loop jobq.Loop
-function Background:work(loop)
-  local worker = self.worker
-  local ok, problem = xpcall(loop.work, debug.traceback, loop)
-  if ok and loop.paused then
-    for _, wakeup in ipairs(loop.wakeups) do -- A socket belongs to its timer, and may have taken a wake-up.
-      for _, source in ipairs(wakeup.replies and wakeup.sources or {}) do
-        source.due = math.min(source.due, core.now())
-      end
-      wakeup:close()
-    end
-  else
-    self.over = ok and not loop:is_outdated() and not self.plan.failure
-    pcall(loop.close, loop)
-    problem = problem or self.plan.failure and self.plan.failure.message
-    if problem then
-      worker._log("error", "the worker has failed, and starts again: %s", problem)
-      self.plan.failure = nil
-      runtime.sleep(ngx.worker.exiting() and 0 or 1)
-    end
-    worker._loop, worker._running = nil, not self.over
-  end
+--- Called when no timer has the loop any longer.
+function Background:release_loop()
   self.since = nil
   if self.moving then
     self.moved:post(1)
   end
 end
 
+--- Closes a loop that has ended. Unless the worker was stopped, a later tick starts another.
+---@param loop jobq.Loop
+---@param raised? string
+function Background:close(loop, raised)
+  local plan = self.plan
+  self.over = not (raised or loop:is_outdated() or plan.failure)
+  pcall(loop.close, loop)
+  local problem = raised or plan.failure and plan.failure.message
+  if problem then
+    self.worker._log("error", "the worker has failed, and starts again: %s", problem)
+    plan:set_failure(nil)
+    runtime.sleep(ngx.worker.exiting() and 0 or 1)
+  end
+  plan:set_loop(nil)
+  if self.over then
+    plan:finish()
+  end
+end
+
+--- The loop's task. It ends when the loop is over, or has been paused to move.
+---@param loop jobq.Loop
+function Background:work(loop)
+  local ok, raised = xpcall(loop.work, debug.traceback, loop)
+  if ok and loop:is_paused() then
+    self.driver:prepare_move()
+  else
+    self:close(loop, raised)
+  end
+  self:release_loop()
+end
+
 --- Takes the loop into this timer, and serves its slots.
 function Background:host()
-  local worker = self.worker
-  local loop = worker._loop or Loop.new(worker, self.plan, new_driver)
-  local host = (loop.driver --[[@as jobq.ConcurrentDriver]]):new_host()
-  worker._loop, loop.paused, self.since, self.hosts[host] = loop, false, core.now(), -1
-  function host.look_for_stop()
-    if ngx.worker.exiting() and worker._loop == loop then
-      loop.claims:stop()
-    end
+  local plan = self.plan
+  if not plan.loop then
+    local loop, driver = Loop.new(self.worker, plan, new_driver)
+    plan:set_loop(loop)
+    self.driver = driver --[[@as jobq.ConcurrentDriver]]
   end
+  local loop = assert(plan.loop)
+  local host = self.driver:new_host(function()
+    if ngx.worker.exiting() and plan.loop == loop then
+      loop:stop()
+    end
+  end)
+  loop:set_paused(false)
+  self.since = core.now()
+  self.hosts[host] = -1
   runtime.spawn(self.work, self, loop)
   host:serve()
   self.hosts[host] = nil
@@ -87,47 +104,57 @@ function Background:check_hosts()
       host:abandon(TIMER_ENDED)
       if host.driver.host == host then
         host.driver:recover()
-        self.since = nil
-        if self.moving then
-          self.moved:post(1)
-        end
+        self:release_loop()
       end
     else
-      self.hosts[host], count = host.ticks, count + 1
+      self.hosts[host] = host.ticks
+      count = count + 1
     end
   end
   return count
+end
+
+--- Pauses the loop, and waits until it has left its timer.
+function Background:evict_loop()
+  self.moving = true
+  self.plan.loop:set_paused(true)
+  self.driver:notify()
+  repeat
+  until self.moved:wait(60)
+  self.moving = false
 end
 
 --- A call of the repeating timer.
 ---@param premature boolean nginx is reloading or quitting
 ---@param self jobq.Background
 function Background.tick(premature, self)
-  local worker, now = self.worker, core.now()
+  local plan = self.plan
+  local now = core.now()
   local gap = now - self.ticked_at
-  local timers = gap > TICK / 2 and not premature and self:check_hosts() or MAX_TIMERS
+  local timers = MAX_TIMERS
+  if gap > TICK / 2 and not premature then
+    timers = self:check_hosts()
+  end
   self.ticked_at = now
-  self.over = self.over or premature or worker._stopped
-  if self.over or self.moving then
-    worker._running = worker._running and (self.since ~= nil or self.moving)
+  self.over = self.over or premature or plan.stopped
+  if self.moving then
     return
-  elseif self.since and (now - self.since < TIMER_LIFE or timers >= MAX_TIMERS) then
+  elseif self.over then
+    if not self.since then
+      plan:finish()
+    end
     return
-  elseif self.since and worker._loop then
-    self.moving, worker._loop.paused = true, true
-    local driver = worker._loop.driver --[[@as jobq.ConcurrentDriver]]
-    driver:notify()
-    repeat
-    until self.moved:wait(60)
-    self.moving = false
-    if not worker._loop then
+  elseif self.since then
+    if now - self.since < TIMER_LIFE or timers >= MAX_TIMERS or not plan.loop then
       return
     end
-  elseif self.since then
-    return
+    self:evict_loop()
+    if not plan.loop then
+      return
+    end
   elseif gap > 1.5 * TICK then
     local warning = "nginx had no timer to spare for %.1f s, and the worker starts now: raise lua_max_running_timers"
-    worker._log("warn", warning, gap)
+    self.worker._log("warn", warning, gap)
   end
   self:host()
 end

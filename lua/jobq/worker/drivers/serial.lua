@@ -9,19 +9,22 @@ local describe_error = core.protect(outcome.of_error)
 ---@class jobq.Driver
 ---@field run fun(self: jobq.Driver): boolean runs or starts the jobs in hand; says whether it held the loop up
 ---@field announce fun(self: jobq.Driver, found: jobq.Event[])
----@field listen fun(self: jobq.Driver, wakeup: jobq.Wakeup) is told of a Wakeup that has just been armed
+---@field listen fun(self: jobq.Driver, wakeup: jobq.Wakeup) called when a Wakeup has just been armed
 ---@field wait fun(self: jobq.Driver, deadline: number) until then, or until there may be something to do
 ---@field backlog integer events that the listeners have yet to hear
 ---@field close fun(self: jobq.Driver)
 
 ---@class jobq.SerialDriver: jobq.Driver
 ---@field loop jobq.Loop
+---@field context jobq.Context
+---@field runner jobq.Runner
+---@field wakeups jobq.Wakeup[]
 local Serial = {}
 Serial.__index = Serial
 
 function Serial:run()
-  local runner, claims = self.loop.runner, self.loop.claims
-  if not (runner.queue[1] or runner.batches:find()) then
+  local runner, claims = self.runner, self.context.claims
+  if not runner:next_claim() and runner:count_startable() == 0 then
     return false
   end
   claims:set_busy(true)
@@ -37,21 +40,25 @@ function Serial:run()
 end
 
 function Serial:announce(found)
-  self.loop.claims:set_busy(true)
+  self.context.claims:set_busy(true)
   for _, event in ipairs(found) do
-    events.announce(self.loop.worker, event)
+    events.announce(self.context.worker, event)
   end
-  self.loop.claims:set_busy(false)
+  self.context.claims:set_busy(false)
 end
 
 function Serial:wait(deadline)
   local waiting, sockets = {}, {}
-  for _, wakeup in ipairs(self.loop.wakeups) do
+  for _, wakeup in ipairs(self.wakeups) do
     if wakeup.replies then
-      waiting[#waiting + 1], sockets[#sockets + 1] = wakeup, wakeup.connection.socket
+      table.insert(waiting, wakeup)
+      table.insert(sockets, wakeup.connection.socket)
     end
   end
-  for _, position in ipairs((sockets[1] or deadline > 0) and core.readable(sockets, deadline) or {}) do
+  if not sockets[1] and deadline <= 0 then
+    return
+  end
+  for _, position in ipairs(core.readable(sockets, deadline)) do
     waiting[position]:read(0)
   end
 end
@@ -59,8 +66,14 @@ end
 function Serial.listen() end
 function Serial.close() end
 
----@param loop jobq.Loop
+---@param parts jobq.DriverParts
 ---@return jobq.Driver
-return function(loop)
-  return setmetatable({ loop = loop, backlog = 0 }, Serial)
+return function(parts)
+  return setmetatable({
+    loop = parts.loop,
+    context = parts.context,
+    runner = parts.runner,
+    wakeups = parts.wakeups,
+    backlog = 0,
+  }, Serial)
 end

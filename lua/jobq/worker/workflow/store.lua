@@ -12,25 +12,25 @@ local settings = require("jobq.storage.settings")
 local RETRY_PAUSE = 0.05
 local PUT_OFF = 2 -- A job that cannot go on for a reason outside itself waits this long.
 local PUT_OFF_BRIEFLY = 0.1 -- A full queue that has just taken some children is draining.
-local WARNING_INTERVAL = 60
 local PASSING = { unavailable = true, unknown = true, unconfirmed = true }
 
 ---@class jobq.RedisStore: jobq.WorkflowStore
----@field loop jobq.Loop
+---@field context jobq.Context
 ---@field entry jobq.Entry
 ---@field memory jobq.Memory
 ---@field recalled? {entries: table<string, jobq.Remembered>, revivals: integer}
 local Store = {}
 Store.__index = Store
 
----@param loop jobq.Loop
+---@param context jobq.Context
 ---@param entry jobq.Entry
 ---@return jobq.WorkflowStore
-function Store.new(loop, entry)
-  local holder, token = { id = entry.id, worker = loop.identity.worker, claim = entry.claim.number }, entry.job._memory
-  local memory = Memory.new(loop.router, entry.claim.source.partition, holder, token)
+function Store.new(context, entry)
+  local holder, token =
+    { id = entry.id, worker = context.identity.worker, claim = entry.claim.number }, entry.job._checkpoints
+  local memory = Memory.new(context.router, entry.claim.source.partition, holder, token)
   local recalled = not token and { entries = {}, revivals = 0 } or nil
-  return setmetatable({ loop = loop, entry = entry, memory = memory, recalled = recalled }, Store)
+  return setmetatable({ context = context, entry = entry, memory = memory, recalled = recalled }, Store)
 end
 
 --- Returns the outcome for a failure of storage/. Only what is the job's own fault, or will not pass, uses an attempt.
@@ -38,22 +38,19 @@ end
 ---@param code string?
 ---@return jobq.Outcome?
 function Store:ending(message, code)
-  local worker = self.loop.worker
   if not code or code == "stale" then
     return code and outcome.new({ kind = "handed_back" })
   elseif not (PASSING[code] or code == "full") then
     return outcome.new({ kind = code == "fatal" and "fatal" or "failed", message = message })
-  elseif core.now() >= (worker._quiet_of_steps_until or 0) then
-    worker._quiet_of_steps_until = core.now() + WARNING_INTERVAL
-    local text = "job %s of queue %s is put off, as others like it will be: %s"
-    worker._log("warn", text, self.entry.id, self.entry.claim.queue, message)
   end
+  local warning = "job %s of queue %s is put off, as others like it will be: %s"
+  self.context.worker._warn_rarely("checkpoints", warning, self.entry.id, self.entry.claim.queue, message)
   return outcome.later(PUT_OFF)
 end
 
 ---@return boolean
 function Store:is_discarded()
-  return self.loop.claims:cancelled(self.entry.claim, self.entry.position)
+  return self.context.claims:cancelled(self.entry.claim, self.entry.position)
 end
 
 function Store:recall(key)
@@ -68,14 +65,14 @@ function Store:recall(key)
 end
 
 function Store:prepare()
-  if self.loop.claims:stopping() or self:is_discarded() then
+  if self.context.claims:stopping() or self:is_discarded() then
     return outcome.new({ kind = "handed_back" })
   end
 end
 
 --- The step has run, so this goes on trying for as long as the job is likely to stay this worker's.
 function Store:save(key, value)
-  local patience = core.now() + self.loop.identity.lease
+  local patience = core.now() + self.context.identity.lease
   while true do
     local _, message, code = self.memory:remember({ kind = protocol.KIND.step, key = key }, value)
     if not PASSING[code or ""] or core.now() > patience or self:is_discarded() then
@@ -134,8 +131,8 @@ end
 ---@param queue string
 ---@return jobq.Partitions
 function Store:partitions_of(queue)
-  local known = self.loop.worker._children_queues
-  known[queue] = known[queue] or Partitions.new(self.loop.router, queue)
+  local known = self.context.worker._children_queues
+  known[queue] = known[queue] or Partitions.new(self.context.router, queue)
   return known[queue]
 end
 

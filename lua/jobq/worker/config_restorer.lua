@@ -10,35 +10,50 @@ local INTERVAL = 1
 local MAX_CHECKED = 50 -- It looks at this many queues at a time.
 local LOST = "Redis has lost queue %s, with its jobs, schedules and settings: does it have persistence?"
 
----@class jobq.Registrar
+---@class jobq.ConfigRestorer
 ---@field worker jobq.Worker
 ---@field done table<table, boolean> those of the worker's own schedules that Redis has taken
 ---@field born table<string, string> by key, when each partition was first seen
+---@field observed table<jobq.Source, true>
 ---@field reported table<string, number> by queue, when its loss was logged
 ---@field problems table<string, string> the last that was logged of each task
 ---@field unchecked string[] the queues that this pass has yet to look at
 ---@field due number
-local Registrar = {}
-Registrar.__index = Registrar
+local ConfigRestorer = {}
+ConfigRestorer.__index = ConfigRestorer
 
 ---@param worker jobq.Worker
----@return jobq.Registrar
-function Registrar.new(worker)
-  local self = { worker = worker, done = {}, born = {}, reported = {}, problems = {}, unchecked = {}, due = 0 }
-  return setmetatable(self, Registrar)
+---@return jobq.ConfigRestorer
+function ConfigRestorer.new(worker)
+  return setmetatable({
+    worker = worker,
+    done = {},
+    born = {},
+    observed = setmetatable({}, { __mode = "k" }),
+    reported = {},
+    problems = {},
+    unchecked = {},
+    due = 0,
+  }, ConfigRestorer)
 end
 
---- Takes note of a step's reply. The partitions of a queue are mostly lost together, and that is logged once.
+--- Called after each sync. The partitions of a queue are mostly lost together, and that is logged once.
 ---@param source jobq.Source
----@param born string
-function Registrar:observe(source, born)
-  local key, name = source.partition.keys.meta, source.queue.name
+function ConfigRestorer:observe(source)
+  local key = source.partition.keys.meta
+  local name = source.queue.name
+  local before = self.born[key]
   -- A change of the number of partitions makes all but the first anew, and a new source with them.
-  local before = source.born or source.partition.index == 0 and self.born[key]
-  self.born[key], source.born = born, born
-  if before and before ~= born and core.now() > (self.reported[name] or -math.huge) + INTERVAL then
+  local is_comparable = self.observed[source] or source.partition.index == 0
+  self.born[key] = source.born
+  self.observed[source] = true
+  if not (is_comparable and before and before ~= source.born) then
+    return
+  end
+  if core.now() > (self.reported[name] or -math.huge) + INTERVAL then
     self.worker._log("error", LOST, name)
-    self.reported[name], self.due = core.now(), 0
+    self.reported[name] = core.now()
+    self.due = 0
   end
 end
 
@@ -47,7 +62,7 @@ end
 ---@param ok any
 ---@param message? string
 ---@return any ok
-function Registrar:attempt(task, ok, message)
+function ConfigRestorer:attempt(task, ok, message)
   if not ok and self.problems[task] ~= message then
     self.worker._log("error", "cannot %s, and will keep trying: %s", task, message)
   end
@@ -55,7 +70,7 @@ function Registrar:attempt(task, ok, message)
   return ok
 end
 
-function Registrar:register_own()
+function ConfigRestorer:register_own()
   for _, own in ipairs(self.worker._schedules) do
     if not self.done[own] then
       local ok, message, code = own.register()
@@ -73,7 +88,7 @@ end
 ---@param stored table from registered.stored_from
 ---@return true? ok
 ---@return string? message
-function Registrar:restore(name, known, stored)
+function ConfigRestorer:restore(name, known, stored)
   local partitions, missing = Partitions.new(self.worker._router, name), {}
   for setting, entry in pairs(known.settings) do
     missing[setting] = stored.settings[setting] == nil and entry.value or nil
@@ -130,7 +145,7 @@ end
 ---@param known jobq.Registered
 ---@param stored table
 ---@param follow fun(stored: table)
-function Registrar:compare(name, known, stored, follow)
+function ConfigRestorer:compare(name, known, stored, follow)
   known.lost = known.lost or not stored.born or known.born and known.born ~= stored.born
   known.born = stored.born
   if not known.lost then
@@ -141,7 +156,7 @@ function Registrar:compare(name, known, stored, follow)
   end
 end
 
-function Registrar:check()
+function ConfigRestorer:check()
   local router, requests = self.worker._router, {}
   local all = registered.all(router)
   for name, known in pairs(self.unchecked[1] and {} or all) do
@@ -163,7 +178,7 @@ end
 
 --- Does what is due, unless Redis is out of reach. A node that is slow to fail takes only a share of the worker's time.
 ---@param sources jobq.Source[]
-function Registrar:tend(sources)
+function ConfigRestorer:tend(sources)
   local began, is_reached = core.now(), false
   if began < self.due then
     return
@@ -178,4 +193,4 @@ function Registrar:tend(sources)
   end
 end
 
-return Registrar
+return ConfigRestorer
