@@ -1,10 +1,11 @@
-/* TLS for the blocking socket. OpenSSL works on memory buffers, so that socket.c does all the I/O. */
+/* TLS for the blocking socket. OpenSSL works on memory buffers, so that stream.c does all the I/O. */
+#include "net/tls.h"
+
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 #include <stdio.h>
 
 #include "core.h"
-#include "net/socket.h"
 
 #define CONTEXT "jobq.tls"
 

@@ -1,6 +1,6 @@
-/* The blocking runtime's socket. */
-#ifndef JOBQ_SOCKET_H
-#define JOBQ_SOCKET_H
+/* A connected socket, and its plain reads and writes under a deadline. */
+#ifndef JOBQ_STREAM_H
+#define JOBQ_STREAM_H
 
 #include <openssl/ssl.h>
 #include <sys/types.h>
@@ -22,10 +22,6 @@ typedef struct {
 bool sock_fail(sock *s, const char *problem);
 bool sock_write(sock *s, text bytes, double deadline);
 size_t sock_read(sock *s, char *bytes, size_t room, double deadline);
-bool tls_write(sock *s, text bytes, double deadline);
-/* Pushes the encrypted form of the bytes. */
-bool tls_push_sealed(lua_State *L, sock *s, text bytes);
-size_t tls_read(sock *s, char *bytes, size_t room, double deadline);
 
 sock *check_socket(lua_State *L, int index);
 /* Returns `nil, problem, rejected` to Lua. */
