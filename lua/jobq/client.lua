@@ -5,11 +5,10 @@ local Router = require("jobq.net.router")
 local Worker = require("jobq.worker")
 local check = require("jobq.util.check")
 local config = require("jobq.net.config")
-local every_queue = require("jobq.queue.every")
 local log = require("jobq.util.log")
 local queue_names = require("jobq.storage.queue_names")
-local reads = require("jobq.storage.reads")
 local runtime = require("jobq.runtime")
+local workers = require("jobq.client.workers")
 
 ---@class jobq.Client
 ---@field _router jobq.Router
@@ -20,8 +19,6 @@ local runtime = require("jobq.runtime")
 ---@field _partitions table<string, jobq.Partitions> shared by the queue objects of one name
 local Client = {}
 Client.__index = Client
-
-local MAX_JOBS_SHOWN = 20
 
 local methods = {}
 
@@ -62,65 +59,15 @@ function methods.queues(self)
   end
   local valid = {}
   for _, name in ipairs(names) do
-    valid[#valid + 1] = check.name[2](name) and name or nil
+    if check.name[2](name) then
+      valid[#valid + 1] = name
+    end
   end
   table.sort(valid)
   return valid
 end
 
----@param workers table[]
----@param by_id table<string, table>
----@param queue string
----@param lease table see jobq/storage/reads.lua
-local function note_worker(workers, by_id, queue, lease)
-  local worker = by_id[lease.worker] and by_id[lease.worker].worker
-  if not worker then
-    local host, pid = lease.worker:match("^(.*):(%d+):%x+$")
-    worker = { id = lease.worker, host = host, pid = tonumber(pid), queues = {}, jobs = {} }
-    worker.concurrency, worker.started_at, worker.release = lease.concurrency, lease.started_at, lease.release
-    by_id[worker.id], workers[#workers + 1] = { worker = worker, silence = math.huge }, worker
-  end
-  if worker.queues[#worker.queues] ~= queue then
-    table.insert(worker.queues, queue)
-  end
-  if lease.silence <= by_id[worker.id].silence then -- The partition that heard from it last knows best.
-    worker.running, worker.busy, by_id[worker.id].silence = lease.running, lease.busy, lease.silence
-  end
-  for _, job in ipairs(lease.jobs) do
-    worker.jobs[#worker.jobs + 1], job.queue = job, queue
-  end
-  table.sort(worker.jobs, function(a, b)
-    return a.age > b.age
-  end)
-  worker.running = math.max(worker.running, #worker.jobs)
-  worker.jobs, worker.job = { (table.unpack or unpack)(worker.jobs, 1, MAX_JOBS_SHOWN) }, worker.jobs[1]
-end
-
----@param self jobq.Client
----@return table[]? workers
----@return string? message
----@return string? code
-function methods.workers(self)
-  local found, message, code = every_queue(self, reads.workers)
-  if not found then
-    return nil, message, code
-  end
-  for _, failure in ipairs(found.failures) do
-    if failure.code ~= "redis" then -- A queue that this client cannot read does not hide the others.
-      return nil, failure.message, failure.code
-    end
-  end
-  local workers, by_id = {}, {}
-  for _, of_queue in ipairs(found) do
-    for _, lease in ipairs(of_queue.value) do
-      note_worker(workers, by_id, of_queue.queue, lease)
-    end
-  end
-  table.sort(workers, function(a, b)
-    return a.id < b.id
-  end)
-  return workers
-end
+methods.workers = workers
 
 ---@param self jobq.Client
 ---@return true

@@ -1,6 +1,6 @@
 -- Every queue's figures in Prometheus's text format. docs/monitoring.md lists them.
 local core = require("jobq.core")
-local inspect = require("jobq.queue.inspect")
+local inspect = require("jobq.inspect.stats")
 
 local metrics = {}
 

@@ -11,8 +11,20 @@ local core = require("jobq.core")
 local Queue = {}
 Queue.__index = Queue
 
-for _, part in ipairs({ "enqueue", "inspect", "control", "settings", "schedule", "wait", "group", "children" }) do
-  check.methods(Queue, require("jobq.queue." .. part).methods)
+for _, part in ipairs({
+  require("jobq.queue.enqueue"),
+  require("jobq.queue.get"),
+  require("jobq.queue.list"),
+  require("jobq.queue.list_children"),
+  require("jobq.queue.stats"),
+  require("jobq.queue.wait"),
+  require("jobq.queue.control"),
+  require("jobq.queue.destroy"),
+  require("jobq.queue.settings"),
+  require("jobq.queue.schedule"),
+  (require("jobq.queue.group")),
+}) do
+  check.methods(Queue, part.methods)
 end
 
 return {

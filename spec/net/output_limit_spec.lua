@@ -61,7 +61,7 @@ describe("under client-output-buffer-limit", function()
         assert.same(i == 5 and { args = true } or nil, job.omitted)
       end
     end
-    assert.same({ args = true }, require("jobq.queue.copies").of(lab.q, "j5")[1].omitted)
+    assert.same({ args = true }, require("jobq.inspect.copies").of(lab.q, "j5")[1].omitted)
   end)
 
   it("q:wait says that a result is too large", function()

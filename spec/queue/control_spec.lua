@@ -153,7 +153,7 @@ describe("a queue", function()
     fill(10, { priority = 1 }, "urgent")
     fill(20, { delay = 100 }, "later")
     assert.has_error(function()
-      require("jobq.queue.control").purge(lab.q, "waiting", error)
+      require("jobq.inspect.actions").purge(lab.q, "waiting", nil, error)
     end)
     local left = lab.q:stats().waiting
     assert.is_true(left > 2000 and left < 3010)

@@ -1,6 +1,6 @@
 -- Ending a delay early, and the errors of jobs in backoff.
 local Lab = require("spec.support.lab")
-local backoff = require("jobq.queue.backoff")
+local backoff = require("jobq.inspect.backoff")
 
 describe("promoting", function()
   local lab = Lab.each(before_each, after_each)

@@ -2,7 +2,7 @@
 local Lab = require("spec.support.lab")
 local core = require("jobq.core")
 local jobq = require("jobq")
-local settings = require("jobq.queue.settings")
+local settings = require("jobq.inspect.settings")
 
 describe("the pause before a retry", function()
   local lab = Lab.each(before_each, after_each)

@@ -24,7 +24,7 @@ describe("the documented format", function()
   it("is what an enqueue writes", function()
     local args = { user = 42, kind = "pdf", ratio = 0.1, draft = false, tags = { "a" }, ["jobq:x"] = jobq.null }
     assert(lab.q:enqueue("render", args, { id = "k", attempts = 5, keep = 60 }))
-    local fields = require("jobq.storage.record").fields(lab:redis("HGETALL", "jobq:{q}:jobDetails:k"))
+    local fields = require("jobq.queue.record").fields(lab:redis("HGETALL", "jobq:{q}:jobDetails:k"))
     local stamp = lab:redis("GET", "jobq:{q}:job:k"):match("^%-(%d+)$")
     assert.equal(stamp / 1e6, lab.q:get("k").enqueued_at)
     assert.same({

@@ -46,7 +46,7 @@ describe("export and import", function()
 
   --- The stored fields, without those that say the same in another place or belong to one Redis.
   local function stored(key)
-    local fields = require("jobq.storage.record").fields(lab:redis("HGETALL", key))
+    local fields = require("jobq.queue.record").fields(lab:redis("HGETALL", key))
     local header, stamp = fields["jobq:job"]:gsub("|q%d+", "|"), fields["jobq:job"]:match("|q(%d+)")
     fields["jobq:job"], fields["jobq:at"], fields["jobq:rank"] = header, fields["jobq:at"] or stamp, nil
     fields["jobq:run_at"] = fields["jobq:run_at"] or fields["jobq:at"]

@@ -1,6 +1,6 @@
 local Lab = require("spec.support.lab")
 local eventually = Lab.eventually
-local read_settings = require("jobq.queue.settings").read
+local read_settings = require("jobq.inspect.settings").read
 
 local function keys_of(q)
   local keys = {}

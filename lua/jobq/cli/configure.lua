@@ -1,11 +1,11 @@
 -- jobq configure: changes the settings that are given, of a queue or of one group, and prints them all.
 local connection = require("jobq.cli.connection")
 local exit = require("jobq.cli.exit")
-local group = require("jobq.queue.group")
+local group = require("jobq.inspect.group")
 local groups = require("jobq.cli.groups")
 local json = require("jobq.util.json")
 local output = require("jobq.cli.output")
-local settings = require("jobq.queue.settings")
+local settings = require("jobq.inspect.settings")
 local values = require("jobq.cli.values")
 
 local configure = {}

@@ -1,16 +1,16 @@
 -- The commands that act on jobs and queues: retry, promote, cancel, delete, purge, destroy, pause and resume.
-local backoff = require("jobq.queue.backoff")
+local actions = require("jobq.inspect.actions")
+local backoff = require("jobq.inspect.backoff")
+local causes = require("jobq.inspect.causes")
 local connection = require("jobq.cli.connection")
-local copies = require("jobq.queue.copies")
+local copies = require("jobq.inspect.copies")
 local core = require("jobq.core")
-local process = require("jobq.process")
-local errors = require("jobq.queue.errors")
+local errors = require("jobq.inspect.errors")
 local exit = require("jobq.cli.exit")
-local group = require("jobq.queue.group")
 local groups = require("jobq.cli.groups")
 local json = require("jobq.util.json")
 local output = require("jobq.cli.output")
-local purge = require("jobq.queue.control").purge
+local process = require("jobq.process")
 
 local control = { retry = {}, promote = {}, cancel = {}, delete = {}, purge = {}, destroy = {} }
 
@@ -56,7 +56,7 @@ local function retry_like(args, queue)
   if job.state ~= "dead" then
     exit.fail("the job '%s' is %s, not dead", job.id, job.state)
   end
-  local tally = exit.unless(errors.change(queue, "retry", { cause = (errors.cause(job)) }))
+  local tally = exit.unless(errors.change(queue, "retry", { cause = (causes.of(job)) }))
   output.result(args, { retried = tally.changed, failed = {} }, "retried %s", output.count(tally.changed, "job"))
   if errors.skipped(tally) then
     output.note("%s", errors.skipped(tally))
@@ -120,7 +120,7 @@ function control.promote.run(args, options)
     if not job.error then
       exit.fail("the job '%s' is %s, and has no error", job.id, job.state)
     end
-    count = exit.unless(backoff.promote(queue, (errors.cause(job))))
+    count = exit.unless(backoff.promote(queue, (causes.of(job))))
   else
     count = exit.unless(queue:promote_all(filter))
   end
@@ -180,7 +180,7 @@ function control.purge.run(args, options)
     )
   end
   local terminal, so_far, due = process.is_terminal(2), 0, 0
-  local count, message = (only and group.purge or purge)(only or queue, args.state, function(purged)
+  local count, message = actions.purge(queue, args.state, only, function(purged)
     so_far = purged
     if purged < total and core.now() >= due then
       io.stderr:write(("purged %d of %d%s"):format(purged, total, terminal and "\r" or "\n"))

@@ -2,7 +2,7 @@
 local abilities = require("jobq.inspect.abilities")
 local acl = require("jobq.inspect.acl")
 local exit = require("jobq.cli.exit")
-local inspect = require("jobq.queue.inspect")
+local health = require("jobq.inspect.health")
 local jobq = require("jobq")
 local output = require("jobq.cli.output")
 local servers = require("jobq.inspect.servers")
@@ -155,7 +155,7 @@ local function examine_queue(queue)
   end
   local jobs = stats.waiting + stats.delayed + stats.blocked + stats.running
   local fact = ("%s and %s"):format(output.count(jobs, "job"), output.count(stats.workers, "worker"))
-  local unhandled = inspect.unhandled(queue) or {}
+  local unhandled = health.unhandled(queue) or {}
   if stats.paused then
     return "warn", "paused, with " .. fact, "jobq resume " .. queue.name
   elseif stats.workers == 0 and jobs > 0 then

@@ -1,16 +1,17 @@
 -- The commands that look at jobs: show, list and errors.
-local backoff = require("jobq.queue.backoff")
+local STATES = require("jobq.inspect.copies").STATES
+local backoff = require("jobq.inspect.backoff")
 local connection = require("jobq.cli.connection")
-local errors = require("jobq.queue.errors")
+local errors = require("jobq.inspect.errors")
 local excerpts = require("jobq.util.excerpt").distinct
 local exit = require("jobq.cli.exit")
-local group = require("jobq.queue.group")
+local group = require("jobq.inspect.group")
 local groups = require("jobq.cli.groups")
-local inspect = require("jobq.queue.inspect")
 local jobq = require("jobq")
 local json = require("jobq.util.json")
 local output = require("jobq.cli.output")
 local overview = require("jobq.cli.overview")
+local reasons = require("jobq.inspect.reasons")
 local tree = require("jobq.cli.tree")
 local values = require("jobq.cli.values")
 
@@ -58,7 +59,7 @@ end
 ---@return table
 local function explained(queue, job)
   if job.group and job.state == "waiting" then
-    job.held_up = group.why_waiting(exit.unless(group.state(queue:group(job.group))), job.id)
+    job.held_up = reasons.of_group(exit.unless(group.state(queue:group(job.group))), job.id)
   end
   return jobs.exported(queue, job)
 end
@@ -156,7 +157,7 @@ end
 
 function jobs.list.describe(command)
   command:argument("queue")
-  command:argument("state", "The default is waiting."):args("?"):choices(inspect.STATES)
+  command:argument("state", "The default is waiting."):args("?"):choices(STATES)
   groups.describe_flag(command, "Only this group's jobs.")
   command:option("--limit", "At most this many jobs.", "50"):argname("<n>"):convert(values.whole(1))
   command:option("--cursor", "Go on where an earlier list stopped.")

@@ -1,7 +1,7 @@
 -- Jobs as JSON Lines on standard input. Every line is checked before any is sent.
+local actions = require("jobq.inspect.actions")
 local core = require("jobq.core")
 local each_line = require("jobq.cli.input")
-local enqueue = require("jobq.queue.enqueue")
 local exit = require("jobq.cli.exit")
 local json = require("jobq.util.json")
 local output = require("jobq.cli.output")
@@ -72,8 +72,11 @@ local function read_job(queue, name, line)
   if not job then
     return nil, problem
   end
-  problem = enqueue.problem(queue, job)
-  return not problem and job or nil, problem and (problem:gsub("math%.huge", '"forever"'))
+  problem = actions.check_job(queue, job)
+  if problem then
+    return nil, (problem:gsub("math%.huge", '"forever"'))
+  end
+  return job
 end
 
 ---@param queue any

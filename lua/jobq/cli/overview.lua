@@ -1,6 +1,7 @@
 -- The commands that look at all queues: stats, workers, schedules and metrics.
 local connection = require("jobq.cli.connection")
 local exit = require("jobq.cli.exit")
+local health = require("jobq.inspect.health")
 local jobq = require("jobq")
 local json = require("jobq.util.json")
 local metrics = require("jobq.metrics")
@@ -17,7 +18,10 @@ end
 ---@param stats table
 ---@return string
 local function condition(stats)
-  return stats.paused and "paused" or stats.workers == 0 and stats.waiting > 0 and "no worker" or "ok"
+  if stats.paused then
+    return "paused"
+  end
+  return health.lacks_worker(stats) and "no worker" or "ok"
 end
 
 --- A row for each queue that has stats. `extra` gives the cells under `extra_headings`.
@@ -64,10 +68,14 @@ end
 function overview.worker_table(workers)
   local rows = {}
   for i, worker in ipairs(workers) do
-    local job, queues = worker.job, table.concat(worker.queues, ",")
-    rows[i] = job
-        and { worker.id, queues, job.stuck and "stuck" or "running", output.duration(job.age), job.name, job.id }
-      or { worker.id, queues, "ready", "-", "-", "-" }
+    local job = worker.job
+    local queues = table.concat(worker.queues, ",")
+    if job then
+      local status = health.is_stuck(worker) and "stuck" or "running"
+      rows[i] = { worker.id, queues, status, output.duration(job.age), job.name, job.id }
+    else
+      rows[i] = { worker.id, queues, "ready", "-", "-", "-" }
+    end
     table.move({
       ("%d/%d"):format(worker.running, worker.concurrency),
       worker.busy and ("%.0f%%"):format(worker.busy * 100) or "-",

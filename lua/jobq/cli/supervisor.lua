@@ -1,6 +1,6 @@
 -- The main loop of jobq work. It never loads the app or talks to Redis, so neither can stall it. It hears of its
 -- children and of the operator through signals and messages, and passes those on to the pool.
-local Children = require("jobq.cli.supervisor.children")
+local Children = require("jobq.cli.supervisor.processes")
 local Inbox = require("jobq.cli.supervisor.inbox")
 local Pool = require("jobq.cli.supervisor.pool")
 local core = require("jobq.core")

@@ -1,12 +1,12 @@
 -- jobq export and jobq import. Neither holds more than a page of jobs in memory.
+local STATES = require("jobq.inspect.copies").STATES
 local connection = require("jobq.cli.connection")
 local each_line = require("jobq.cli.input")
 local exit = require("jobq.cli.exit")
-local inspect = require("jobq.queue.inspect")
-local job_line = require("jobq.queue.job_line")
+local job_line = require("jobq.inspect.job_line")
 local output = require("jobq.cli.output")
 local process = require("jobq.process")
-local transfer = require("jobq.queue.transfer")
+local transfer = require("jobq.inspect.transfer")
 
 local commands = { export = {}, import = {} }
 
@@ -14,7 +14,7 @@ local SLICE_JOBS, SLICE_BYTES, MAX_REPORTED = 250, 1000000, 20
 
 function commands.export.describe(command)
   command:argument("queue")
-  command:argument("state", "Only the jobs in this state (default: all)."):args("?"):choices(inspect.STATES)
+  command:argument("state", "Only the jobs in this state (default: all)."):args("?"):choices(STATES)
 end
 
 --- Writes the jobs of one state, and counts them in `tally`.
@@ -24,12 +24,13 @@ end
 local function export_state(queue, state, tally)
   local cursor
   repeat
-    local page, message = transfer.page(queue, state, cursor)
+    local jobs, next_cursor = transfer.page(queue, state, cursor)
     local lines = {}
-    if not page then
+    if not jobs then
+      local message = next_cursor
       return exit.fail("stopped after %s, so the export is incomplete: %s", output.count(tally.written, "job"), message)
     end
-    for _, job in ipairs(page.jobs) do
+    for _, job in ipairs(jobs) do
       if job.args and not job.omitted then
         lines[#lines + 1] = job_line.write(job) .. "\n"
         tally.in_workflows = tally.in_workflows + (job_line.why_not_imported(job) and 1 or 0)
@@ -39,7 +40,7 @@ local function export_state(queue, state, tally)
       end
     end
     output.write(table.concat(lines))
-    cursor, tally.written = page.cursor, tally.written + #lines
+    cursor, tally.written = next_cursor, tally.written + #lines
   until not cursor
 end
 
@@ -52,7 +53,7 @@ function commands.export.run(args, options)
       queue.name
     )
   end
-  for _, state in ipairs(args.state and { args.state } or inspect.STATES) do
+  for _, state in ipairs(args.state and { args.state } or STATES) do
     export_state(queue, state, tally)
   end
   output.note("exported %s", output.count(tally.written, "job"))

@@ -46,7 +46,7 @@ local ASKING = core.command({ "ASKING" })
 ---@field config jobq.Config
 ---@field endpoints table<string, jobq.Endpoint>
 ---@field topology jobq.Topology
----@field registered? table see storage/registered.lua
+---@field declared_config? table see queue/declared_config.lua
 ---@field unresponsive table<string, {failure: jobq.Failure, until_time: number}> cluster nodes that just timed out
 local Router = {}
 Router.__index = Router

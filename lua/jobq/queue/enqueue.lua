@@ -2,11 +2,14 @@
 local bulk = require("jobq.storage.bulk")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
+local hash_tags = require("jobq.storage.hash_tags")
 local hooks = require("jobq.queue.hooks")
 local runtime = require("jobq.runtime")
-local send = require("jobq.storage.enqueue")
+local schema = require("jobq.storage.schema")
+local status = require("jobq.storage.status")
 
-local outbox = ngx and require("jobq.queue.outbox")
+local buffer = ngx and require("jobq.queue.later_buffer")
+local pipeline = ngx and require("jobq.storage.pipeline")
 
 local ID_OPTIONS = { group = check.anything } -- The encoder checks it.
 
@@ -38,7 +41,10 @@ function enqueue.encode(queue, name, args, options)
     name, args, options = hooks.apply(queue._hooks, queue, name, args, options)
   end
   local id, encoded_job, code = core.encode_job(queue.name, queue._defaults, name, args, options)
-  return id, encoded_job, code == "misuse" and check.misuse("%s", encoded_job) or code
+  if code == "misuse" then
+    check.misuse("%s", encoded_job)
+  end
+  return id, encoded_job, code
 end
 
 ---@param queue jobq.Queue
@@ -48,17 +54,71 @@ end
 ---@return string? code
 function enqueue.encode_all(queue, jobs)
   check.value(jobs, check.table, "the list of jobs")
-  jobs = queue._hooks[1] and hooks.apply_to_all(queue._hooks, queue, jobs) or jobs
+  if queue._hooks[1] then
+    jobs = hooks.apply_to_all(queue._hooks, queue, jobs)
+  end
   return enqueue.encoded(core.encode_jobs(queue.name, queue._defaults, jobs))
 end
 
---- Why the queue would refuse an entry of `enqueue_many`, if it would.
----@param queue jobq.Queue
----@param job table
----@return string? message
-function enqueue.problem(queue, job)
-  local id, message = core.encode_job(queue.name, queue._defaults, job[1], job[2], job[3])
-  return not id and message or nil
+--- In nginx the job shares a script call with those of other requests.
+---@param router jobq.Router
+---@param partition jobq.Partition
+---@param encoded_job string
+---@param deadline number
+---@return string? letter
+---@return string? message beside a letter, why the replicas have not confirmed the job
+---@return string? code
+local function send_to(router, partition, encoded_job, deadline)
+  if runtime.in_nginx() then
+    local letter, message, code = pipeline(router, partition, encoded_job, deadline)
+    if letter ~= false then
+      return letter, message, code
+    end
+  end
+  local request = partition:slice({ encoded_job }, 1)
+  local replies, message, code = router:finish(router:begin(request, deadline))
+  if not replies then
+    return nil, message, code
+  end
+  return status.letter(replies[1], 1), replies.unconfirmed
+end
+
+--- Every single enqueue comes this way, so it repeats its call by itself, without the closure that a verb would need.
+---@param partitions jobq.Partitions
+---@param id string
+---@param encoded_job string
+---@return string? id
+---@return string? status_or_message
+---@return string? code
+---@return string? id if the job may be stored in spite of the failure
+local function send(partitions, id, encoded_job)
+  runtime.current() -- This raises in a phase of nginx that cannot wait, before the job is handed to a timer.
+  if core.has_brace(encoded_job) then
+    local refusal, why = hash_tags.job_refusal(partitions, id, core.job_group(encoded_job))
+    if refusal then
+      return nil, refusal, why
+    end
+  end
+  local router = partitions.router
+  local deadline = router:deadline()
+  local letter, message, code
+  repeat
+    local partition = partitions:of_new_job(id, encoded_job)
+    local recovered
+    letter, message, code = send_to(router, partition, encoded_job, deadline)
+    if code == "schema" then
+      recovered, message, code =
+        schema.recover({ partitions = partitions, partition = partition, refusal = message }, "write", deadline)
+    end
+  until not recovered
+  if not letter then
+    return nil, message, code, code == "unknown" and id or nil
+  elseif not status.ACCEPTED[letter] then
+    return nil, status.refusal(letter, id, partitions.name)
+  elseif message then
+    return nil, message, "unconfirmed", id
+  end
+  return id, status.ACCEPTED[letter]
 end
 
 ---@param self jobq.Queue
@@ -96,7 +156,7 @@ function methods.enqueue_later(self, name, args, options)
   if not id then
     return nil, encoded_job, code
   elseif runtime.in_nginx() then
-    return outbox(self, id, encoded_job)
+    return buffer(self, id, encoded_job)
   end
   local sent, message
   sent, message, code = send(self._partitions, id, encoded_job)

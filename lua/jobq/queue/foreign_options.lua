@@ -33,7 +33,9 @@ end
 function foreign_options.read(letters)
   local options = core.read_options(tostring(letters))
   for name, default in pairs(core.read_options("")) do
-    options[name] = options[name] ~= default and options[name] or nil
+    if options[name] == default or options[name] == false then
+      options[name] = nil
+    end
   end
   return options
 end

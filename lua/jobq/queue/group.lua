@@ -1,11 +1,11 @@
 -- A queue's groups: q:groups, and the object that q:group returns.
 local check = require("jobq.util.check")
+local control = require("jobq.queue.control")
 local core = require("jobq.core")
-local inspect = require("jobq.queue.inspect")
-local log = require("jobq.util.log")
-local record = require("jobq.storage.record")
+local cursor = require("jobq.storage.cursor")
+local list = require("jobq.queue.list")
+local pages = require("jobq.storage.pages")
 local settings = require("jobq.queue.settings")
-local storage = require("jobq.storage.groups")
 
 local group = { methods = {} }
 
@@ -16,6 +16,7 @@ local OVERRIDES = {
   max_waiting = COUNT,
   weight = check.or_false(check.whole(1, 1000)),
 }
+local CURSOR = { method = "groups", first_part = 0, last_part = 0, position = "^%-?%d+:[%w_.-]+$" }
 
 ---@class jobq.Group
 ---@field name string
@@ -26,55 +27,69 @@ Group.__index = Group
 local methods = {}
 
 ---@param self jobq.Group
+---@param changes table<string, number|false> as they are stored
+---@return true? ok
+---@return string? message
+---@return string? code
+local function change(self, changes)
+  local words = { self.name, settings.to_text(changes) }
+  local reply, message, code =
+    self._partitions:call({ script = "configure_group", words = words, group = self.name, intent = "force" })
+  if not reply then
+    return nil, message, code
+  end
+  return true
+end
+
+---@param self jobq.Group
 ---@param options table
 function methods.configure(self, options)
   local given = check.options(check.value(options, check.table, "the settings"), OVERRIDES)
   local stored = { concurrency = given.concurrency, max_waiting = given.max_waiting, weight = given.weight }
   stored.rate, stored.per = settings.split_rate(given.rate)
-  return storage.change(self._partitions, self.name, stored)
+  return change(self, stored)
 end
 
 ---@param self jobq.Group
 function methods.pause(self)
-  return storage.change(self._partitions, self.name, { paused = 1 })
+  return change(self, { paused = 1 })
 end
 
 ---@param self jobq.Group
 function methods.resume(self)
-  return storage.change(self._partitions, self.name, { paused = false })
+  return change(self, { paused = false })
 end
 
---- The group's figures, its overrides as `configure` takes them, and what holds it up. Times are in seconds.
+--- Times are in seconds.
+---@class jobq.GroupState
+---@field waiting integer
+---@field delayed integer
+---@field running integer
+---@field paused boolean
+---@field oldest_age number
+---@field own table<string, any> its overrides, as they are stored
+---@field ordered? boolean
+---@field head? string the id that the others are behind, or that is next
+---@field held? boolean it is ordered, and its head is running or waits for another run
+---@field full? boolean it is running as many jobs as it may
+---@field throttled_for? number
+---@field rate_wait? number
+
+--- The group's figures, its overrides, and what holds it up.
 ---@param self jobq.Group
 ---@return jobq.GroupState?
 ---@return string? message
 ---@return string? code
 function group.state(self)
-  local state, message, code = storage.state(self._partitions, self.name)
-  if state then
-    state.oldest_age, state.throttled_for = state.oldest_age / 1e6, (state.throttled_for or 0) / 1e6
-    state.rate_wait = (state.rate_wait or 0) / 1e6
-    state.own.rate, state.own.per = settings.join_rate(state.own.rate, state.own.per), nil
+  local reply, message, code = self._partitions:call({ script = "group", words = { self.name }, group = self.name })
+  if not reply then
+    return nil, message, code
   end
-  return state, message, code
-end
-
---- Says why a group starts no job now or, given the id of one that is waiting, why it does not start that one.
----@param state jobq.GroupState from group.state
----@param id? string
----@return string? reason
-function group.why_waiting(state, id)
-  if state.paused then
-    return "its group is paused"
-  elseif state.throttled_for > 0 then
-    return ("its group is throttled for %.1f s more"):format(state.throttled_for)
-  elseif state.ordered and state.head and state.head ~= id and (id or state.held) then
-    return ("its group is ordered, and it is behind the job '%s'"):format(log.printable(state.head))
-  elseif state.full then
-    return ("its group is full, with %d running"):format(state.running)
-  elseif state.rate_wait > 0 then
-    return ("its group's rate allows no job for %.1f s more"):format(state.rate_wait)
+  local state = core.unpack(reply)
+  for _, time in ipairs({ "oldest_age", "throttled_for", "rate_wait" }) do
+    state[time] = (state[time] or 0) / 1e6
   end
+  return state
 end
 
 ---@param self jobq.Group
@@ -86,40 +101,11 @@ function methods.stats(self)
   return { waiting = s.waiting, delayed = s.delayed, running = s.running, paused = s.paused, oldest_age = s.oldest_age }
 end
 
----@class jobq.GroupPage
----@field state "waiting"|"delayed"|"both"
----@field cursor? string
----@field limit integer
----@field verbatim? boolean the jobs are for display only
-
---- One page of a group's jobs.
----@param self jobq.Group
----@param page jobq.GroupPage
----@return jobq.Record[]? jobs
----@return string? cursor_or_message
----@return string? code
-function group.page(self, page)
-  local options = { state = page.state, cursor = page.cursor, limit = page.limit }
-  options.to_record = page.verbatim and record.verbatim or nil
-  local found, message, code = storage.jobs(self._partitions, self.name, options)
-  if not found then
-    return nil, message, code
-  end
-  return found.jobs, found.cursor
-end
-
 ---@param self jobq.Group
 ---@param options? {cursor?: string, limit?: integer}
 function methods.list(self, options)
-  local page = check.options(options, inspect.PAGE)
-  return group.page(self, { state = "both", cursor = page.cursor, limit = math.floor(page.limit or 100) })
-end
-
----@param self jobq.Group
----@param state "waiting"|"delayed"
----@param progress? fun(count: integer)
-function group.purge(self, state, progress)
-  return storage.purge(self._partitions, self.name, state, progress)
+  local from, limit = list.options(options)
+  return list.page(self._partitions, { state = "both", group = self.name, cursor = from, limit = limit })
 end
 
 --- The delayed jobs go first, since one of them could otherwise come due in between and stay.
@@ -127,7 +113,7 @@ end
 function methods.purge(self)
   local total = 0
   for _, state in ipairs({ "delayed", "waiting" }) do
-    local count, message, code = group.purge(self, state)
+    local count, message, code = control.purge(self._partitions, state, self.name)
     if not count then
       return nil, message, code
     end
@@ -151,24 +137,56 @@ function group.methods.group(self, given)
   return (setmetatable({ name = name, _partitions = self._partitions }, Group))
 end
 
+---@param reply table[]
+---@return jobq.Row[]
+local function to_rows(reply)
+  local rows = {}
+  for i, item in ipairs(reply) do
+    local name, ready, position, waiting, running, paused = (table.unpack or unpack)(item)
+    rows[i] = { position = position, score = -ready, member = name }
+    if waiting then
+      rows[i].entry = { name = name, waiting = waiting, running = running, paused = paused == 1 }
+    end
+  end
+  return rows
+end
+
+--- Only groups whose names contain `text`. A page looks at about `reach` groups, so it can be short, or empty.
+---@alias jobq.GroupSearch {text: string, reach: integer}
+
 --- One page of a queue's groups, or of those that a search finds.
 ---@param queue jobq.Queue
----@param cursor? string
+---@param from? string a cursor
 ---@param limit integer
 ---@param search? jobq.GroupSearch
-function group.find(queue, cursor, limit, search)
-  return storage.page(queue._partitions, cursor, limit, search)
+---@return table[]? groups
+---@return string? cursor_or_message
+---@return string? code
+function group.find(queue, from, limit, search)
+  local partitions = queue._partitions
+  local start, message, code = cursor.read(from, CURSOR)
+  if not start then
+    return nil, message, code
+  end
+  local function words(position)
+    if search then
+      return { position, limit, search.text, math.ceil(search.reach / #partitions.list) }
+    end
+    return { position, limit, "", limit }
+  end
+  local page
+  page, message, code =
+    pages.merged(partitions, { script = "groups", words = words, rows = to_rows, rounds = 1 }, start, limit)
+  if not page then
+    return nil, message, code
+  end
+  return page.entries, page.cursor
 end
 
 ---@param self jobq.Queue
 ---@param options? {cursor?: string, limit?: integer}
 function group.methods.groups(self, options)
-  local page = check.options(options, inspect.PAGE)
-  local found, message, code = group.find(self, page.cursor, math.floor(page.limit or 100))
-  if not found then
-    return nil, message, code
-  end
-  return found.groups, found.cursor
+  return group.find(self, list.options(options))
 end
 
 return group

@@ -1,14 +1,13 @@
 -- Schedules. They are stored on a queue's first partition, and workers enqueue their ticks.
-local changes = require("jobq.storage.changes")
+local by_id = require("jobq.queue.by_id")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local cron = require("jobq.util.cron")
+local declared_config = require("jobq.queue.declared_config")
 local encoded = require("jobq.queue.enqueue").encoded
-local every_queue = require("jobq.queue.every")
-local inspect = require("jobq.queue.inspect")
+local hash_tags = require("jobq.storage.hash_tags")
 local log = require("jobq.util.log")
-local reads = require("jobq.storage.reads")
-local registered = require("jobq.storage.registered")
+local record = require("jobq.queue.record")
 local zone = require("jobq.util.zone")
 
 local schedule = { methods = {} }
@@ -40,13 +39,51 @@ local function job_options(queue, key, given)
     options[name] = value
   end
   for _, name in ipairs(NOT_FOR_TICKS) do
-    options[name] = given[name] ~= nil and check.misuse("option 'opts.%s' cannot be used in a schedule", name) or nil
+    if given[name] ~= nil then
+      check.misuse("option 'opts.%s' cannot be used in a schedule", name)
+    end
+    options[name] = nil
   end
   for name, value in pairs(given) do
     options[name] = value
   end
   options.id, options.dedup = key, 0
   return options
+end
+
+---@param partitions jobq.Partitions
+---@param timing string
+---@param expression? string as the caller wrote it
+---@param encoded_job string with the schedule's key as its id
+local function store(partitions, timing, expression, encoded_job)
+  local name = cron.zone(timing)
+  local offsets, problem = "", nil ---@type string?, string?
+  if name then
+    offsets, problem = zone.offsets(name)
+  end
+  if not offsets then
+    return nil, problem, "invalid"
+  end
+  local words = core.job_words(encoded_job)
+  local refusal, why = hash_tags.job_refusal(partitions, words[1], core.job_group(encoded_job))
+  if refusal then
+    return nil, refusal, why
+  end
+  local job = core.pack(words, "the schedule") -- Some servers limit the words of a request.
+  local stored, message, code = partitions:call({
+    script = "schedule",
+    words = { timing, expression or "", offsets, job },
+    writes = true,
+    intent = "force",
+  })
+  if stored == "partitioned" then
+    return nil, "a schedule cannot have option 'group' on a queue of several partitions", "invalid"
+  elseif stored == 0 then
+    return nil, "a queue is limited to 1,000 schedules", "too_big"
+  elseif not stored then
+    return nil, message, code
+  end
+  return true
 end
 
 --- Checks a schedule without Redis, and returns a function that registers it.
@@ -76,20 +113,22 @@ function schedule.prepare(self, key, options)
   if unreadable then
     return nil, "option 'tz': " .. unreadable, "invalid"
   end
-  local timing, problem = given.every and ("every %.0f"):format(given.every * 1000), nil ---@type string?, string?
+  local timing, problem
   if given.cron then
     timing, problem = cron.compile(given.cron:sub(1, 1024), given.tz)
+  else
+    timing = ("every %.0f"):format(given.every * 1000)
   end
   if not timing then
     return nil, "option 'cron' is not a valid expression: " .. log.printable(problem or ""), "invalid"
   end
 
   local function register()
-    local ok, message, why = changes.schedule(self._partitions, timing, given.cron, encoded_job)
+    local ok, message, why = store(self._partitions, timing, given.cron, encoded_job)
     if not ok then
       return nil, message, why
     end
-    registered.schedule(self._partitions, key, register)
+    declared_config.schedule(self._partitions, key, register)
     return true
   end
   return register
@@ -109,29 +148,55 @@ end
 ---@param self jobq.Queue
 ---@param key string
 function methods.unschedule(self, key)
-  registered.schedule(self._partitions, check.value(key, KEY, "the schedule's key"), nil)
-  return inspect.by_id(self, key, "schedule", changes.unschedule)
+  declared_config.schedule(self._partitions, check.value(key, KEY, "the schedule's key"), nil)
+  return by_id.run(self, key, "schedule", function(partitions, checked)
+    local reply, message, code = partitions:call({ script = "unschedule", words = { checked }, receipt = true })
+    return reply and reply ~= "not_found", message, code
+  end)
+end
+
+---@param entries table[] from the script
+---@return table[] schedules by key
+function schedule.from_reply(entries)
+  for i, entry in ipairs(entries) do
+    local fields, job = record.fields(entry[3]), core.decode(entry[3])
+    local every = tonumber((fields["jobq:timing"] or ""):match("^every (%d+)$"))
+    entries[i] = {
+      key = entry[1],
+      name = job.name,
+      args = job.args,
+      every = every and every / 1000,
+      cron = not every and fields["jobq:given"] or nil,
+      tz = cron.zone(fields["jobq:timing"] or ""),
+      next_at = entry[2] / 1e6,
+    }
+  end
+  table.sort(entries, function(a, b)
+    return a.key < b.key
+  end)
+  return entries
 end
 
 ---@param self jobq.Queue
 function methods.schedules(self)
-  local entries, message, code = reads.schedules(self._partitions)
+  local entries, message, code = self._partitions:call({ script = "schedules" })
   if not entries then
     return nil, message, code
   end
-  return entries
+  return schedule.from_reply(entries)
 end
 
---- Enqueues one job of a schedule, and leaves its next tick as it is. Returns the job's id.
----@param queue jobq.Queue
----@param key string
-function schedule.run_now(queue, key)
-  return inspect.by_id(queue, key, "schedule", changes.run_schedule)
-end
-
----@param client jobq.Client
-function schedule.of_every_queue(client)
-  return every_queue(client, reads.all_schedules)
+--- Stores a time zone's offsets as this machine has them. Returns what kept it from doing so.
+---@param partitions jobq.Partitions
+---@param name string
+---@return string? problem
+function schedule.renew_zone(partitions, name)
+  local offsets, problem = zone.offsets(name)
+  local in_use, message = partitions.router:call(partitions.list[1]:request("renew_zone", { name, offsets or "" }))
+  if in_use == 1 then
+    return problem
+  end
+  return message
 end
 
 return schedule

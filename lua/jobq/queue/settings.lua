@@ -1,9 +1,10 @@
--- A queue's settings. Times are stored in milliseconds.
+-- A queue's settings. Every partition stores them, as "name=value" words with times in milliseconds.
 local check = require("jobq.util.check")
+local declared_config = require("jobq.queue.declared_config")
 local foreign_options = require("jobq.queue.foreign_options")
-local registered = require("jobq.storage.registered")
+local parse_settings = require("jobq.protocol.parse_settings")
+local repartition = require("jobq.queue.repartition")
 local schema = require("jobq.storage.schema")
-local storage = require("jobq.storage.settings")
 
 local settings = { methods = {} }
 local methods = settings.methods
@@ -40,13 +41,6 @@ function settings.split_rate(rate)
   return rate and (rate.n or rate[1]), rate and (rate.per or rate[2]) * 1000
 end
 
----@param n? number
----@param milliseconds? number
----@return any rate
-function settings.join_rate(n, milliseconds)
-  return n and { n = n, per = milliseconds / 1000 }
-end
-
 ---@param given table checked options
 ---@return table<string, string|number|false> as they are stored
 local function to_stored(given)
@@ -63,23 +57,68 @@ local function to_stored(given)
   return stored
 end
 
---- The settings in the form that q:configure takes, and `paused`.
----@param queue jobq.Queue
----@return table? settings
+---@param stored table<string, string|number|false> false clears a setting
+---@return string
+function settings.to_text(stored)
+  local words = {}
+  for name, value in pairs(stored) do
+    local text = type(value) == "number" and ("%.0f"):format(value) or value
+    words[#words + 1] = name .. "=" .. (text or "")
+  end
+  return table.concat(words, " ")
+end
+
+--- Returns the settings as they are stored, and brings `partitions.list` up to date.
+---@param partitions jobq.Partitions
+---@param intent jobq.Intent
+---@return table? stored
 ---@return string? message
 ---@return string? code
-function settings.read(queue)
-  local stored, message, code = storage.read(queue._partitions, "read")
-  if not stored then
+function settings.read(partitions, intent)
+  local deadline = partitions.router:deadline()
+  local ok, message, code = partitions:refresh(intent, deadline)
+  if not ok then
     return nil, message, code
   end
-  stored.rate, stored.per = settings.join_rate(stored.rate, stored.per), nil
-  stored.group_rate, stored.group_per = settings.join_rate(stored.group_rate, stored.group_per), nil
-  stored.ordered = stored.ordered and true
-  stored.dead_ttl = stored.dead_ttl and stored.dead_ttl / 1000
-  stored.foreign_options = stored.foreign_options and foreign_options.read(stored.foreign_options)
-  stored.paused, stored.partitions = stored.paused ~= nil, #queue._partitions.list
-  return stored
+  local first
+  first, message, code = schema.read(partitions, deadline)
+  if not first then
+    return nil, message, code
+  end
+  return parse_settings(first.settings)
+end
+
+---@param partitions jobq.Partitions
+---@param changes table as they are stored
+---@return true? ok
+---@return string? message
+---@return string? code
+function settings.change(partitions, changes)
+  local replies, message, code =
+    partitions:each({ script = "configure", words = { settings.to_text(changes) }, intent = "force" })
+  if not replies then
+    return nil, message, code
+  end
+  return true
+end
+
+---@param partitions jobq.Partitions
+---@param count integer
+---@param stored table all the settings
+---@return true? ok
+---@return string? message
+---@return string? code
+function settings.repartition(partitions, count, stored)
+  local first, message, code = repartition.close(partitions)
+  if not first then
+    settings.change(partitions, { frozen = false })
+    return nil, message, code
+  end
+  local features = first.features
+  if stored.foreign_options then -- The script `configure` would add it, but these settings do not go through that.
+    features = features .. " foreign_options"
+  end
+  return repartition.reopen(partitions, count, { settings = settings.to_text(stored), features = features })
 end
 
 ---@param stored table
@@ -100,42 +139,46 @@ end
 ---@param self jobq.Queue
 ---@param options table
 function methods.configure(self, options)
-  local partitions, given = self._partitions, check.options(check.value(options, check.table, "the settings"), OPTIONS)
+  local partitions = self._partitions
+  local given = check.options(check.value(options, check.table, "the settings"), OPTIONS)
   local changes = to_stored(given)
-  local stored, message, code = storage.read(partitions, "force")
+  local stored, message, code = settings.read(partitions, "force")
   if not stored then
     return nil, message, code
   end
   for name, value in pairs(changes) do
     stored[name] = value or nil
   end
-  local count = given.partitions == nil and #partitions.list or math.floor(given.partitions or 1)
+  local count = #partitions.list
+  if given.partitions ~= nil then
+    count = math.floor(given.partitions or 1)
+  end
   local problem = incompatibility(stored, count, partitions.router.config.layout)
   if problem then
     return nil, problem, "invalid"
   end
   local ok
   if count ~= #partitions.list then
-    ok, message, code = storage.repartition(partitions, count, stored)
+    ok, message, code = settings.repartition(partitions, count, stored)
   else
-    ok, message, code = storage.change(partitions, changes)
+    ok, message, code = settings.change(partitions, changes)
   end
   if not ok then
     return nil, message, code
   end
   changes.partitions = given.partitions and count > 1 and count
-  registered.settings(partitions, changes)
+  declared_config.settings(partitions, changes)
   return true
 end
 
 ---@param self jobq.Queue
 function methods.pause(self)
-  return storage.change(self._partitions, { paused = 1 })
+  return settings.change(self._partitions, { paused = 1 })
 end
 
 ---@param self jobq.Queue
 function methods.resume(self)
-  return storage.change(self._partitions, { paused = false })
+  return settings.change(self._partitions, { paused = false })
 end
 
 return settings

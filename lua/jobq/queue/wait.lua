@@ -1,13 +1,13 @@
 -- Waiting for a job's end.
+local by_id = require("jobq.queue.by_id")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
-local inspect = require("jobq.queue.inspect")
 local log = require("jobq.util.log")
-local read_endings = require("jobq.storage.endings")
-local reads = require("jobq.storage.reads")
+local read_endings = require("jobq.queue.endings")
+local record = require("jobq.queue.record")
 local runtime = require("jobq.runtime")
 
-local listen = ngx and require("jobq.storage.listener")
+local listen = ngx and require("jobq.queue.listener")
 
 local TIMEOUT = check.seconds(0, math.huge)
 local RECHECK = 5 -- in case an announcement was lost, as in a failover
@@ -35,6 +35,26 @@ local function listen_alone(router, partition, id, cursor, deadline)
   end
 end
 
+--- Asks for a job's end to be announced. The state is "ended", "live", "unkept" or "not_found".
+---@param partitions jobq.Partitions
+---@param id string
+---@param copy? string which copy of the id is meant, from an earlier reply
+---@param deadline? number
+---@return {state: string, job?: jobq.Record, cursor: string, copy: string, partition: jobq.Partition}?
+---@return string? message
+---@return string? code
+local function watch(partitions, id, copy, deadline)
+  local asked = {}
+  local reply, message, code =
+    partitions:call({ script = "watch", words = { id, copy }, id = id, deadline = deadline, asked = asked })
+  if not reply then
+    return nil, message, code
+  elseif reply[1] == "ended" then
+    return { state = "ended", job = record.new(reply[2]) }
+  end
+  return { state = reply[1], cursor = reply[2], copy = reply[3], partition = asked[#asked] }
+end
+
 ---@param job jobq.Record
 ---@return jobq.Record?
 ---@return string? message
@@ -54,16 +74,17 @@ end
 ---@param given string|integer
 ---@param timeout number
 local function wait(self, given, timeout)
-  local deadline, partitions = core.now() + check.value(timeout, TIMEOUT, "the timeout"), self._partitions
+  local deadline = core.now() + check.value(timeout, TIMEOUT, "the timeout")
+  local partitions = self._partitions
   local id, message, code = core.check_id(given)
   if not id then
     return nil, message, code
   end
-  local router, copy = partitions.router, nil -- which copy of the id it is, once it has been seen
+  local router = partitions.router
+  local copy -- which copy of the id it is, once it has been seen
   while true do
     local reply
-    reply, message, code =
-      reads.watch(partitions, id, copy, copy and math.min(router:deadline(), deadline + FINAL_READ))
+    reply, message, code = watch(partitions, id, copy, copy and math.min(router:deadline(), deadline + FINAL_READ))
     local late = core.now() >= deadline
     if not reply then
       if late or not copy or code ~= "unavailable" then -- an outage in the middle of the wait does not end it
@@ -73,7 +94,7 @@ local function wait(self, given, timeout)
     elseif reply.state == "ended" then
       return result_of(reply.job)
     elseif reply.state == "not_found" then
-      return inspect.not_found(self, "job", id)
+      return by_id.not_found(self, "job", id)
     elseif reply.state == "unkept" then
       return nil,
         ("the job '%s' has no option 'keep', so it leaves nothing to wait for"):format(log.printable(id)),

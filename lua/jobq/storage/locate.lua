@@ -23,11 +23,6 @@ function locate.is_scattered(partitions, deadline)
   return partitions.list[2] ~= nil and partitions.has_groups == true
 end
 
----@param partitions jobq.Partitions
-local function all_of(partitions)
-  return partitions.list
-end
-
 --- The one with the newest copy comes first. If none has the id, it returns the one that the id would pick.
 ---@param partitions jobq.Partitions
 ---@param id string
@@ -37,13 +32,18 @@ end
 ---@return string? code
 function locate.holders(partitions, id, deadline)
   local scattered, message, code = locate.is_scattered(partitions, deadline)
-  if not scattered then
-    return scattered == false and { partitions:of(id) } or nil, message, code
+  if scattered == nil then
+    return nil, message, code
+  elseif not scattered then
+    return { partitions:of(id) }
   end
   local holders, times = {}, {}
-  local found = survey.run({ partitions }, { script = "locate", words = { id }, of = all_of }, function(replies)
+  local found = survey({ partitions }, { script = "locate", words = { id } }, function(replies)
     for i, partition in ipairs(partitions.list) do
-      holders[#holders + 1], times[partition] = replies[i] and partition or nil, replies[i]
+      if replies[i] then
+        holders[#holders + 1] = partition
+        times[partition] = replies[i]
+      end
     end
   end)
   if found.failures[1] then

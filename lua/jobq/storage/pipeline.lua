@@ -38,7 +38,10 @@ Pipeline.__index = Pipeline
 ---@param code? string
 local function answer(entry, letter, message, code)
   if not entry.finished then
-    entry.finished, entry.letter, entry.message, entry.code = true, letter, message, code
+    entry.finished = true
+    entry.letter = letter
+    entry.message = message
+    entry.code = code
     entry.semaphore:post(1)
   end
 end
@@ -51,7 +54,8 @@ function Pipeline:take(answered)
   local taken, encoded_jobs, rest = {}, {}, {}
   for _, entry in ipairs(self.entries) do
     if not entry.finished then
-      taken[#taken + 1], encoded_jobs[#encoded_jobs + 1] = entry, entry.encoded_job
+      taken[#taken + 1] = entry
+      encoded_jobs[#taken] = entry.encoded_job
     end
   end
   self.entries = rest
@@ -64,7 +68,8 @@ function Pipeline:take(answered)
   local request, last = self.partition:slice(encoded_jobs, 1)
   for i = 1, #taken do
     if i > last then
-      rest[i - last], taken[i] = taken[i], nil
+      rest[i - last] = taken[i]
+      taken[i] = nil
     else
       taken[i].sent = true
     end
@@ -77,7 +82,9 @@ end
 local function earliest(entries)
   local deadline
   for _, entry in ipairs(entries) do
-    deadline = not entry.finished and math.min(deadline or math.huge, entry.deadline) or deadline
+    if not entry.finished then
+      deadline = math.min(deadline or math.huge, entry.deadline)
+    end
   end
   return deadline
 end
@@ -87,23 +94,25 @@ end
 ---@param entries jobq.PipelineEntry[]
 ---@param request jobq.Request
 function Pipeline:deliver(entries, request)
-  local router, uncertain, deadline = self.router, false, earliest(entries)
+  local router = self.router
+  local uncertain = false
+  local deadline = earliest(entries)
   while deadline do
     local pending = router:begin(request, deadline)
     pending.uncertain = uncertain
     local replies, message, code = router:finish(pending)
-    local temporary, waiting = not replies and pending.failure.temporary, {}
+    local temporary = not replies and pending.failure.temporary
+    local returned = 0
     for i, entry in ipairs(entries) do
       if replies then
         answer(entry, status.letter(replies[1], i), replies.unconfirmed)
       elseif not temporary or entry.deadline <= math.max(deadline, core.now()) + SLACK then
         answer(entry, nil, message, code)
       elseif code ~= "unknown" then
-        entry.sent, waiting[#waiting + 1] = false, entry
+        entry.sent = false
+        returned = returned + 1
+        table.insert(self.entries, returned, entry)
       end
-    end
-    for i, entry in ipairs(waiting) do
-      table.insert(self.entries, i, entry)
     end
     uncertain = code == "unknown"
     deadline = uncertain and earliest(entries) or nil
@@ -125,6 +134,17 @@ function Pipeline:flush()
 end
 
 ---@param router jobq.Router
+---@param partition jobq.Partition
+---@return jobq.Pipeline
+local function new_pipeline(router, partition)
+  local pipeline = setmetatable({ router = router, partition = partition, entries = {} }, Pipeline)
+  pipeline.timer_task = TimerTask.new(function()
+    return pipeline:flush()
+  end)
+  return pipeline
+end
+
+---@param router jobq.Router
 ---@param partition jobq.Partition|{pipeline?: jobq.Pipeline}
 ---@param encoded_job string
 ---@param deadline number
@@ -133,11 +153,10 @@ end
 ---@return string? code
 return function(router, partition, encoded_job, deadline)
   local pipeline = partition.pipeline
-    or setmetatable({ router = router, partition = partition, entries = {} }, Pipeline)
-  partition.pipeline = pipeline
-  pipeline.timer_task = pipeline.timer_task or TimerTask.new(function()
-    return pipeline:flush()
-  end)
+  if not pipeline then
+    pipeline = new_pipeline(router, partition)
+    partition.pipeline = pipeline
+  end
   local semaphore = table.remove(spare_semaphores) or Semaphore.new()
   local entry =
     { encoded_job = encoded_job, deadline = deadline, semaphore = semaphore, sent = false, finished = false }
@@ -145,10 +164,10 @@ return function(router, partition, encoded_job, deadline)
   local has_timer = pipeline.timer_task:start()
   while has_timer and not entry.finished do
     local left = deadline + (entry.sent and SLACK or 0) - core.now()
-    if left <= 0 then
-      local unknown = "no answer from Redis within the timeout (the request may have been applied)"
-      local unsent = "no answer from Redis to earlier requests within the timeout"
-      answer(entry, nil, entry.sent and unknown or unsent, entry.sent and "unknown" or "unavailable")
+    if left <= 0 and entry.sent then
+      answer(entry, nil, "no answer from Redis within the timeout (the request may have been applied)", "unknown")
+    elseif left <= 0 then
+      answer(entry, nil, "no answer from Redis to earlier requests within the timeout", "unavailable")
     elseif entry.semaphore:wait(math.max(math.min(left, 2 * TimerTask.START_WITHIN), 0.001)) then
       spare_semaphores[math.min(#spare_semaphores + 1, MAX_SPARE_SEMAPHORES)] = entry.semaphore
     else

@@ -1,6 +1,6 @@
 -- Finds keys by pattern on every primary, and removes them, a bounded page at a time.
 local Partition = require("jobq.storage.partition")
-local RoundTrip = require("jobq.net.round_trip")
+local batch = require("jobq.storage.batch")
 local core = require("jobq.core")
 
 local scan = {}
@@ -12,13 +12,19 @@ local PAGE, SLOTS = 1000, 16384
 ---@return string? message
 ---@return string? code
 local function one_slot_each(router)
-  local slots, seen = {}, {}
   local ok, message, code = router:call({ slot = 0, bytes = core.command({ "SCAN", "0", "COUNT", "1" }) })
+  if not ok then
+    return nil, message, code
+  end
+  local slots, seen = {}, {}
   for slot = 0, router.config.cluster and SLOTS - 1 or 0 do
     local node = router:owner(slot)
-    slots[#slots + 1], seen[node] = not seen[node] and slot or nil, true
+    if not seen[node] then
+      seen[node] = true
+      slots[#slots + 1] = slot
+    end
   end
-  return ok and slots, message, code
+  return slots
 end
 
 --- Tells whether the user may scan, before anything is changed.
@@ -32,7 +38,10 @@ scan.probe = one_slot_each
 ---@return string? code
 function scan.each(router, pattern, visit)
   local slots, message, code = one_slot_each(router)
-  for _, slot in ipairs(slots or {}) do
+  if not slots then
+    return nil, message, code
+  end
+  for _, slot in ipairs(slots) do
     local cursor = "0"
     repeat
       local reply
@@ -47,7 +56,7 @@ function scan.each(router, pattern, visit)
       end
     until cursor == "0"
   end
-  return slots and true, message, code
+  return true
 end
 
 ---@param router jobq.Router
@@ -56,19 +65,23 @@ end
 ---@return string? message
 ---@return string? code
 function scan.unlink(router, keys)
-  local requests = {}
-  for i, key in ipairs(keys) do
-    requests[i] =
-      { slot = Partition.slot_of(key:match("^[^{]*{([^}]+)}") or key), bytes = core.command({ "UNLINK", key }) }
+  local function request(i)
+    local tag = keys[i]:match("^[^{]*{([^}]+)}") or keys[i]
+    return { slot = Partition.slot_of(tag), bytes = core.command({ "UNLINK", keys[i] }) }
   end
-  RoundTrip(router, requests):receive()
-  for _, request in ipairs(requests) do
-    if request.failure then
-      local removed, message, code = router:call({ slot = request.slot, bytes = request.bytes })
-      if not removed then
-        return nil, message, code
-      end
-    end
+  local results, message, code = batch(router, {
+    count = #keys,
+    stop_at_failure = true,
+    requests = function(i)
+      return { request(i) }
+    end,
+    read = function() end,
+    alone = function(i)
+      return router:call(request(i))
+    end,
+  })
+  if not results then
+    return nil, message, code
   end
   return true
 end

@@ -1,9 +1,9 @@
 -- Runs a worker until its queues have no live job, without waiting for delays and backoffs.
 local Worker = require("jobq.worker")
-local changes = require("jobq.storage.changes")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
-local inspect = require("jobq.queue.inspect")
+local measure = require("jobq.queue.stats").measure
+local promote_all = require("jobq.queue.control").methods.promote_all
 local runtime = require("jobq.runtime")
 
 local OPTIONS = { max_jobs = check.whole(1), timeout = check.seconds(0, math.huge) }
@@ -19,7 +19,7 @@ local function advance(worker)
   local live = {}
   for _, queue in ipairs(worker._queues) do
     local name = queue.partitions.name
-    local stats, message, code = inspect.measure({ _partitions = queue.partitions })
+    local stats, message, code = measure({ _partitions = queue.partitions })
     if not stats then
       return nil, tostring(message), code
     elseif stats.paused and stats.waiting + stats.delayed > 0 then
@@ -29,7 +29,7 @@ local function advance(worker)
       live[#live + 1] = stats[state] > 0 and ("%d %s in '%s'"):format(stats[state], state, name) or nil
     end
     if stats.delayed > 0 then
-      message, code = select(2, changes.promote_all(queue.partitions, {}))
+      message, code = select(2, promote_all({ _partitions = queue.partitions }))
     end
     if code then
       return nil, tostring(message), code

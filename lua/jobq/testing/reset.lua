@@ -1,7 +1,7 @@
 -- Removes all that jobq has stored for a client, so that the next test starts afresh.
 local Client = require("jobq.client")
 local check = require("jobq.util.check")
-local registered = require("jobq.storage.registered")
+local declared_config = require("jobq.queue.declared_config")
 local scan = require("jobq.storage.scan")
 
 ---@param client jobq.Client|{_forget_enqueued?: function}
@@ -16,8 +16,8 @@ return function(client)
     return true
   end
   local router = client._router
-  for name in pairs(registered.all(router)) do -- Otherwise the next test's worker would restore them.
-    registered.all(router)[name] = { schedules = {}, settings = {} }
+  for name in pairs(declared_config.all(router)) do -- Otherwise the next test's worker would restore them.
+    declared_config.all(router)[name] = { schedules = {}, settings = {} }
   end
   local function unlink(keys)
     return scan.unlink(router, keys)

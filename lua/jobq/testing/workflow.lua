@@ -1,5 +1,5 @@
 -- The store of jobq/worker/workflow.lua for testing.call. It skips sleeps, and has children run at once.
-local Memory = require("jobq.storage.memory")
+local Checkpoints = require("jobq.worker.workflow.checkpoints")
 local core = require("jobq.core")
 local outcome = require("jobq.worker.outcome")
 local protocol = require("jobq.protocol.workflow")
@@ -35,7 +35,7 @@ end
 function Store:save(key, value)
   self.bytes = self.bytes + #key + #value
   if #self.keys == protocol.MAX_STEPS or self.bytes > protocol.MAX_BYTES then
-    return outcome.fatal(Memory.REFUSALS[#self.keys == protocol.MAX_STEPS and "steps" or "bytes"])
+    return outcome.fatal(Checkpoints.REFUSALS[#self.keys == protocol.MAX_STEPS and "steps" or "bytes"])
   end
   self.keys[#self.keys + 1] = key
 end

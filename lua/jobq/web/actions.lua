@@ -1,15 +1,15 @@
 -- What the buttons do. An action's outcome is kept in Redis under its form's `once` token. So a form that is sent
 -- again gets the first answer, and the next page reads its notice from there: a link cannot put words on a page.
-local backoff = require("jobq.queue.backoff")
-local copies = require("jobq.queue.copies")
-local errors = require("jobq.queue.errors")
-local group = require("jobq.queue.group")
+local backoff = require("jobq.inspect.backoff")
+local copies = require("jobq.inspect.copies")
+local errors = require("jobq.inspect.errors")
+local group = require("jobq.inspect.group")
 local http = require("jobq.web.http")
 local parts = require("jobq.web.parts")
 local queue_page = require("jobq.web.pages.queue")
-local receipt = require("jobq.queue.receipt")
-local schedule = require("jobq.queue.schedule")
-local text = require("jobq.web.text")
+local receipt = require("jobq.inspect.receipts")
+local run_schedule = require("jobq.inspect.actions").run_schedule
+local text = require("jobq.util.text")
 
 local must = http.must
 
@@ -149,7 +149,7 @@ local ACTIONS = {
   delete_dead = for_dead_jobs("delete", "Deleted"),
   run_schedule = {
     apply = function(queue, target)
-      return { key = target.key, id = must(schedule.run_now(queue, target.key or "")) }
+      return { key = target.key, id = must(run_schedule(queue, target.key or "")) }
     end,
     notice = function(queue, outcome)
       local job = parts.job_link(queue.name, { id = outcome.id, state = "waiting" })

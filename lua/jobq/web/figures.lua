@@ -1,9 +1,9 @@
 -- A queue's headline figures, and the charts of its history.
 local h = require("jobq.web.html").format
-local history = require("jobq.queue.history")
+local history = require("jobq.inspect.history")
 local http = require("jobq.web.http")
 local parts = require("jobq.web.parts")
-local text = require("jobq.web.text")
+local text = require("jobq.util.text")
 
 local figures = {}
 

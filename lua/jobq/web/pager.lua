@@ -2,7 +2,7 @@
 local h = require("jobq.web.html").format
 local http = require("jobq.web.http")
 local parts = require("jobq.web.parts")
-local text = require("jobq.web.text")
+local text = require("jobq.util.text")
 
 local pager = { SIZE = 25 }
 

@@ -3,7 +3,7 @@ local core = require("jobq.core")
 local excerpt = require("jobq.util.excerpt")
 local h = require("jobq.web.html").format
 local http = require("jobq.web.http")
-local text = require("jobq.web.text")
+local text = require("jobq.util.text")
 local values = require("jobq.web.values")
 
 local parts = {}

@@ -20,7 +20,7 @@ local QUEUE_VIEWS = {
   cause = errors.group,
   groups = groups.list,
   group = groups.one,
-  children = require("jobq.web.pages.children"),
+  children = require("jobq.web.pages.child_list"),
 }
 local TITLES = { [400] = "Bad request", [403] = "Not allowed", [404] = "Not found", [409] = "Not possible now" }
 

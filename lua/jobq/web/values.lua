@@ -1,6 +1,6 @@
 -- A job's values as JSON of a bounded length: a job can hold 16 MiB.
 local json = require("jobq.util.json")
-local text = require("jobq.web.text")
+local text = require("jobq.util.text")
 
 local values = {}
 

@@ -1,9 +1,9 @@
 -- The parts of a job's page that show its steps, its parent and its children.
-local children = require("jobq.queue.children")
+local copies = require("jobq.inspect.copies")
 local h = require("jobq.web.html").format
 local must = require("jobq.web.http").must
 local parts = require("jobq.web.parts")
-local text = require("jobq.web.text")
+local text = require("jobq.util.text")
 
 local workflow = {}
 
@@ -55,7 +55,7 @@ function workflow.children(queue, job, others)
     return bar
   end
   local unfinished = {}
-  for _, child in ipairs(counts.done < counts.total and must(children.unfinished(queue, job.id)) or {}) do
+  for _, child in ipairs(counts.done < counts.total and must(copies.unfinished_children(queue, job.id)) or {}) do
     unfinished[#unfinished + 1] = child.state ~= "done" and child or nil
   end
   local all = parts.link({ queue = queue.name, view = "children", of = job.id }, "List all its children")

@@ -2,9 +2,9 @@
 -- nothing that an operator has removed, it looks about once a second at what Redis still has.
 local Partitions = require("jobq.storage.partitions")
 local core = require("jobq.core")
-local registered = require("jobq.storage.registered")
+local declared_config = require("jobq.queue.declared_config")
 local round_trip = require("jobq.net.round_trip")
-local settings = require("jobq.storage.settings")
+local settings = require("jobq.queue.settings")
 
 local INTERVAL = 1
 local MAX_CHECKED = 50 -- It looks at this many queues at a time.
@@ -84,8 +84,8 @@ end
 
 --- Stores what the queue lacks. What somebody has stored since the loss stays.
 ---@param name string
----@param known jobq.Registered
----@param stored table from registered.stored_from
+---@param known jobq.DeclaredConfig
+---@param stored table from declared_config.stored_from
 ---@return true? ok
 ---@return string? message
 function ConfigRestorer:restore(name, known, stored)
@@ -120,7 +120,7 @@ function ConfigRestorer:restore(name, known, stored)
 end
 
 --- Returns a function that brings the entries which exist now in line with a later reading.
----@param known jobq.Registered
+---@param known jobq.DeclaredConfig
 ---@return fun(stored: table)
 local function follower(known)
   local before = {}
@@ -142,7 +142,7 @@ local function follower(known)
 end
 
 ---@param name string
----@param known jobq.Registered
+---@param known jobq.DeclaredConfig
 ---@param stored table
 ---@param follow fun(stored: table)
 function ConfigRestorer:compare(name, known, stored, follow)
@@ -158,7 +158,7 @@ end
 
 function ConfigRestorer:check()
   local router, requests = self.worker._router, {}
-  local all = registered.all(router)
+  local all = declared_config.all(router)
   for name, known in pairs(self.unchecked[1] and {} or all) do
     self.unchecked[#self.unchecked + 1] = (next(known.schedules) or next(known.settings)) and name or nil
   end
@@ -171,7 +171,7 @@ function ConfigRestorer:check()
   round_trip(router, requests):receive()
   for i, request in ipairs(requests) do
     if request.replies and records[i] == all[names[i]] then
-      self:compare(names[i], records[i], registered.stored_from(request.replies[1]), followers[i])
+      self:compare(names[i], records[i], declared_config.stored_from(request.replies[1]), followers[i])
     end
   end
 end

@@ -3,7 +3,7 @@
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local outcome = require("jobq.worker.outcome")
-local pack_progress = require("jobq.storage.pack_progress")
+local pack_progress = require("jobq.queue.pack_progress")
 
 ---@class jobq.JobBackend
 ---@field store_progress fun(self, job: table, packed: string): true?, string?, string?

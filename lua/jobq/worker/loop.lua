@@ -3,12 +3,12 @@
 local Context = require("jobq.worker.context")
 local Fetcher = require("jobq.worker.fetcher")
 local Health = require("jobq.worker.health")
-local Relay = require("jobq.storage.relay")
+local Relay = require("jobq.queue.relay")
 local Runner = require("jobq.worker.runner")
 local Wakeup = require("jobq.worker.wakeup")
-local changes = require("jobq.storage.changes")
 local core = require("jobq.core")
 local leave = require("jobq.worker.leave")
+local renew_zone = require("jobq.queue.schedule").renew_zone
 local schema = require("jobq.storage.schema")
 
 local MAX_BACKLOG = 10000 -- It fetches nothing while the listeners are this many events behind.
@@ -146,7 +146,7 @@ function Loop:succeed(source, reply)
     self.relay:note(source.partition)
   end
   for _, zone in ipairs(reply.zones or {}) do
-    local problem = changes.renew_zone(source.queue.partitions, zone)
+    local problem = renew_zone(source.queue.partitions, zone)
     if problem then
       self.log("warn", "cannot renew a time zone of queue %s's schedules: %s", name, problem)
     end

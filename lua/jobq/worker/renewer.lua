@@ -2,7 +2,7 @@
 -- on connections of its own. It renews leases, reports outcomes and hears of cancels, and never fetches.
 local LeaseClient = require("jobq.worker.lease_client")
 local Partitions = require("jobq.storage.partitions")
-local Relay = require("jobq.storage.relay")
+local Relay = require("jobq.queue.relay")
 local Router = require("jobq.net.router")
 local core = require("jobq.core")
 local round_trip = require("jobq.net.round_trip")

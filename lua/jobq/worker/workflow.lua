@@ -1,6 +1,6 @@
 -- What job:step, job:sleep and job:await mean in one run of a handler. A store does the remembering: that of
 -- workflow/store.lua in a worker, and another in jobq.testing.
-local Memory = require("jobq.storage.memory")
+local Checkpoints = require("jobq.worker.workflow.checkpoints")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local encode_children = require("jobq.worker.workflow.children")
@@ -188,13 +188,13 @@ function Workflow:await(key, jobs, options)
     self:stop(KIND.await, key, ending)
   end
   if not awaited and next(jobs) == nil then
-    self:stop(KIND.await, key, entry and outcome.fatal(Memory.REFUSALS.changed))
+    self:stop(KIND.await, key, entry and outcome.fatal(Checkpoints.REFUSALS.changed))
     awaited = { results = {}, failures = {} }
   end
   awaited = awaited or self:send(key, jobs, partial)
   local first, errors = awaited.failures[1], {}
   if awaited.overflow then
-    self:refuse(KIND.await, key, "with its children's results, %s", Memory.REFUSALS.bytes)
+    self:refuse(KIND.await, key, "with its children's results, %s", Checkpoints.REFUSALS.bytes)
   elseif first and not partial then
     local format = "%d of %d children failed; the first, %s of queue %s, is %s%s"
     local counts, cause = { #awaited.failures, #awaited.results }, first.error ~= "" and ": " .. first.error or ""

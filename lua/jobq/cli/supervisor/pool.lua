@@ -3,7 +3,7 @@
 -- A reload starts one new worker beside the old ones, so an app that no longer loads takes none away. Once that one is
 -- ready, all the old ones are told to stop at the same time, so none takes a job that another has handed back.
 -- Each slot is filled again as its old worker ends.
-local Children = require("jobq.cli.supervisor.children")
+local Children = require("jobq.cli.supervisor.processes")
 local core = require("jobq.core")
 local evictor = require("jobq.cli.supervisor.evictor")
 

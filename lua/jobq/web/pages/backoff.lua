@@ -1,9 +1,9 @@
 -- A queue's jobs in backoff by cause, for the Errors tab.
-local backoff = require("jobq.queue.backoff")
+local backoff = require("jobq.inspect.backoff")
 local h = require("jobq.web.html").format
 local http = require("jobq.web.http")
 local parts = require("jobq.web.parts")
-local text = require("jobq.web.text")
+local text = require("jobq.util.text")
 
 local MAX_GROUPED = 1000 -- delayed jobs, unless the viewer asks for all
 local MAX_ROWS = 25

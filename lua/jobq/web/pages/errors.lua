@@ -1,12 +1,12 @@
 -- A queue's dead jobs by cause: the groups, and one group's jobs.
 local backoff_section = require("jobq.web.pages.backoff")
-local errors = require("jobq.queue.errors")
+local errors = require("jobq.inspect.errors")
 local h = require("jobq.web.html").format
 local http = require("jobq.web.http")
 local pager = require("jobq.web.pager")
 local parts = require("jobq.web.parts")
 local queue_page = require("jobq.web.pages.queue")
-local text = require("jobq.web.text")
+local text = require("jobq.util.text")
 
 local page = {}
 

@@ -1,13 +1,13 @@
 -- A queue's groups, the fullest first, and one group with its jobs.
 local figures = require("jobq.web.figures")
-local group = require("jobq.queue.group")
+local group = require("jobq.inspect.group")
 local h = require("jobq.web.html").format
 local http = require("jobq.web.http")
 local pager = require("jobq.web.pager")
 local parts = require("jobq.web.parts")
 local queue_page = require("jobq.web.pages.queue")
-local reasons = require("jobq.web.reasons")
-local text = require("jobq.web.text")
+local reasons = require("jobq.inspect.reasons")
+local text = require("jobq.util.text")
 
 local must = http.must
 
@@ -55,10 +55,11 @@ local function head(queue, state)
   if not state.head then
     return h(HEAD, "–")
   end
-  local reason, job = reasons.of_head(queue, state)
+  local reason = must(reasons.of_head(queue, state))
+  local job = reason.job
   local link = parts.job_link(queue.name, job or { id = state.head, state = "waiting" })
   local failure = job and job.error and parts.errors({ job }, "error")[1]
-  return h(HEAD, link, failure, reason)
+  return h(HEAD, link, failure, reason.text)
 end
 
 --- The groups of a page. One whose whole name was searched for is first, however far down the list it is.
@@ -73,11 +74,11 @@ local function find(queue, query)
     shown[1] = { name = wanted, state = exact }
   end
   local search = wanted and { text = wanted, reach = SEARCHED }
-  local found = must(group.find(queue, query.cursor, pager.SIZE, search))
-  for _, entry in ipairs(found.groups) do
+  local found, cursor = must(group.find(queue, query.cursor, pager.SIZE, search))
+  for _, entry in ipairs(found) do
     shown[#shown + 1] = entry.name ~= wanted and { name = entry.name, state = state_of(queue, entry.name) } or nil
   end
-  return shown, found.cursor
+  return shown, cursor
 end
 
 ---@param visit jobq.Visit

@@ -1,12 +1,12 @@
 -- One copy of a job.
-local clock = require("jobq.queue.clock")
-local copies = require("jobq.queue.copies")
+local clock = require("jobq.inspect.clock")
+local copies = require("jobq.inspect.copies")
 local h = require("jobq.web.html").format
 local http = require("jobq.web.http")
 local json = require("jobq.util.json")
 local parts = require("jobq.web.parts")
-local reasons = require("jobq.web.reasons")
-local text = require("jobq.web.text")
+local reasons = require("jobq.inspect.reasons")
+local text = require("jobq.util.text")
 local values = require("jobq.web.values")
 local workflow = require("jobq.web.workflow")
 
@@ -184,6 +184,19 @@ local function button(visit, job, others)
   end
 end
 
+--- Why a live job is not running, with a link to the job that it is behind.
+---@param queue any
+---@param job jobq.Copy
+---@param others jobq.Copy[]
+---@return any
+local function reason_of(queue, job, others)
+  local reason = http.must(reasons.of_job(queue, job, others))
+  if reason.head then
+    return { reason.text, " ", parts.link({ queue = queue.name, id = reason.head }, "Open the job at its head") }
+  end
+  return reason.text
+end
+
 ---@param visit jobq.Visit
 ---@param queue any
 ---@return jobq.Page
@@ -202,7 +215,7 @@ return function(visit, queue)
   local children = job and job.children and workflow.children(queue, job, others)
   local content = job and details(queue.name, job, http.must(clock.read(queue)).now, children)
     or parts.empty({ (query.copy or query.state) and GONE or "No job has this id.", NO_RECORD })
-  local reason = job and reasons.of_job(queue, job, others)
+  local reason = job and reason_of(queue, job, others)
   local body = {
     parts.heading(
       { h('<span class="id">%s</span>', query.id), job and parts.state(job) },

@@ -1,13 +1,13 @@
 -- A queue's jobs in one state.
-local copies = require("jobq.queue.copies")
+local copies = require("jobq.inspect.copies")
 local figures = require("jobq.web.figures")
-local health = require("jobq.web.health")
-local history = require("jobq.queue.history")
+local history = require("jobq.inspect.history")
 local http = require("jobq.web.http")
 local pager = require("jobq.web.pager")
 local parts = require("jobq.web.parts")
 local queue_page = require("jobq.web.pages.queue")
-local text = require("jobq.web.text")
+local text = require("jobq.util.text")
+local warnings = require("jobq.web.warnings")
 local workflow = require("jobq.web.workflow")
 
 local must = http.must
@@ -30,8 +30,8 @@ end
 ---@param job jobq.Record
 ---@param listing jobq.Listing
 local function running_time(job, listing)
-  for _, worker in ipairs(health.workers(listing.visit)) do
-    for _, running in ipairs(worker.id == job.worker and health.jobs(worker) or {}) do
+  for _, worker in ipairs(warnings.workers(listing.visit)) do
+    for _, running in ipairs(worker.id == job.worker and worker.jobs or {}) do
       if running.id == job.id and running.queue == listing.queue then
         return text.duration(running.age)
       end
@@ -118,8 +118,7 @@ return function(visit, queue)
   local query = visit.query
   local state = query.state or "waiting"
   local list = LISTS[state] or http.refuse(404, "There is no such state.")
-  local page = must(copies.page(queue, state, query.cursor, pager.SIZE))
-  local jobs, cursor = page.jobs, page.cursor
+  local jobs, cursor = must(copies.page(queue, state, query.cursor, pager.SIZE))
   local if_empty = (query.cursor or cursor) and "No jobs on this page."
     or (list.if_empty or "No %s jobs."):format(state)
   return queue_page.framed(visit, queue, state, function(stats, now)

@@ -1,12 +1,12 @@
 -- What the pages of one queue share: finding it, and the heading and tabs.
-local clock = require("jobq.queue.clock")
+local STATES = require("jobq.inspect.copies").STATES
+local clock = require("jobq.inspect.clock")
 local h = require("jobq.web.html").format
-local health = require("jobq.web.health")
 local http = require("jobq.web.http")
-local inspect = require("jobq.queue.inspect")
 local parts = require("jobq.web.parts")
-local settings = require("jobq.queue.settings")
-local text = require("jobq.web.text")
+local settings = require("jobq.inspect.settings")
+local text = require("jobq.util.text")
+local warnings = require("jobq.web.warnings")
 
 local must = http.must
 
@@ -54,7 +54,7 @@ local function tabs(name, stats, current)
     local figure = count and h(" <small>%s</small>", text.count(count))
     items[#items + 1] = { query = query, label = { label, figure }, current = label == current }
   end
-  for _, state in ipairs(inspect.STATES) do
+  for _, state in ipairs(STATES) do
     tab({ queue = name, state = state }, state, stats[state])
     if state == "dead" then
       tab({ queue = name, view = "errors" }, "errors")
@@ -84,7 +84,7 @@ end
 ---@return jobq.Page
 function page.framed(visit, queue, tab, content)
   local stats, time = must(queue:stats()), must(clock.read(queue))
-  local badges, sentences = health.warnings(visit, queue.name, stats, time)
+  local badges, sentences = warnings.of_queue(visit, queue.name, stats, time)
   local body = {
     parts.heading({ queue.name, badges }, switch(visit, queue.name, stats)),
     h('<p class="summary" id="summary"><span class="warning">%s</span>%s</p>', sentences, limits(queue)),

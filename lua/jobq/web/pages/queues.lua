@@ -1,13 +1,13 @@
 -- The overview: a page of queues, with their figures and trends.
-local clock = require("jobq.queue.clock")
+local clock = require("jobq.inspect.clock")
 local figures = require("jobq.web.figures")
 local h = require("jobq.web.html").format
-local health = require("jobq.web.health")
-local history = require("jobq.queue.history")
+local history = require("jobq.inspect.history")
 local must = require("jobq.web.http").must
 local pager = require("jobq.web.pager")
 local parts = require("jobq.web.parts")
-local text = require("jobq.web.text")
+local text = require("jobq.util.text")
+local warnings = require("jobq.web.warnings")
 
 local COLUMNS = {
   { "Queue" },
@@ -43,7 +43,7 @@ local function queue_row(visit, queue, stats, past)
       h('<span class="count %s">%s</span>', stats[state] == 0 and "zero" or state, text.count(stats[state]))
     return parts.link({ queue = queue.name, state = state }, figure)
   end
-  local badges = health.warnings(visit, queue.name, stats, (must(clock.read(queue))))
+  local badges = warnings.of_queue(visit, queue.name, stats, (must(clock.read(queue))))
   return {
     key = queue.name,
     { parts.queue_link(queue.name), badges },

@@ -1,12 +1,12 @@
 -- The schedules of every queue.
-local clock = require("jobq.queue.clock")
+local all_schedules = require("jobq.inspect.schedules").of_every_queue
+local clock = require("jobq.inspect.clock")
 local h = require("jobq.web.html").format
-local health = require("jobq.web.health")
+local health = require("jobq.inspect.health")
 local must = require("jobq.web.http").must
 local pager = require("jobq.web.pager")
 local parts = require("jobq.web.parts")
-local schedule = require("jobq.queue.schedule")
-local text = require("jobq.web.text")
+local text = require("jobq.util.text")
 
 ---@param visit jobq.Visit
 ---@param queue string
@@ -35,7 +35,7 @@ end
 ---@param visit jobq.Visit
 ---@return jobq.Page
 return function(visit)
-  local found, all, rows = must(schedule.of_every_queue(visit.client)), {}, {}
+  local found, all, rows = must(all_schedules(visit.client)), {}, {}
   for _, of_queue in ipairs(found) do
     for _, entry in ipairs(of_queue.value) do
       all[#all + 1] = { queue = of_queue.queue, entry = entry }

@@ -1,9 +1,9 @@
 -- Finding a job by its id, in every queue.
-local copies = require("jobq.queue.copies")
+local copies = require("jobq.inspect.copies")
 local h = require("jobq.web.html").format
 local http = require("jobq.web.http")
 local parts = require("jobq.web.parts")
-local text = require("jobq.web.text")
+local text = require("jobq.util.text")
 
 local MISSING = "No job has this id. One that has ended leaves a record only if it is dead or has the option keep."
 

@@ -1,9 +1,9 @@
 -- The live workers, their load and their oldest jobs.
 local h = require("jobq.web.html").format
-local health = require("jobq.web.health")
 local pager = require("jobq.web.pager")
 local parts = require("jobq.web.parts")
-local text = require("jobq.web.text")
+local text = require("jobq.util.text")
+local warnings = require("jobq.web.warnings")
 
 local MAX_QUEUES, MAX_JOBS = 5, 5 -- in one row
 local COLUMNS = {
@@ -48,18 +48,18 @@ end
 ---@param visit jobq.Visit
 ---@return jobq.Page
 return function(visit)
-  local workers, pages = pager.slice(visit.query, health.workers(visit), 50)
+  local workers, pages = pager.slice(visit.query, warnings.workers(visit), 50)
   local rows = {}
   for i, worker in ipairs(workers) do
     local name = worker.pid and ("%s:%d"):format(worker.host, worker.pid) or worker.id
     rows[i] = {
       key = worker.id,
       { parts.name(name), worker.release and h("<small>%s</small>", parts.name(worker.release)) },
-      health.worker_badge(worker),
+      warnings.worker_badge(worker),
       worker.running and slots_in_use(worker),
       worker.busy and ("%.0f %%"):format(worker.busy * 100),
       queue_links(worker.queues),
-      oldest_jobs(health.jobs(worker)),
+      oldest_jobs(worker.jobs),
     }
   end
   local list = parts.section("list", parts.table(COLUMNS, rows, "No worker is running."))

@@ -1,13 +1,13 @@
 -- Remembers a running job's steps in Redis, and says what a failure to do so means for the run.
-local Memory = require("jobq.storage.memory")
+local Checkpoints = require("jobq.worker.workflow.checkpoints")
 local Partitions = require("jobq.storage.partitions")
 local core = require("jobq.core")
 local outcome = require("jobq.worker.outcome")
-local placement = require("jobq.storage.placement")
+local placement = require("jobq.queue.placement")
 local protocol = require("jobq.protocol.workflow")
 local runtime = require("jobq.runtime")
-local send_children = require("jobq.storage.send_children")
-local settings = require("jobq.storage.settings")
+local send_children = require("jobq.worker.workflow.send_children")
+local settings = require("jobq.queue.settings")
 
 local RETRY_PAUSE = 0.05
 local PUT_OFF = 2 -- A job that cannot go on for a reason outside itself waits this long.
@@ -17,7 +17,7 @@ local PASSING = { unavailable = true, unknown = true, unconfirmed = true }
 ---@class jobq.RedisStore: jobq.WorkflowStore
 ---@field context jobq.Context
 ---@field entry jobq.Entry
----@field memory jobq.Memory
+---@field checkpoints jobq.Checkpoints
 ---@field recalled? {entries: table<string, jobq.Remembered>, revivals: integer}
 local Store = {}
 Store.__index = Store
@@ -26,11 +26,11 @@ Store.__index = Store
 ---@param entry jobq.Entry
 ---@return jobq.WorkflowStore
 function Store.new(context, entry)
-  local holder, token =
-    { id = entry.id, worker = context.identity.worker, claim = entry.claim.number }, entry.job._checkpoints
-  local memory = Memory.new(context.router, entry.claim.source.partition, holder, token)
+  local holder = { id = entry.id, worker = context.identity.worker, claim = entry.claim.number }
+  local token = entry.job._checkpoints
+  local checkpoints = Checkpoints.new(context.router, entry.claim.source.partition, holder, token)
   local recalled = not token and { entries = {}, revivals = 0 } or nil
-  return setmetatable({ context = context, entry = entry, memory = memory, recalled = recalled }, Store)
+  return setmetatable({ context = context, entry = entry, checkpoints = checkpoints, recalled = recalled }, Store)
 end
 
 --- Returns the outcome for a failure of storage/. Only what is the job's own fault, or will not pass, uses an attempt.
@@ -55,7 +55,7 @@ end
 
 function Store:recall(key)
   if not self.recalled then
-    local recalled, message, code = self.memory:recall()
+    local recalled, message, code = self.checkpoints:recall()
     if not recalled then
       return nil, self:ending(message, code)
     end
@@ -74,7 +74,7 @@ end
 function Store:save(key, value)
   local patience = core.now() + self.context.identity.lease
   while true do
-    local _, message, code = self.memory:remember({ kind = protocol.KIND.step, key = key }, value)
+    local _, message, code = self.checkpoints:remember({ kind = protocol.KIND.step, key = key }, value)
     if not PASSING[code or ""] or core.now() > patience or self:is_discarded() then
       return self:ending(message, code)
     end
@@ -87,7 +87,7 @@ function Store:sleep(key, seconds, entry)
     return nil
   end
   local fields = { kind = protocol.KIND.sleep, key = key, sleep = math.ceil(seconds * 1000) }
-  return self:ending(select(2, self.memory:remember(fields, ""))) or outcome.new({ kind = "suspended", key = key })
+  return self:ending(select(2, self.checkpoints:remember(fields, ""))) or outcome.new({ kind = "suspended", key = key })
 end
 
 ---@param state jobq.Await
@@ -113,19 +113,19 @@ function Store:awaited(entry)
   if not (state.final or state.sealed and state.round > self.recalled.revivals and protocol.is_over(state)) then
     return nil
   end
-  local endings, message, code = self.memory:endings(entry, state.total)
+  local endings, message, code = self.checkpoints:endings(entry, state.total)
   local awaited = endings and read_endings(state, endings)
   local first = awaited and awaited.failures[1]
   if awaited and first then
     local queues
-    queues, message, code = self.memory:read("queues", 1, entry.number)
+    queues, message, code = self.checkpoints:read("queues", 1, entry.number)
     awaited.first_queue = queues and placement.unpack(queues, first.position, first.position)[first.position]
   end
   return awaited, self:ending(message, code)
 end
 
 function Store:family(key)
-  return (self.memory.token .. core.sha1(key)):sub(1, protocol.FAMILY_DIGITS)
+  return (self.checkpoints.token .. core.sha1(key)):sub(1, protocol.FAMILY_DIGITS)
 end
 
 ---@param queue string
@@ -142,13 +142,13 @@ function Store:is_ordered(queue)
 end
 
 function Store:await(brood)
-  local parent = ("%d %s %s"):format(brood.generation, self.memory.partition.address, self.entry.id)
+  local parent = ("%d %s %s"):format(brood.generation, self.checkpoints.partition.address, self.entry.id)
   brood.fields = { "jobq:parent", parent, brood.lineage and "jobq:lineage", brood.lineage }
   brood.is_retry, brood.own_queue = self.recalled.revivals > 0, self.entry.claim.queue
   function brood.partitions_of(queue)
     return self:partitions_of(queue)
   end
-  local sent, message, code = send_children(self.memory, brood)
+  local sent, message, code = send_children(self.checkpoints, brood)
   if sent and sent.full then
     return nil, outcome.later(sent.added > 0 and PUT_OFF_BRIEFLY or PUT_OFF)
   end

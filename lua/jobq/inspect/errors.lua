@@ -1,0 +1,187 @@
+-- A queue's dead jobs by cause, and acting on those of one cause.
+local causes = require("jobq.inspect.causes")
+
+local errors = {}
+
+---@class jobq.DeadJob
+---@field id string
+---@field state "dead"
+---@field died number microseconds
+---@field name string
+---@field error string
+
+--- Passes pages of jobs to `visit`, which returns true to go on. Each partition's come in the order of their deaths.
+--- A job that dies after the walk has reached its partition is not seen, and every other is seen once.
+---@param partitions jobq.Partitions
+---@param most? integer see only about this many: the newest of each partition
+---@param visit fun(jobs: jobq.DeadJob[], position: integer): true?, string?, string?
+---@return true?
+---@return string? message
+---@return string? code
+local function scan(partitions, most, visit)
+  local share = "" ---@type string|integer
+  if most then
+    local known, message, code = partitions:refresh()
+    if not known then
+      return nil, message, code
+    end
+    share = math.ceil(most / #partitions.list)
+  end
+  return partitions:walk({ script = "dead", words = { share } }, function(reply, position)
+    local words = reply[1]
+    local jobs = {}
+    for at = 1, #words, 4 do
+      jobs[#jobs + 1] =
+        { id = words[at], state = "dead", died = tonumber(words[at + 1]), name = words[at + 2], error = words[at + 3] }
+    end
+    return visit(jobs, position)
+  end)
+end
+
+---@param partitions jobq.Partitions
+---@param position integer of the partition that the jobs were found on
+---@param change "retry"|"delete"
+---@param jobs jobq.DeadJob[]
+---@return {changed: integer, conflict: integer, gone: integer}?
+---@return string? message
+---@return string? code
+local function change_found(partitions, position, change, jobs)
+  local words = { change }
+  for i, job in ipairs(jobs) do
+    words[2 * i], words[2 * i + 1] = job.id, ("%.0f"):format(job.died)
+  end
+  local reply, message, code =
+    partitions:call({ script = "change_dead", words = words, position = position, receipt = true })
+  if not reply then
+    return nil, message, code
+  end
+  return { changed = reply[1], conflict = reply[2], gone = reply[3] }
+end
+
+---@class jobq.ErrorGroup
+---@field cause string
+---@field name string
+---@field pattern string
+---@field jobs jobq.DeadJob[] the last to die first
+---@field count integer
+---@field id string of the job that died last
+---@field error string that job's message
+---@field last_at number
+
+---@param group table
+local function summarize(group)
+  table.sort(group.jobs, function(a, b)
+    return a.died > b.died or a.died == b.died and a.id < b.id
+  end)
+  local last = group.jobs[1]
+  group.count, group.id, group.error, group.last_at = #group.jobs, last.id, last.error, last.died / 1e6
+end
+
+--- Largest first.
+---@param queue jobq.Queue
+---@param most? integer read only about this many of the newest dead jobs
+---@return jobq.ErrorGroup[]? groups
+---@return string? message
+---@return string? code
+function errors.groups(queue, most)
+  local groups, by_cause = {}, {}
+  local ok, message, code = scan(queue._partitions, most, function(jobs)
+    for _, job in ipairs(jobs) do
+      local cause, pattern = causes.of(job)
+      if not by_cause[cause] then
+        by_cause[cause] = { cause = cause, name = job.name, pattern = pattern, jobs = {} }
+        groups[#groups + 1] = by_cause[cause]
+      end
+      table.insert(by_cause[cause].jobs, job)
+    end
+    return true
+  end)
+  if not ok then
+    return nil, message, code
+  end
+  for _, group in ipairs(groups) do
+    summarize(group)
+  end
+  table.sort(groups, function(a, b)
+    if a.count ~= b.count then
+      return a.count > b.count
+    end
+    return a.last_at > b.last_at or a.last_at == b.last_at and a.id < b.id
+  end)
+  return groups
+end
+
+--- Which dead jobs somebody means. Without a field, there is no such bound.
+---@class jobq.DeadSelection
+---@field cause? string
+---@field first? integer the earliest and
+---@field last? integer the latest `died` that they saw
+---@field count? integer how many they saw
+
+--- How many jobs were changed, and how many were skipped for each reason.
+---@alias jobq.DeadTally {changed: integer, later: integer, unseen: integer, conflict: integer, gone: integer}
+
+--- Retries or deletes the selected jobs. One that dies again meanwhile is left alone.
+---@param queue jobq.Queue
+---@param change "retry"|"delete"
+---@param selection jobq.DeadSelection
+---@return jobq.DeadTally? tally
+---@return string? message
+---@return string? code
+function errors.change(queue, change, selection)
+  local tally, taken = { changed = 0, later = 0, unseen = 0, conflict = 0, gone = 0 }, 0
+  local ok, message, code = scan(queue._partitions, nil, function(jobs, position)
+    local chosen = {}
+    for _, job in ipairs(jobs) do
+      if not selection.cause or causes.of(job) == selection.cause then
+        if job.died > (selection.last or math.huge) then
+          tally.later = tally.later + 1
+        elseif job.died < (selection.first or 0) or taken == selection.count then
+          tally.unseen = tally.unseen + 1
+        else
+          chosen[#chosen + 1], taken = job, taken + 1
+        end
+      end
+    end
+    if not chosen[1] then
+      return true
+    end
+    local counts, message, code = change_found(queue._partitions, position, change, chosen)
+    if not counts then
+      return nil, message, code
+    end
+    for name, count in pairs(counts) do
+      tally[name] = tally[name] + count
+    end
+    return true
+  end)
+  if not ok then
+    return nil, ("stopped after %d of the jobs: %s"):format(tally.changed, message), code
+  end
+  tally.gone = tally.gone + (selection.count or taken) - taken
+  return tally
+end
+
+local REASONS = {
+  { "later", "died after the list was shown" },
+  { "unseen", "had not been counted" },
+  { "conflict", "had a live copy" },
+  { "due", "had come due already" },
+  { "gone", "had been retried or removed already" },
+}
+
+--- A sentence on the jobs that were skipped, if any were.
+---@param tally table<string, integer>
+---@return string?
+function errors.skipped(tally)
+  local clauses = {}
+  for _, reason in ipairs(REASONS) do
+    local count = tally[reason[1]] or 0
+    if count > 0 then
+      clauses[#clauses + 1] = ("%d that %s"):format(count, reason[2])
+    end
+  end
+  return clauses[1] and ("Skipped %s."):format(table.concat(clauses, ", and "))
+end
+
+return errors

@@ -1,0 +1,205 @@
+-- A job as one line of `jobq export`, and back. docs/export.md describes the line.
+local check = require("jobq.util.check")
+local core = require("jobq.core")
+local exact_json = require("jobq.util.exact_json")
+local json = require("jobq.util.json")
+local list = require("jobq.queue.list")
+local log = require("jobq.util.log")
+local pack_progress = require("jobq.queue.pack_progress")
+
+local job_line = {}
+
+local DEFAULTS = core.read_options("")
+local MAX_TEXT = 64 * 1024
+local ENDED = { dead = true, done = true, expired = true, cancelled = true }
+local COUNTS_ITS_RUN = { running = true, done = true } -- `attempt` includes a run that has not failed
+
+local ANY = check.anything
+local OBJECT = check.rule("an object", function(value)
+  return type(value) == "table" and (next(value) == nil or value[1] == nil)
+end)
+local TEXT = check.rule("a string of at most 64 KiB", function(value)
+  return type(value) == "string" and #value <= MAX_TEXT
+end)
+local TIME = check.rule("a Unix time in seconds (not milliseconds)", function(value)
+  return type(value) == "number" and value >= 1e9 and value <= 9e9
+end)
+
+-- `queue` and `worker` are what `jobq show --json` adds.
+-- stylua: ignore
+local FIELDS = {
+  group = ANY, keeps_place = check.boolean,
+  id = ANY, name = check.string, args = OBJECT, opts = OBJECT, meta = check.table, result = ANY, progress = ANY,
+  state = check.one_of((table.unpack or unpack)(list.STATES)), attempt = check.whole(0),
+  error = TEXT, traceback = TEXT, enqueued_at = TIME, run_at = TIME, ended_at = TIME,
+  expires_at = check.or_false(TIME), deadline_at = check.or_false(TIME), queue = ANY, worker = ANY,
+  steps = ANY, parent = ANY, children = ANY,
+}
+local VALUES = { result = true, progress = true } -- where null is a value
+local COPIED = {
+  "id",
+  "name",
+  "group",
+  "keeps_place",
+  "state",
+  "attempt",
+  "meta",
+  "result",
+  "progress",
+  "error",
+  "traceback",
+  "steps",
+  "parent",
+}
+
+--- A line has the keys of a job's steps, and not their values. A job that can still run would repeat them.
+---@param job table a record or a line
+---@return string? problem
+function job_line.why_not_imported(job)
+  local field = (job.state == "dead" or not ENDED[job.state]) and (job.steps and "steps" or job.parent and "parent")
+  local text = 'an import cannot restore the job\'s "%s": remove that key to run it from the start and on its own'
+  return field and text:format(field) or nil
+end
+
+--- A time that an option had set is `false` once a run or q:retry has cleared it.
+---@param job jobq.ExportedRecord
+---@return string line without its line break
+function job_line.write(job)
+  local line, opts = {}, {}
+  for _, field in ipairs(COPIED) do
+    line[field] = job[field]
+  end
+  for name, value in pairs(job.opts) do
+    if value ~= DEFAULTS[name] then
+      opts[name] = value == math.huge and "forever" or value
+    end
+  end
+  line.args, line.opts = job.args, next(opts) and opts or nil
+  line.enqueued_at, line.ended_at = job.enqueued_at, job.ended_at
+  line.run_at, line.deadline_at = job.run_at, job.deadline_at
+  if opts.expires then
+    line.expires_at = job.expires_at or false
+  end
+  return json.encode(exact_json.write(line))
+end
+
+---@param text string
+---@return table? line
+---@return string? problem
+local function decode(text)
+  local decoded = core.verbatim(function()
+    return { json.decode(text) }
+  end)
+  local line = decoded[1]
+  if decoded[2] then
+    return nil, "not JSON: " .. decoded[2]
+  elseif type(line) ~= "table" or json.is_array(line) then
+    return nil, "not a JSON object"
+  end
+  for key, written in pairs(line) do
+    local rule, value, problem = FIELDS[key], exact_json.read(written)
+    if not VALUES[key] then
+      value = exact_json.unbox(value)
+    end
+    if not rule then
+      return nil, ('unknown key "%s"'):format(log.printable(key:sub(1, 60)))
+    elseif problem then
+      return nil, ('in "%s", %s'):format(key, problem)
+    elseif rawequal(value, core.null) and not VALUES[key] then
+      value = nil
+    elseif not rule[2](value) then
+      return nil, ('"%s" must be %s'):format(key, rule[1])
+    end
+    line[key] = value
+  end
+  if line.id == nil or not line.name then
+    return nil, 'a job needs its "id" and "name"; for new jobs, use jobq enqueue QUEUE -'
+  end
+  return line
+end
+
+---@param line table
+---@return table? options
+---@return string? problem
+local function read_options(line)
+  local options = {}
+  for name, value in pairs(line.opts or {}) do
+    if name == "id" or name == "meta" or name == "group" then
+      return nil, ('"%s" belongs beside "opts", not in it'):format(name)
+    elseif not rawequal(value, core.null) then
+      options[name] = (value == "forever" or value == "Infinity") and math.huge or exact_json.unbox(value)
+    end
+  end
+  for i, pause in ipairs(type(options.backoff) == "table" and options.backoff or {}) do
+    options.backoff[i] = exact_json.unbox(pause)
+  end
+  options.id, options.meta, options.group = line.id, line.meta, line.group
+  return options
+end
+
+---@param seconds? number|false
+---@return string|false|nil
+local function microseconds(seconds)
+  return seconds and ("%.0f"):format(seconds * 1e6)
+end
+
+--- The reserved fields that a job has got since its enqueue.
+---@param line table
+---@param options table
+---@return table
+local function history_of(line, options)
+  local failures = (line.attempt or 0) - (COUNTS_ITS_RUN[line.state] and 1 or 0)
+  ---@type table<string, string|false|nil> false clears what the job's options would set
+  local fields =
+    { error = line.error, traceback = line.traceback, failures = failures > 0 and ("%d"):format(failures) or nil }
+  fields.at, fields.run_at = microseconds(line.enqueued_at), microseconds(line.run_at)
+  fields.run_at = fields.run_at and fields.run_at ~= fields.at and fields.run_at
+  fields.rank = line.group and line.keeps_place and not ENDED[line.state] and fields.at or nil
+  fields.ended = ENDED[line.state] and microseconds(line.ended_at) or nil
+  for option, field in pairs({ expires = "expires_at", deadline = "deadline_at" }) do
+    local time = line[field]
+    if time == nil and line.enqueued_at and options[option] then
+      time = line.enqueued_at + options[option]
+    end
+    fields[option] = microseconds(time)
+  end
+  return fields
+end
+
+--- Checks a line as an enqueue would, and returns what src/scripts/admin/import.lua takes.
+---@param queue string
+---@param text string
+---@return jobq.ImportEntry? entry
+---@return string? problem
+function job_line.read(queue, text)
+  local line, problem = decode(text)
+  local options
+  if line then
+    options, problem = read_options(line)
+  end
+  if not (line and options) or job_line.why_not_imported(line) then
+    return nil, problem or line and job_line.why_not_imported(line)
+  end
+  local id, encoded_job = core.encode_job(queue, nil, line.name, line.args, options)
+  if not id then
+    return nil, (encoded_job:gsub("math%.huge", '"forever"'))
+  elseif line.deadline_at and not options.deadline then
+    return nil, '"deadline_at" needs the option "deadline"'
+  elseif ENDED[line.state] and line.state ~= "dead" and (options.keep or 0) == 0 then
+    return nil, ('a job that is %s needs the option "keep"'):format(line.state)
+  end
+  local fields = history_of(line, options)
+  if type(line.result) ~= "nil" then
+    fields.result, problem = core.pack(line.result, "result")
+  end
+  if not problem and type(line.progress) ~= "nil" then
+    fields.progress, problem = pack_progress(line.progress)
+  end
+  if problem then
+    return nil, problem
+  end
+  local ending = ENDED[line.state] and line.state or nil
+  return { id = id, group = core.job_group(encoded_job), encoded_job = encoded_job, fields = fields, ending = ending }
+end
+
+return job_line

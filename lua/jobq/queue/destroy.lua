@@ -1,0 +1,181 @@
+-- Removes a queue. While its keys go it is paused and refuses enqueues, so that no job is left with half of its keys.
+local control = require("jobq.queue.control")
+local core = require("jobq.core")
+local declared_config = require("jobq.queue.declared_config")
+local queue_names = require("jobq.storage.queue_names")
+local scan = require("jobq.storage.scan")
+local settings = require("jobq.queue.settings")
+
+local MAX_SWEPT = 1000 -- keys in one script call
+
+---@class jobq.Destruction
+---@field partitions jobq.Partitions
+---@field stopped_at number
+local Destruction = {}
+Destruction.__index = Destruction
+
+---@param words (string|number)[] an operation of the script, and its arguments
+function Destruction:on_each(words)
+  return self.partitions:each({ script = "destroy", words = words })
+end
+
+--- Calls the script with "check" or "stop" on every partition.
+---@param operation string
+---@return true? ok
+---@return string? message
+---@return string? code
+function Destruction:unless_running(operation)
+  local partitions = self.partitions
+  self.stopped_at = core.now()
+  local freeze = math.ceil(partitions.router.config.timeout * 3000) + 1000
+  local replies, message, code = self:on_each({ operation, freeze })
+  if not replies then
+    return nil, message, code
+  end
+  for _, reply in ipairs(replies) do
+    if reply == 0 then
+      return nil, ("queue '%s' has a running job: pause it, and let that end"):format(partitions.name), "conflict"
+    end
+  end
+  return true
+end
+
+--- The refusal of enqueues ends by itself if this process dies, so it has to be renewed.
+function Destruction:stay_stopped()
+  if core.now() - self.stopped_at < self.partitions.router.config.timeout then
+    return true
+  end
+  return self:unless_running("stop")
+end
+
+function Destruction:stop()
+  local partitions = self.partitions
+  local before, message, code = settings.read(partitions, "read")
+  if not before then
+    return nil, message, code
+  end
+  local ok
+  ok, message, code = self:unless_running("check")
+  if ok then
+    ok, message, code = self:unless_running("stop")
+    if code == "conflict" then -- A job was fetched in between.
+      settings.change(partitions, { paused = before.paused or false, frozen = false })
+    end
+  end
+  return ok, message, code
+end
+
+--- Their children may be in other queues.
+function Destruction:cancel_parents()
+  local count, message, code = control.purge(self.partitions, "blocked", nil, function()
+    self:stay_stopped()
+  end)
+  if not count then
+    return nil, message, code
+  end
+  return self:stay_stopped()
+end
+
+function Destruction:clear()
+  return self:on_each({ "clear" })
+end
+
+--- In the plain layout, details have no queue in their key's name.
+function Destruction:remove_plain_details()
+  local partitions = self.partitions
+  if partitions.router.config.layout ~= "plain" then
+    return true
+  end
+  repeat
+    local replies, message, code = self:stay_stopped() ---@type any, string?, string?
+    if replies then
+      replies, message, code = self:on_each({ "drain" })
+    end
+    if not replies then
+      return nil, message, code
+    end
+  until replies[1] == 0
+  return scan.each(partitions.router, partitions.list[1].keys.details .. "*", function(keys)
+    for first = 1, #keys, MAX_SWEPT do
+      local words = table.move(keys, first, math.min(first + MAX_SWEPT - 1, #keys), 2, { "sweep" })
+      local ok, message, code = self:on_each(words)
+      if not ok then
+        return nil, message, code
+      end
+    end
+    return self:stay_stopped()
+  end)
+end
+
+--- The pattern also finds what is left of partitions that the queue had earlier.
+function Destruction:remove_keys()
+  local partitions, is_meta = self.partitions, {}
+  for _, partition in ipairs(partitions.list) do
+    is_meta[partition.keys.meta] = true
+  end
+  local pattern = ("%s:{%s[#}]*"):format(partitions.router.config.prefix, partitions.name)
+  return scan.each(partitions.router, pattern, function(keys)
+    local others = {}
+    for _, key in ipairs(keys) do
+      if not is_meta[key] then
+        others[#others + 1] = key
+      end
+    end
+    local ok, message, code = scan.unlink(partitions.router, others)
+    if not ok then
+      return nil, message, code
+    end
+    return self:stay_stopped()
+  end)
+end
+
+--- The name goes first, so that a client which uses the queue again registers it afterwards. The first partition goes
+--- last, because clients copy its schema to the others.
+function Destruction:remove_partitions()
+  local partitions = self.partitions
+  local ok, message, code = queue_names.remove(partitions.router, partitions.name) ---@type any, string?, string?
+  if not ok then
+    return nil, message, code
+  end
+  for i = #partitions.list, 1, -1 do
+    ok, message, code = partitions.router:call(partitions.list[i]:request("destroy", { "remove" }))
+    if not ok and code ~= "schema" then -- That code means that the call was sent twice.
+      return nil, message, code
+    end
+  end
+  partitions:assume(1)
+  return true
+end
+
+function Destruction:check_scan()
+  return scan.probe(self.partitions.router)
+end
+
+local STAGES = {
+  Destruction.check_scan,
+  Destruction.stop,
+  Destruction.cancel_parents,
+  Destruction.clear,
+  Destruction.remove_plain_details,
+  Destruction.remove_keys,
+  Destruction.remove_partitions,
+}
+
+---@param self jobq.Queue
+---@return true? ok
+---@return string? message
+---@return string? code
+local function destroy(self)
+  local partitions = self._partitions
+  declared_config.all(partitions.router)[partitions.name] = nil
+  local destruction = setmetatable({ partitions = partitions, stopped_at = 0 }, Destruction)
+  for _, stage in ipairs(STAGES) do
+    local ok, message, code = stage(destruction)
+    if not ok then
+      return nil, message, code
+    end
+  end
+  return true
+end
+
+return { methods = { destroy = destroy } }

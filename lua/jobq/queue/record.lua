@@ -1,0 +1,114 @@
+-- What q:get and q:list give for a job, from what the scripts return (src/scripts/lib/records.lua).
+local core = require("jobq.core")
+local protocol = require("jobq.protocol.workflow")
+
+local record = {}
+
+---@class jobq.Record
+---@field id string
+---@field name string
+---@field args? table
+---@field opts table
+---@field meta? table
+---@field group? string
+---@field state string
+---@field attempt integer
+---@field enqueued_at? number
+---@field run_at? number
+---@field ended_at? number
+---@field worker? string
+---@field progress? any
+---@field result? any
+---@field error? string
+---@field traceback? string
+---@field unhandled_since? number
+---@field stopping? boolean a cancelled copy whose handler still runs; only inspect/copies.lua gives it
+---@field steps? string[] the keys of what it remembers, in order
+---@field parent? {queue: string, id: string}
+---@field children? {total: integer, done: integer, failed: integer}
+---@field omitted? table<string, true> which of `args`, `result` and `progress` are too large for Redis to send
+
+---@param list string[] fields and values in turn
+---@return table<string, string>
+function record.fields(list)
+  local fields = {}
+  for i = 1, #list, 2 do
+    fields[list[i]] = list[i + 1]
+  end
+  return fields
+end
+
+---@param microseconds? string
+---@return number?
+local function seconds(microseconds)
+  return tonumber(microseconds) and tonumber(microseconds) / 1e6
+end
+
+---@param bytes? string
+---@return any
+local function value(bytes)
+  return bytes and (core.unpack(bytes))
+end
+
+---@param text? string
+---@return {queue: string, id: string}?
+local function parent_of(text)
+  local _, address, id = protocol.parse_parent(text or "")
+  return address and { queue = address:match("%S+$"), id = id }
+end
+
+---@param checkpoints? (string|false)[] their names, and the counts of children
+---@return {total: integer, done: integer, failed: integer}?
+local function children_of(checkpoints)
+  if not (checkpoints and checkpoints[2]) then
+    return nil
+  end
+  local total, done, failed = checkpoints[2], checkpoints[3], checkpoints[4]
+  return { total = tonumber(total), done = tonumber(done) or 0, failed = tonumber(failed) or 0 }
+end
+
+---@param reply table
+---@return jobq.Record
+function record.new(reply)
+  local state, fields = reply[2], record.fields(reply[3])
+  local job, omitted = core.decode(reply[3]), fields["jobq:omitted"] and {}
+  for part in (fields["jobq:omitted"] or ""):gmatch("%S+") do
+    omitted[part] = true
+  end
+  if omitted and omitted.args then
+    job.args, job.problem = nil, nil
+  end
+  job.opts.deadline = fields["jobq:deadline"] and job.opts.deadline -- q:retry clears it.
+  return {
+    id = reply[1],
+    name = job.name,
+    args = job.args,
+    opts = job.opts,
+    meta = job.meta,
+    group = job.group,
+    state = state,
+    attempt = job.failures + ((state == "running" or state == "done") and 1 or 0),
+    enqueued_at = job.enqueued_at,
+    run_at = seconds(fields["jobq:run_at"]) or job.enqueued_at,
+    ended_at = seconds(fields["jobq:ended"]),
+    worker = reply[4] or nil,
+    progress = value(fields["jobq:progress"]),
+    result = value(fields["jobq:result"]),
+    steps = reply[5] and protocol.parse_names(reply[5][1]) or nil,
+    parent = parent_of(fields["jobq:parent"]),
+    children = children_of(reply[5]),
+    omitted = omitted,
+    unhandled_since = (state == "delayed" or state == "waiting") and seconds(fields["jobq:unhandled"]) or nil,
+    error = not (state == "done" and fields["jobq:unhandled"]) and fields["jobq:error"] or job.problem,
+    traceback = fields["jobq:traceback"],
+  }
+end
+
+--- A record for display only. LuaJIT cannot tell 1.0 from 1, so there such a float is a userdata that prints as one.
+---@param reply table
+---@return jobq.Record
+function record.verbatim(reply)
+  return core.verbatim(record.new, reply)
+end
+
+return record

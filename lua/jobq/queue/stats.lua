@@ -1,0 +1,60 @@
+-- A queue's figures, summed over its partitions.
+local record = require("jobq.queue.record")
+
+local stats = { methods = {} }
+
+stats.TOTALS = { "queued", "duplicates", "done", "retried", "died", "expired", "cancelled", "superseded", "lost" }
+
+-- Where the script's reply has each figure.
+local COUNTS = { waiting = 1, delayed = 2, running = 3, dead = 4, groups = 9, blocked = 10 }
+local OLDEST_AGE, WORKERS, META, TIMINGS = 5, 6, 7, 8
+
+---@param sums table<string, number>
+---@param name string
+---@param count any
+local function add(sums, name, count)
+  sums[name] = (sums[name] or 0) + (tonumber(count) or 0)
+end
+
+--- q:stats, and beside it the fields of the histograms.
+---@param queue {_partitions: jobq.Partitions}
+---@return table? figures
+---@return table<string, number>|string? timings_or_message
+---@return string? code
+function stats.measure(queue)
+  local replies, message, code = queue._partitions:each({ script = "stats" })
+  if not replies then
+    return nil, message, code
+  end
+  local figures = { paused = false, oldest_age = 0, workers = 0, totals = {} }
+  local timings = {}
+  for _, reply in ipairs(replies) do
+    for name, position in pairs(COUNTS) do
+      add(figures, name, reply[position])
+    end
+    figures.oldest_age = math.max(figures.oldest_age, reply[OLDEST_AGE] / 1e6)
+    figures.workers = math.max(figures.workers, reply[WORKERS])
+    local meta = record.fields(reply[META])
+    if (meta.settings or ""):find("paused=") then
+      figures.paused = true
+    end
+    for _, total in ipairs(stats.TOTALS) do
+      add(figures.totals, total, meta[total])
+    end
+    for field, count in pairs(record.fields(reply[TIMINGS])) do
+      add(timings, field, count)
+    end
+  end
+  return figures, timings
+end
+
+---@param self jobq.Queue
+function stats.methods.stats(self)
+  local figures, message, code = stats.measure(self)
+  if not figures then
+    return nil, message, code
+  end
+  return figures
+end
+
+return stats

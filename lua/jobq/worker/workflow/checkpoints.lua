@@ -1,0 +1,118 @@
+-- Reads and adds to a running job's checkpoints. Besides the usual codes, a failure has "stale" if the job is no
+-- longer this worker's, and "fatal" if running it again cannot help.
+local core = require("jobq.core")
+local protocol = require("jobq.protocol.workflow")
+
+local EVICTED = "what the job had remembered is gone; is Redis evicting keys?"
+
+---@class jobq.Remembered one entry
+---@field kind string
+---@field number integer
+---@field value string
+
+---@class jobq.Checkpoints
+---@field router jobq.Router
+---@field partition jobq.Partition
+---@field holder {id: string, worker: string, claim: integer}
+---@field token string
+local Checkpoints = {}
+Checkpoints.__index = Checkpoints
+
+Checkpoints.REFUSALS = {
+  steps = "the job has reached the limit of 10,000 steps",
+  bytes = "the job has reached the limit of 64 MiB remembered",
+  evicted = EVICTED,
+  changed = "its children are not those of an earlier run, which has enqueued some: make the list in a step",
+}
+
+---@param router jobq.Router
+---@param partition jobq.Partition
+---@param holder {id: string, worker: string, claim: integer}
+---@param token? string
+---@return jobq.Checkpoints
+function Checkpoints.new(router, partition, holder, token)
+  token = token or core.token():sub(1, protocol.TOKEN_DIGITS)
+  return setmetatable({ router = router, partition = partition, holder = holder, token = token }, Checkpoints)
+end
+
+--- Calls src/scripts/workflow/recall.lua.
+---@param ... string|integer
+---@return any reply
+---@return string? message
+---@return string? code
+function Checkpoints:read(...)
+  local reply, message, code = self.router:call(self.partition:request("recall", { self.token, ... }))
+  if reply == false or code == "schema" then
+    return nil, EVICTED, "fatal"
+  end
+  return reply, message, code
+end
+
+---@return {entries: table<string, jobq.Remembered>, revivals: integer}? recalled the entries are by key
+---@return string? message
+---@return string? code
+function Checkpoints:recall()
+  local recalled = { entries = {} }
+  local count = 0
+  local keys, kinds
+  repeat
+    local page, message, code = self:read("entries", count + 1)
+    if not page then
+      return nil, message, code
+    elseif not keys then
+      recalled.revivals = page[2]
+      keys, kinds = protocol.parse_names(page[3])
+    end
+    ---@cast kinds string[]
+    for i = 1, math.min(#page[1], #keys - count) do
+      count = count + 1
+      recalled.entries[keys[count]] = { kind = kinds[count], number = count, value = page[1][i] }
+    end
+  until count == #keys
+  return recalled
+end
+
+--- Returns how each child of an await has ended, or false.
+---@param entry jobq.Remembered
+---@param total integer
+---@return (string|false)[]? endings
+---@return string? message
+---@return string? code
+function Checkpoints:endings(entry, total)
+  local endings = {}
+  while #endings < total do
+    local page, message, code = self:read("endings", #endings + 1, entry.number)
+    if not page then
+      return nil, message, code
+    end
+    table.move(page, 1, #page, #endings + 1, endings)
+  end
+  return endings
+end
+
+--- Calls src/scripts/workflow/remember.lua.
+---@param fields table those of a jobq.RememberRequest that say what to remember
+---@param value string
+---@return table? reply
+---@return string? message
+---@return string? code
+function Checkpoints:remember(fields, value)
+  fields.id, fields.worker, fields.claim = self.holder.id, self.holder.worker, self.holder.claim
+  fields.token = self.token
+  local request = self.partition:request("remember", { core.pack(fields, "the step"), value })
+  request.confirm = true
+  local replies, message, code = self.router:finish(self.router:begin(request))
+  local word = replies and replies[1][1]
+  if word == "stale" or code == "schema" then
+    return nil, "the job is no longer this worker's", "stale"
+  elseif not replies then
+    return nil, message, code
+  elseif word ~= "ok" then
+    return nil, Checkpoints.REFUSALS[word], "fatal"
+  elseif replies.unconfirmed then
+    return nil, replies.unconfirmed, "unconfirmed"
+  end
+  return replies[1]
+end
+
+return Checkpoints
