@@ -33,7 +33,8 @@ function Exposition:family(queue, name, kind, help)
   local lines = self.by_name[name]
   if not lines then
     lines = { ("# HELP jobq_%s %s\n# TYPE jobq_%s %s\n"):format(name, help, name, kind) }
-    self.by_name[name], self.families[#self.families + 1] = lines, lines
+    self.by_name[name] = lines
+    self.families[#self.families + 1] = lines
   end
   return function(value, label, suffix)
     local digits = (value % 1 == 0 and "%.0f" or "%.6f"):format(value)
@@ -79,8 +80,8 @@ end
 function Exposition:measure_workers(queue, workers)
   local slots, busy, longest = 0, 0, 0
   for _, worker in ipairs(workers) do
-    slots, busy =
-      slots + worker.concurrency, busy + (worker.busy and worker.busy * worker.concurrency or worker.running)
+    slots = slots + worker.concurrency
+    busy = busy + (worker.busy and worker.busy * worker.concurrency or worker.running)
     for _, job in ipairs(worker.jobs) do
       longest = math.max(longest, job.queue == queue and job.age or 0)
     end

@@ -56,7 +56,8 @@ local function serve_page(visit, options)
   elseif page.json then
     return http.send(200, "application/json", page.json)
   end
-  page.notice, page.restriction = actions.notice(visit), restriction
+  page.notice = actions.notice(visit)
+  page.restriction = restriction
   page.if_refused = answer == "unknown" and permission.REFUSED or nil
   return http.send(page.status or 200, "text/html", layout(page))
 end

@@ -6,10 +6,13 @@ local cgroup = {}
 --- The tightest `cpu.max` of this process's group and those above it, in cores, rounded up.
 ---@return number cores math.huge if there is no limit
 function cgroup.cpu_limit()
-  local group, cores = ("\n" .. (read_file("/proc/self/cgroup") or "")):match("\n0::([^\n]*)") or "", math.huge
+  local group = ("\n" .. (read_file("/proc/self/cgroup") or "")):match("\n0::([^\n]*)") or ""
+  local cores = math.huge
   while group do
     local quota, period = (read_file("/sys/fs/cgroup" .. group .. "/cpu.max") or ""):match("^(%d+) (%d+)")
-    cores = quota and math.min(cores, math.ceil(quota / period)) or cores
+    if quota then
+      cores = math.min(cores, math.ceil(quota / period))
+    end
     group = group:match("^(.*)/")
   end
   return cores

@@ -81,11 +81,13 @@ local function read(queue, only)
 end
 
 function configure.run(args, options)
-  local changes, applying, queue, is_new = {}, {}, connection.queue(options, args.queue)
+  local changes, applying = {}, {}
+  local queue, is_new = connection.queue(options, args.queue)
   local only = groups.chosen(args, queue)
   for _, setting in ipairs(SETTINGS) do
     if setting.of == "both" or (setting.of == "group") == (only ~= nil) then
-      applying[#applying + 1], changes[setting[1]] = setting, args[setting[1]]
+      applying[#applying + 1] = setting
+      changes[setting[1]] = args[setting[1]]
     elseif args[setting[1]] ~= nil then
       exit.misuse(
         "--%s %s",
@@ -98,11 +100,12 @@ function configure.run(args, options)
     exit.unless((only or queue):configure(changes))
   end
   local stored = read(queue, only)
-  local shown, rows = { paused = stored.paused, no_such_queue = is_new }, {}
+  local shown = { paused = stored.paused, no_such_queue = is_new }
+  local rows = {}
   for i, setting in ipairs(applying) do
     local value = stored[setting[1]]
-    shown[setting[1]], rows[i] =
-      value, { flag_of(setting), value and setting.show and setting.show(value) or value or "default" }
+    shown[setting[1]] = value
+    rows[i] = { flag_of(setting), value and setting.show and setting.show(value) or value or "default" }
   end
   rows[#rows + 1] = { "paused", stored.paused and "yes" or "no" }
   output.listing(args, shown, { "SETTING", "VALUE" }, rows, "")

@@ -179,7 +179,9 @@ function control.purge.run(args, options)
       )
     )
   end
-  local terminal, so_far, due = process.is_terminal(2), 0, 0
+  local terminal = process.is_terminal(2)
+  local so_far = 0
+  local due = 0
   local count, message = actions.purge(queue, args.state, only, function(purged)
     so_far = purged
     if purged < total and core.now() >= due then
@@ -240,7 +242,8 @@ local function switch(method, past)
       output.describe(command)
     end,
     run = function(args, options)
-      local result, names = json.object({}), {}
+      local result = json.object({})
+      local names = {}
       local queues, _, known = connection.queues(options, args.queues)
       for i, queue in ipairs(queues) do
         local target = groups.chosen(args, queue) or queue
@@ -256,6 +259,7 @@ local function switch(method, past)
   }
 end
 
-control.pause, control.resume = switch("pause", "paused"), switch("resume", "resumed")
+control.pause = switch("pause", "paused")
+control.resume = switch("resume", "resumed")
 
 return control

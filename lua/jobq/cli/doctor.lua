@@ -208,7 +208,9 @@ function doctor.run(args, options)
     findings[#findings + 1] = { check = check, subject = subject, status = found, message = message, advice = advice }
     rows[#rows + 1] = { found, check, subject, message }
     rows[#rows + 1] = advice and { "", "", "", "-> " .. advice }
-    status = (found == "fail" or found == "warn" and args.strict) and exit.FAILURE or status
+    if found == "fail" or found == "warn" and args.strict then
+      status = exit.FAILURE
+    end
   end)
   output.listing(args, findings, { "STATUS", "CHECK", "OF", "FINDING" }, rows, "")
   return status

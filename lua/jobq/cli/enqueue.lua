@@ -59,7 +59,10 @@ local function read_arguments(text)
     return nil
   end
   local arguments, problem = lines.decode_object(text --[[@as string]])
-  return arguments or exit.misuse("the arguments are %s; write them as in '{\"user\": 42}'", problem)
+  if not arguments then
+    exit.misuse("the arguments are %s; write them as in '{\"user\": 42}'", problem)
+  end
+  return arguments
 end
 
 ---@param args table
@@ -87,7 +90,8 @@ end
 
 function enqueue.run(args, client_options)
   local client = jobq.new(client_options) --[[@as any]]
-  local options, wait = { replace = args.replace }, args.wait or args.wait_timeout
+  local options = { replace = args.replace }
+  local wait = args.wait or args.wait_timeout
   for _, option in ipairs(OPTIONS) do
     options[option[1]] = args[option[1]]
   end

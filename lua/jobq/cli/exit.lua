@@ -22,7 +22,10 @@ end
 ---@return any, any
 function exit.unless(result, second, code)
   if not result then
-    ((code == "invalid" or code == "too_big") and exit.misuse or exit.fail)("%s", second)
+    if code == "invalid" or code == "too_big" then
+      exit.misuse("%s", second)
+    end
+    exit.fail("%s", second)
   end
   return result, second
 end

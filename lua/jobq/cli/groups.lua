@@ -23,7 +23,10 @@ function groups.chosen(args, queue)
     return nil
   end
   local group, message = queue:group(args.group)
-  return group or exit.misuse("--group: %s", message)
+  if not group then
+    exit.misuse("--group: %s", message)
+  end
+  return group
 end
 
 function groups.describe(command)
@@ -34,7 +37,10 @@ function groups.describe(command)
 end
 
 function groups.run(args, options)
-  local queue, all, rows, cursor = connection.queue(options, args.queue), {}, {}, args.cursor
+  local queue = connection.queue(options, args.queue)
+  local all = {}
+  local rows = {}
+  local cursor = args.cursor
   repeat
     local page
     page, cursor = exit.unless(queue:groups({ cursor = cursor, limit = math.min(args.limit - #all, MAX_PAGE) }))

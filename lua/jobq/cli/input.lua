@@ -19,16 +19,22 @@ end
 ---@param take fun(line: string, number: integer): string?
 ---@return integer bad_lines
 return function(file, take)
-  local number, bad, is_first = 0, 0, true
+  local number = 0
+  local bad = 0
+  local is_first = true
   while true do
     local text, unreadable = file:read("*l")
     if not text then
-      return unreadable and exit.fail("cannot read the input: %s", unreadable) or bad
+      if unreadable then
+        exit.fail("cannot read the input: %s", unreadable)
+      end
+      return bad
     elseif number == 0 then
       check_encoding(text)
     end
     for line in (text:sub(-1) == "\r" and text or text .. "\r"):gmatch("([^\r]*)\r") do
-      number, line = number + 1, line:gsub(BYTE_ORDER_MARK, "")
+      number = number + 1
+      line = line:gsub(BYTE_ORDER_MARK, "")
       local first = line:match("%S")
       if first == "[" and is_first then
         exit.misuse("line %d: this is a JSON array, not one object a line; jq -c '.[]' converts it", number)
@@ -36,7 +42,10 @@ return function(file, take)
         exit.misuse("line %d: this object goes on over several lines; jq -c . puts each on one", number)
       end
       local problem = first and take(line, number)
-      bad, is_first = problem and bad + 1 or bad, is_first and not first
+      if problem then
+        bad = bad + 1
+      end
+      is_first = is_first and not first
       if problem and bad <= MAX_REPORTED then
         output.note("line %d: %s", number, problem)
       end

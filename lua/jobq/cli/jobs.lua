@@ -48,8 +48,11 @@ local FIELDS = {
 ---@param job table
 ---@return table
 function jobs.exported(queue, job)
-  job.queue, job.args = queue.name, job.args and json.object(job.args)
-  job.meta = type(job.meta) == "table" and next(job.meta) == nil and json.object(job.meta) or job.meta
+  job.queue = queue.name
+  job.args = job.args and json.object(job.args)
+  if type(job.meta) == "table" and next(job.meta) == nil then
+    job.meta = json.object(job.meta)
+  end
   return job
 end
 
@@ -82,7 +85,8 @@ local function find(options, name, id)
     if code == "redis" and not name then
       output.note("queue '%s': %s", queue.name, message)
     elseif code ~= "not_found" then
-      found, places[#places + 1] = explained(queue, (exit.unless(job, message, code))), queue.name
+      found = explained(queue, (exit.unless(job, message, code)))
+      places[#places + 1] = queue.name
     end
   end
   if not found then
@@ -97,7 +101,8 @@ end
 ---@param job table
 local function print_job(job)
   for _, field in ipairs(FIELDS) do
-    local label, value = field[1], job[field[1]]
+    local label = field[1]
+    local value = job[field[1]]
     local text = value ~= nil and (field[2] or tostring)(value)
     if text and (label == "error" or label == "traceback") then
       for line in text:gmatch("[^\n]+") do
@@ -121,7 +126,8 @@ end
 ---@param options table
 ---@return integer status
 local function show_many(args, options)
-  local queue, status = connection.queue(options, table.remove(args.job, 1)), exit.OK
+  local queue = connection.queue(options, table.remove(args.job, 1))
+  local status = exit.OK
   local found = exit.unless(queue:get_many(args.job))
   for i, job in ipairs(found) do
     if not job then
@@ -177,14 +183,20 @@ local function read_page(queue, only, page)
   local found, cursor = exit.unless(queue:list(page.state, { cursor = page.cursor, limit = page.limit }))
   local kept = {}
   for _, job in ipairs(found) do
-    kept[#kept + 1] = (not only or job.group == only.name) and job or nil
+    if not only or job.group == only.name then
+      kept[#kept + 1] = job
+    end
   end
   return kept, cursor
 end
 
 function jobs.list.run(args, options)
-  local queue, state = connection.queue(options, args.queue), args.state or "waiting"
-  local all, rows, cursor, only = {}, {}, args.cursor, groups.chosen(args, queue)
+  local queue = connection.queue(options, args.queue)
+  local state = args.state or "waiting"
+  local all = {}
+  local rows = {}
+  local cursor = args.cursor
+  local only = groups.chosen(args, queue)
   repeat
     local page
     page, cursor =
@@ -231,8 +243,11 @@ local ADVICE = {
 }
 
 function jobs.errors.run(args, options)
-  local queues, all, rows = connection.queues(options, args.queues), {}, {}
-  local wanted, advice = args.state or args.json and "dead" or "all", {}
+  local queues = connection.queues(options, args.queues)
+  local all = {}
+  local rows = {}
+  local wanted = args.state or args.json and "dead" or "all"
+  local advice = {}
   local states = wanted == "all" and { "dead", "delayed" } or { wanted }
   local by_name, status = connection.each(queues, function(queue)
     local by_state = {}
@@ -250,9 +265,14 @@ function jobs.errors.run(args, options)
       local causes = by_name[queue.name][state]
       local labels = excerpts(causes, "pattern", 120)
       for i, cause in ipairs(causes) do
-        cause.queue, cause.state, cause.jobs, cause.cause, all[#all + 1] = queue.name, state, nil, nil, cause
+        cause.queue = queue.name
+        cause.state = state
+        cause.jobs = nil
+        cause.cause = nil
+        all[#all + 1] = cause
         local time = output.time(cause.last_at or cause.next_at)
-        rows[#all], advice[state] = { queue.name, cause.count, cause.name, state, time, cause.id, labels[i] }, true
+        rows[#all] = { queue.name, cause.count, cause.name, state, time, cause.id, labels[i] }
+        advice[state] = true
       end
     end
   end

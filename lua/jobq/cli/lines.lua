@@ -87,7 +87,10 @@ local function read_all(queue, name)
   local jobs, numbers = {}, {}
   local bad = each_line(io.stdin, function(line, number)
     local job, problem = read_job(queue, name, line)
-    jobs[#jobs + 1], numbers[#numbers + 1] = job, job and number
+    if job then
+      jobs[#jobs + 1] = job
+      numbers[#jobs] = number
+    end
     return problem
   end)
   if bad > 0 then
@@ -121,7 +124,8 @@ function lines.enqueue(queue, name, as_json)
   local ids, statuses, code, all_ids, all_statuses = queue:enqueue_many(jobs)
   local message = code and statuses
   ids, statuses = exit.unless(ids or all_ids, all_statuses or statuses, code)
-  local counts, results = { queued = 0, duplicate = 0, replaced = 0 }, {}
+  local counts = { queued = 0, duplicate = 0, replaced = 0 }
+  local results = {}
   for i, id in ipairs(ids) do
     local status = statuses[i] or "not_stored"
     counts[status] = (counts[status] or 0) + 1

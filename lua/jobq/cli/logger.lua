@@ -15,7 +15,8 @@ local RANKS = { debug = 1, info = 2, warn = 3, error = 4 }
 ---@return fun(level: string, message: string)
 function logger.new(format, least, role)
   local function sink(level, message)
-    local time, pid = output.time(os.time()), core.pid()
+    local time = output.time(os.time())
+    local pid = core.pid()
     if (RANKS[level] or RANKS.error) < RANKS[least] then
       return
     elseif format == "json" then

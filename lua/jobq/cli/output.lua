@@ -95,7 +95,8 @@ function output.table(headings, rows)
   local lines = {}
   for column, heading in ipairs(headings) do
     local right, title = heading:match("^(>?)(.*)$")
-    local cells, widest = { title }, #title
+    local cells = { title }
+    local widest = #title
     for i, row in ipairs(rows) do
       local cell = row[column]
       cells[i + 1] = type(cell) == "string" and output.safe(cell) or ("%.0f"):format(cell)
@@ -103,7 +104,11 @@ function output.table(headings, rows)
     end
     for i, cell in ipairs(cells) do
       local padding = (" "):rep(widest - width(cell))
-      cell = right == ">" and padding .. cell or headings[column + 1] and cell .. padding or cell
+      if right == ">" then
+        cell = padding .. cell
+      elseif headings[column + 1] then
+        cell = cell .. padding
+      end
       lines[i] = column > 1 and lines[i] .. "  " .. cell or cell
     end
   end

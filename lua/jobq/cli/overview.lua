@@ -32,13 +32,14 @@ end
 ---@return string[] headings
 ---@return table[] rows
 function overview.queue_table(queues, by_name, extra_headings, extra)
-  local headings, rows =
-    { "QUEUE", "STATUS", ">WAITING", ">DELAYED", ">BLOCKED", ">RUNNING", ">DEAD", ">OLDEST", ">WORKERS" }, {}
+  local headings = { "QUEUE", "STATUS", ">WAITING", ">DELAYED", ">BLOCKED", ">RUNNING", ">DEAD", ">OLDEST", ">WORKERS" }
+  local rows = {}
   for _, heading in ipairs(extra_headings) do
     headings[#headings + 1] = heading
   end
   for _, queue in ipairs(queues) do
-    local name, s = queue.name, by_name[queue.name]
+    local name = queue.name
+    local s = by_name[queue.name]
     if s then
       local oldest = s.waiting > 0 and output.duration(s.oldest_age) or "-"
       rows[#rows + 1] =
@@ -98,15 +99,22 @@ end
 overview.schedules.describe = overview.describe
 
 function overview.schedules.run(args, options)
-  local queues, all, rows = connection.queues(options, args.queues), {}, {}
+  local queues = connection.queues(options, args.queues)
+  local all = {}
+  local rows = {}
   local by_name, status = connection.each(queues, function(queue)
     return queue:schedules()
   end)
   for _, queue in ipairs(queues) do
     for _, entry in ipairs(by_name[queue.name] or {}) do
-      entry.queue, entry.args = queue.name, json.object(entry.args or {})
-      local when, shown = entry.cron or ("every %.13gs"):format(entry.every), output.clip(json.encode(entry.args), 60)
-      all[#all + 1], when = entry, entry.tz and when .. " in " .. entry.tz or when
+      entry.queue = queue.name
+      entry.args = json.object(entry.args or {})
+      local when = entry.cron or ("every %.13gs"):format(entry.every)
+      local shown = output.clip(json.encode(entry.args), 60)
+      all[#all + 1] = entry
+      if entry.tz then
+        when = when .. " in " .. entry.tz
+      end
       rows[#all] = { queue.name, entry.key, when, output.time(entry.next_at), entry.name or "-", shown }
     end
   end

@@ -59,10 +59,15 @@ local function draw(frame)
     end
     return (table.unpack or unpack)(cells)
   end))
-  local busy, slots, running = {}, 0, 0
+  local busy = {}
+  local slots = 0
+  local running = 0
   for _, worker in ipairs(frame.workers) do
-    slots, running = slots + worker.concurrency, running + worker.running
-    busy[#busy + 1] = worker.job and worker
+    slots = slots + worker.concurrency
+    running = running + worker.running
+    if worker.job then
+      busy[#busy + 1] = worker
+    end
   end
   table.sort(busy, function(a, b)
     return a.job.age > b.job.age
@@ -92,7 +97,9 @@ function top.run(args, options)
     exit.misuse("--interval must be at least 50ms")
   end
   local _, client = connection.queues(options, args.queues)
-  local terminal, frames, last = process.is_terminal(1), 0, nil
+  local terminal = process.is_terminal(1)
+  local frames = 0
+  local last
   repeat
     local due = core.now() + args.interval
     local ok, frame = pcall(sample, client, args.queues, last)
@@ -106,7 +113,10 @@ function top.run(args, options)
     else
       output.write(("%sjobq top  %s\n\n%s\n"):format(terminal and CLEAR or "", output.time(os.time()), draw(frame)))
     end
-    frames, last = frames + 1, ok and frame or last
+    frames = frames + 1
+    if ok then
+      last = frame
+    end
   until frames == args.count or not sleep_until(due)
   return args.count and last and last.status
 end

@@ -40,12 +40,14 @@ local function export_state(queue, state, tally)
       end
     end
     output.write(table.concat(lines))
-    cursor, tally.written = next_cursor, tally.written + #lines
+    cursor = next_cursor
+    tally.written = tally.written + #lines
   until not cursor
 end
 
 function commands.export.run(args, options)
-  local queue, tally = connection.queue(options, args.queue), { written = 0, left_out = 0, in_workflows = 0 }
+  local queue = connection.queue(options, args.queue)
+  local tally = { written = 0, left_out = 0, in_workflows = 0 }
   local stats = exit.unless(queue:stats())
   if stats.workers > 0 and (not stats.paused or stats.running > 0) then
     output.note(
@@ -76,7 +78,10 @@ end
 local function open_input(path)
   if path and path ~= "-" then
     local file, problem = io.open(path, "rb")
-    return file or exit.misuse("cannot read %s", problem) --[[@as file*]]
+    if not file then
+      exit.misuse("cannot read %s", problem)
+    end
+    return file --[[@as file*]]
   elseif process.is_terminal(0) then
     exit.misuse("name the file to import, or give it on standard input")
   end
@@ -90,13 +95,17 @@ end
 local function check_all(queue, input)
   local spool, problem = io.tmpfile()
   local function unless_failed(ok, why)
-    return ok or exit.fail("cannot write a temporary file, so nothing was imported: %s", why)
+    if not ok then
+      exit.fail("cannot write a temporary file, so nothing was imported: %s", why)
+    end
+    return ok
   end
   unless_failed(spool, problem)
   local bad = each_line(input, function(line, number)
     local entry, wrong = job_line.read(queue.name, line)
     if entry then
-      local packed, group = transfer.pack(entry), entry.group or ""
+      local packed = transfer.pack(entry)
+      local group = entry.group or ""
       unless_failed(spool:write(("%d %d %d %d\n"):format(number, #entry.id, #group, #packed), entry.id, group, packed))
     end
     return wrong

@@ -41,13 +41,17 @@ local function add_records(client, nodes)
   local by_queue = {}
   for _, node in ipairs(nodes) do
     local of_queue = by_queue[node.queue] or { ids = {} }
-    by_queue[node.queue], of_queue[#of_queue + 1], of_queue.ids[#of_queue + 1] = of_queue, node, node.id
+    by_queue[node.queue] = of_queue
+    table.insert(of_queue, node)
+    table.insert(of_queue.ids, node.id)
   end
   for name, of_queue in pairs(by_queue) do
     for i, job in ipairs((exit.unless(client:queue(name):get_many(of_queue.ids)))) do
       local node = of_queue[i]
       if job then
-        node.name, node.error, node.children = job.name, job.error, job.children
+        node.name = job.name
+        node.error = job.error
+        node.children = job.children
       end
     end
   end
@@ -58,10 +62,15 @@ end
 ---@param job {queue: string, id: string, children?: table}
 ---@param visit fun(node: jobq.TreeNode)
 local function each_child(client, job, visit)
-  local queue, cursor = client:queue(job.queue), nil
+  local queue = client:queue(job.queue)
+  local cursor
   while job.children do
     local nodes, next_cursor, code = queue:children(job.id, { cursor = cursor, limit = 1000 })
-    nodes = code == "not_found" and {} or exit.unless(nodes, next_cursor, code) -- It may have ended just now.
+    if code == "not_found" then -- It may have ended just now.
+      nodes = {}
+    else
+      nodes = exit.unless(nodes, next_cursor, code)
+    end
     add_records(client, nodes)
     for _, node in ipairs(nodes) do
       visit(node)
@@ -79,7 +88,8 @@ end
 function tree.read(client, job)
   local nodes = {}
   each_child(client, job, function(node)
-    nodes[#nodes + 1], node.tree = node, node.children and tree.read(client, node)
+    nodes[#nodes + 1] = node
+    node.tree = node.children and tree.read(client, node)
   end)
   return nodes
 end
@@ -91,8 +101,12 @@ function tree.print(client, job, indent)
   indent = indent or "  "
   each_child(client, job, function(node)
     local words = { ("%-9s"):format(node.state), node.queue, node.id, node.name or "-" }
-    words[#words + 1] = node.children and "(" .. tree.counts(node.children) .. ")"
-    words[#words + 1] = node.error and output.clip(node.error, 120)
+    if node.children then
+      words[#words + 1] = "(" .. tree.counts(node.children) .. ")"
+    end
+    if node.error then
+      words[#words + 1] = output.clip(node.error, 120)
+    end
     output.line("%s%s", indent, table.concat(words, "  "))
     tree.print(client, node, indent .. "  ")
   end)

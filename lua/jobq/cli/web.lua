@@ -25,7 +25,8 @@ end
 ---@param address string printed once nginx listens
 ---@return boolean asked to stop
 local function supervise(nginx, prefix, address)
-  local signal, announced = process.await_signal(0), false
+  local signal = process.await_signal(0)
+  local announced = false
   -- nginx's Lua finds lua-resty-core on its default path, which this runtime's variables could hide.
   local argv =
     { "env", "-u", "LUA_PATH", "-u", "LUA_CPATH", nginx.program, "-p", prefix, "-c", "nginx.conf", "-e", "stderr" }
@@ -48,7 +49,8 @@ end
 ---@param client_options table
 ---@return integer
 function web.run(args, client_options)
-  local port, token = args.port or assert(process.free_port()), core.token()
+  local port = args.port or assert(process.free_port())
+  local token = core.token()
   local nginx, no_nginx = host.find_nginx(args.nginx)
   local jit_core, no_core = host.find_core()
   if not (nginx and jit_core) then
@@ -61,7 +63,8 @@ function web.run(args, client_options)
   exit.unless(client:queues())
   client:close()
 
-  local prefix, files = assert(process.temp_dir()) .. "/", host.files(nginx, jit_core, port)
+  local prefix = assert(process.temp_dir()) .. "/"
+  local files = host.files(nginx, jit_core, port)
   files.settings = core.pack({ client = client_options, token = token, writable = args.writable }, "settings")
   for name, content in pairs(files) do
     local file = assert(io.open(prefix .. name, "wb"))

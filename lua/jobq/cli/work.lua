@@ -73,7 +73,8 @@ function work.run(args, options, launcher)
     health_file = args.health_file,
   }, logger.new(args.log_format, args.log_level, "supervisor"))
   local plan = { options = options, format = args.log_format, level = args.log_level, concurrency = args.concurrency }
-  plan.supervisor, plan.inbox = core.pid(), supervisor.inbox.name
+  plan.supervisor = core.pid()
+  plan.inbox = supervisor.inbox.name
   process.setenv(PLAN, json.encode(plan))
   return supervisor:run()
 end

@@ -14,7 +14,9 @@ local QUESTION = {
 --- What a worker last said on one partition.
 ---@param entry table from the script
 local function to_lease(entry)
-  local worker, silence, packed = entry[1], entry[2], entry[3]
+  local worker = entry[1]
+  local silence = entry[2]
+  local packed = entry[3]
   local status = packed and core.unpack(packed) or { jobs = {} }
   local lease = status.about and core.unpack(status.about) or { concurrency = 1 }
   lease.worker = worker

@@ -93,11 +93,15 @@ function backoff.groups(queue, most)
     local group = by_cause[cause]
     if not group then
       group = { cause = cause, name = job.name, pattern = pattern, count = 0, next_at = math.huge }
-      groups[#groups + 1], by_cause[cause] = group, group
+      groups[#groups + 1] = group
+      by_cause[cause] = group
     end
-    group.count, group.last_at = group.count + 1, math.max(group.last_at or 0, job.run_at)
+    group.count = group.count + 1
+    group.last_at = math.max(group.last_at or 0, job.run_at)
     if job.run_at < group.next_at then
-      group.id, group.error, group.next_at = job.id, job.error, job.run_at
+      group.id = job.id
+      group.error = job.error
+      group.next_at = job.run_at
     end
   end)
   if not walk then

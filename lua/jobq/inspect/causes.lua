@@ -61,7 +61,8 @@ end
 ---@return string cause a digest
 ---@return string pattern
 function causes.of(job)
-  local name, pattern = job.name or "", causes.mask(job.error or "")
+  local name = job.name or ""
+  local pattern = causes.mask(job.error or "")
   return core.sha1(#name .. ":" .. name .. pattern), pattern
 end
 

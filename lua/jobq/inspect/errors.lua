@@ -48,7 +48,8 @@ end
 local function change_found(partitions, position, change, jobs)
   local words = { change }
   for i, job in ipairs(jobs) do
-    words[2 * i], words[2 * i + 1] = job.id, ("%.0f"):format(job.died)
+    words[2 * i] = job.id
+    words[2 * i + 1] = ("%.0f"):format(job.died)
   end
   local reply, message, code =
     partitions:call({ script = "change_dead", words = words, position = position, receipt = true })
@@ -74,7 +75,10 @@ local function summarize(group)
     return a.died > b.died or a.died == b.died and a.id < b.id
   end)
   local last = group.jobs[1]
-  group.count, group.id, group.error, group.last_at = #group.jobs, last.id, last.error, last.died / 1e6
+  group.count = #group.jobs
+  group.id = last.id
+  group.error = last.error
+  group.last_at = last.died / 1e6
 end
 
 --- Largest first.
@@ -129,7 +133,8 @@ end
 ---@return string? message
 ---@return string? code
 function errors.change(queue, change, selection)
-  local tally, taken = { changed = 0, later = 0, unseen = 0, conflict = 0, gone = 0 }, 0
+  local tally = { changed = 0, later = 0, unseen = 0, conflict = 0, gone = 0 }
+  local taken = 0
   local ok, message, code = scan(queue._partitions, nil, function(jobs, position)
     local chosen = {}
     for _, job in ipairs(jobs) do
@@ -139,7 +144,8 @@ function errors.change(queue, change, selection)
         elseif job.died < (selection.first or 0) or taken == selection.count then
           tally.unseen = tally.unseen + 1
         else
-          chosen[#chosen + 1], taken = job, taken + 1
+          chosen[#chosen + 1] = job
+          taken = taken + 1
         end
       end
     end

@@ -74,9 +74,12 @@ function job_line.write(job)
       opts[name] = value == math.huge and "forever" or value
     end
   end
-  line.args, line.opts = job.args, next(opts) and opts or nil
-  line.enqueued_at, line.ended_at = job.enqueued_at, job.ended_at
-  line.run_at, line.deadline_at = job.run_at, job.deadline_at
+  line.args = job.args
+  line.opts = next(opts) and opts or nil
+  line.enqueued_at = job.enqueued_at
+  line.ended_at = job.ended_at
+  line.run_at = job.run_at
+  line.deadline_at = job.deadline_at
   if opts.expires then
     line.expires_at = job.expires_at or false
   end
@@ -97,7 +100,8 @@ local function decode(text)
     return nil, "not a JSON object"
   end
   for key, written in pairs(line) do
-    local rule, value, problem = FIELDS[key], exact_json.read(written)
+    local rule = FIELDS[key]
+    local value, problem = exact_json.read(written)
     if not VALUES[key] then
       value = exact_json.unbox(value)
     end
@@ -133,7 +137,9 @@ local function read_options(line)
   for i, pause in ipairs(type(options.backoff) == "table" and options.backoff or {}) do
     options.backoff[i] = exact_json.unbox(pause)
   end
-  options.id, options.meta, options.group = line.id, line.meta, line.group
+  options.id = line.id
+  options.meta = line.meta
+  options.group = line.group
   return options
 end
 
@@ -152,7 +158,8 @@ local function history_of(line, options)
   ---@type table<string, string|false|nil> false clears what the job's options would set
   local fields =
     { error = line.error, traceback = line.traceback, failures = failures > 0 and ("%d"):format(failures) or nil }
-  fields.at, fields.run_at = microseconds(line.enqueued_at), microseconds(line.run_at)
+  fields.at = microseconds(line.enqueued_at)
+  fields.run_at = microseconds(line.run_at)
   fields.run_at = fields.run_at and fields.run_at ~= fields.at and fields.run_at
   fields.rank = line.group and line.keeps_place and not ENDED[line.state] and fields.at or nil
   fields.ended = ENDED[line.state] and microseconds(line.ended_at) or nil

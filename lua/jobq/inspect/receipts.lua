@@ -23,7 +23,8 @@ end
 ---@return string? message
 ---@return string? code
 function receipts.once(queue, token, operation)
-  local claim, deadline = PENDING .. core.token(), queue._partitions.router:deadline()
+  local claim = PENDING .. core.token()
+  local deadline = queue._partitions.router:deadline()
   repeat
     local stored, message, code = store(queue, token, claim, claim)
     if not stored then

@@ -58,7 +58,8 @@ end
 ---@param entry jobq.ImportEntry
 ---@return string
 function transfer.pack(entry)
-  local items, result = core.job_words(entry.encoded_job), entry.fields.result
+  local items = core.job_words(entry.encoded_job)
+  local result = entry.fields.result
   entry.fields.result = nil
   table.insert(items, 1, { ending = entry.ending, fields = entry.fields })
   table.insert(items, 2, result or false)

@@ -22,7 +22,8 @@ return function(router, partition, cursor, seconds)
   end
   local ids = {}
   for i, entry in ipairs(streams and streams[1][2] or ids) do
-    cursor, ids[i] = entry[1], entry[2][2]
+    cursor = entry[1]
+    ids[i] = entry[2][2]
   end
   return ids, cursor
 end

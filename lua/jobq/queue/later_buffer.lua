@@ -18,7 +18,8 @@ local overflowing, backup_set = false, false
 local function deliver(batch)
   local queue, failed = batch.queue, 0
   local ok, statuses, message = pcall(bulk, queue._partitions, batch, "continue")
-  jobs, bytes = jobs - #batch.ids, bytes - batch.bytes
+  jobs = jobs - #batch.ids
+  bytes = bytes - batch.bytes
   for i = 1, #batch.ids do
     if not ok or not statuses[i] or statuses[i] == "unknown" then
       failed = failed + 1
@@ -84,7 +85,9 @@ return function(queue, id, encoded_job)
   batches[queue._partitions] = batch
   table.insert(batch.ids, id)
   table.insert(batch.encoded_jobs, encoded_job)
-  batch.bytes, jobs, bytes = batch.bytes + #encoded_job, jobs + 1, bytes + #encoded_job
+  batch.bytes = batch.bytes + #encoded_job
+  jobs = jobs + 1
+  bytes = bytes + #encoded_job
   timer_task:start()
   set_backup()
   return id

@@ -69,7 +69,8 @@ local function describe(router, await, heard, positions, records)
   local state, states = await.state, {}
   local queues = placement.unpack(await.queues, positions[1] or 1, positions[#positions] or 0)
   for _, address in ipairs(state.targets) do
-    local asked, queue = {}, address:match("%S+$")
+    local asked = {}
+    local queue = address:match("%S+$")
     for _, position in ipairs(positions) do
       local is_settled = states[position] or heard[position] == "done" or heard[position] and state.final
       if queues[position] == queue and not is_settled then

@@ -100,20 +100,26 @@ return function(router, partition, id, cursor, deadline)
     partition.listener = listener
   end
   if not listener.timer_task.running and (not next(listener.waiters) or is_before(cursor, listener.cursor)) then
-    listener.cursor, listener.began, listener.announced, listener.announced_before = cursor, cursor, {}, {}
+    listener.cursor = cursor
+    listener.began = cursor
+    listener.announced = {}
+    listener.announced_before = {}
     listener.began_at = core.now()
   end
   -- The announcement may have come while the caller was reading the job, or before the listener began.
   local announced = listener.announced[id] or listener.announced_before[id]
   if announced and is_before(cursor, announced) then
-    listener.announced[id], listener.announced_before[id] = nil, nil
+    listener.announced[id] = nil
+    listener.announced_before[id] = nil
     return
   elseif is_before(cursor, listener.began) and core.now() - listener.began_at < router.config.timeout then
     deadline = math.min(deadline, core.now() + PAUSE_AFTER_FAILURE)
   end
 
-  local semaphore, semaphores = Semaphore.new(), listener.waiters[id] or {}
-  listener.waiters[id], semaphores[semaphore] = semaphores, deadline
+  local semaphore = Semaphore.new()
+  local semaphores = listener.waiters[id] or {}
+  listener.waiters[id] = semaphores
+  semaphores[semaphore] = deadline
   repeat
     listener.timer_task:start()
     local left = deadline - core.now()

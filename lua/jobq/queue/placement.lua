@@ -29,7 +29,9 @@ end
 ---@param last integer
 ---@return table<integer, string>
 function placement.unpack(packed, first, last)
-  local runs, queues, before = core.unpack(packed), {}, 0
+  local runs = core.unpack(packed)
+  local queues = {}
+  local before = 0
   for i = 2, #runs, 2 do
     for position = math.max(first, before + 1), math.min(last, before + runs[i + 1]) do
       queues[position] = runs[i]

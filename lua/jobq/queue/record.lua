@@ -63,20 +63,25 @@ local function children_of(checkpoints)
   if not (checkpoints and checkpoints[2]) then
     return nil
   end
-  local total, done, failed = checkpoints[2], checkpoints[3], checkpoints[4]
+  local total = checkpoints[2]
+  local done = checkpoints[3]
+  local failed = checkpoints[4]
   return { total = tonumber(total), done = tonumber(done) or 0, failed = tonumber(failed) or 0 }
 end
 
 ---@param reply table
 ---@return jobq.Record
 function record.new(reply)
-  local state, fields = reply[2], record.fields(reply[3])
-  local job, omitted = core.decode(reply[3]), fields["jobq:omitted"] and {}
+  local state = reply[2]
+  local fields = record.fields(reply[3])
+  local job = core.decode(reply[3])
+  local omitted = fields["jobq:omitted"] and {}
   for part in (fields["jobq:omitted"] or ""):gmatch("%S+") do
     omitted[part] = true
   end
   if omitted and omitted.args then
-    job.args, job.problem = nil, nil
+    job.args = nil
+    job.problem = nil
   end
   job.opts.deadline = fields["jobq:deadline"] and job.opts.deadline -- q:retry clears it.
   return {

@@ -41,9 +41,11 @@ end
 ---@param address string
 ---@param messages {id: string, body: string, answer: string}[]
 function Relay:deliver(address, messages)
-  local target, words = self.known[address] or Partition.at(self.router.config, address), {}
+  local target = self.known[address] or Partition.at(self.router.config, address)
+  local words = {}
   for i, message in ipairs(messages) do
-    words[2 * i - 1], words[2 * i] = message.id, message.body
+    words[2 * i - 1] = message.id
+    words[2 * i] = message.body
   end
   local request = target:request("deliver_messages", words)
   self.known[address] = target
@@ -81,7 +83,8 @@ function Relay:forward(partition)
   end
   local answers = {}
   for i, message in ipairs(messages) do
-    answers[2 * i - 1], answers[2 * i] = message.id, message.answer
+    answers[2 * i - 1] = message.id
+    answers[2 * i] = message.answer
   end
   if answers[1] then
     local has_more = self:call(partition:request("settle_messages", answers)) == 1

@@ -47,7 +47,8 @@ local function job_options(queue, key, given)
   for name, value in pairs(given) do
     options[name] = value
   end
-  options.id, options.dedup = key, 0
+  options.id = key
+  options.dedup = 0
   return options
 end
 
@@ -159,7 +160,8 @@ end
 ---@return table[] schedules by key
 function schedule.from_reply(entries)
   for i, entry in ipairs(entries) do
-    local fields, job = record.fields(entry[3]), core.decode(entry[3])
+    local fields = record.fields(entry[3])
+    local job = core.decode(entry[3])
     local every = tonumber((fields["jobq:timing"] or ""):match("^every (%d+)$"))
     entries[i] = {
       key = entry[1],

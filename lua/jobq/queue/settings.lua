@@ -9,7 +9,8 @@ local schema = require("jobq.storage.schema")
 local settings = { methods = {} }
 local methods = settings.methods
 
-local COUNT, PERIOD = check.whole(1), check.seconds(0.001)
+local COUNT = check.whole(1)
+local PERIOD = check.seconds(0.001)
 local RATE = check.rule("{n, per}: a whole number of jobs above 0, and " .. PERIOD[1], function(rate)
   local fields = 0
   for _ in pairs(type(rate) == "table" and rate or {}) do

@@ -55,7 +55,9 @@ end
 --- The first task with a failure is retried alone. If that works, the others with the same cause are sent together
 --- again. If its node is out of reach, they share its result, so that the wait does not grow with their number.
 function Batch:round()
-  local plan, retried, again = self.plan, {}, {}
+  local plan = self.plan
+  local retried = {}
+  local again = {}
   for _, sent in ipairs(self:send()) do
     local task = sent.task
     local replies, failure = replies_to(sent.requests)

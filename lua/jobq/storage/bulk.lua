@@ -32,7 +32,9 @@ Bulk.__index = Bulk
 
 ---@return jobq.Backlog[]
 function Bulk:backlogs()
-  local partitions, backlogs, by_partition = self.partitions, {}, {}
+  local partitions = self.partitions
+  local backlogs = {}
+  local by_partition = {}
   if not partitions.list[2] and next(self.statuses) == nil then
     return { { partition = partitions.list[1], encoded_jobs = self.encoded_jobs, first = 1 } }
   end
@@ -71,7 +73,9 @@ end
 ---@param backlog jobq.Backlog
 ---@param letters string
 function Bulk:record(backlog, letters)
-  local statuses, indexes, first = self.statuses, backlog.indexes, backlog.first
+  local statuses = self.statuses
+  local indexes = backlog.indexes
+  local first = backlog.first
   for i = first, backlog.last do
     local index = indexes and indexes[i] or i
     statuses[index] = letters == "" and "queued" or status.ACCEPTED[status.letter(letters, i - first + 1)] or false
@@ -162,7 +166,10 @@ function Bulk:recover(mismatches)
 end
 
 function Bulk:refuse_misplaced()
-  for i, id in ipairs(core.has_brace(self.encoded_jobs) and self.ids or {}) do
+  if not core.has_brace(self.encoded_jobs) then
+    return
+  end
+  for i, id in ipairs(self.ids) do
     local message, code = hash_tags.job_refusal(self.partitions, id, core.job_group(self.encoded_jobs[i]))
     if message then
       self.statuses[i] = false

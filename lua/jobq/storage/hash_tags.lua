@@ -17,7 +17,8 @@ local is_greedy = setmetatable({}, { __mode = "k" }) ---@type table<jobq.Router,
 ---@return string? message
 ---@return string? code
 function hash_tags.probe(router, suffix, queue)
-  local name, script = queue or "probe", Partition.scripts.probe
+  local name = queue or "probe"
+  local script = Partition.scripts.probe
   local key = keys.meta(router.config.prefix, name)
   local bytes = core.command({ "EVALSHA", script.sha, 2, key, key .. suffix })
   return router:call({ slot = Partition.slot_of(name), script = script, bytes = bytes })

@@ -16,7 +16,8 @@ end
 ---@param force "0"|"1" whether to do it on a full Redis too
 ---@return jobq.Request
 function queue_names.request(router, name, force)
-  local key, script = keys.registry(router.config.prefix), Partition.scripts.register
+  local key = keys.registry(router.config.prefix)
+  local script = Partition.scripts.register
   local bytes = core.command({ "EVALSHA", script.sha, 1, key, name, force })
   return { slot = Partition.slot_of(key), script = script, bytes = bytes }
 end

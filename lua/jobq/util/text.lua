@@ -29,10 +29,13 @@ end
 ---@param seconds number
 ---@return string
 function text.exact_duration(seconds)
-  local words, left = {}, math.floor(seconds * 1000 + 0.5)
+  local words = {}
+  local left = math.floor(seconds * 1000 + 0.5)
   for _, unit in ipairs(UNITS) do
     local amount = unit[1] == 1 and left / 1000 or math.floor(left / (unit[1] * 1000))
-    words[#words + 1] = amount > 0 and ("%.14g %s"):format(amount, unit[2]) or nil
+    if amount > 0 then
+      words[#words + 1] = ("%.14g %s"):format(amount, unit[2])
+    end
     left = left % (unit[1] * 1000)
   end
   return words[1] and table.concat(words, " ") or "0 s"
@@ -50,7 +53,8 @@ end
 function text.duration(seconds)
   for i, unit in ipairs(UNITS) do
     if seconds >= unit[1] then
-      local whole, smaller = math.floor(seconds / unit[1]), UNITS[i + 1]
+      local whole = math.floor(seconds / unit[1])
+      local smaller = UNITS[i + 1]
       local rest = smaller and whole < 10 and math.floor(seconds % unit[1] / smaller[1]) or 0
       return ("%d %s"):format(whole, unit[2]) .. (rest > 0 and (" %d %s"):format(rest, smaller[2]) or "")
     end

@@ -39,7 +39,11 @@ end
 ---@param field? string
 ---@return integer
 local function shown_figure(field)
-  return http.whole(field) or http.refuse(400, "The form does not say which jobs it showed.")
+  local number = http.whole(field)
+  if not number then
+    return http.refuse(400, "The form does not say which jobs it showed.")
+  end
+  return number
 end
 
 --- An action on the dead jobs that a page showed.
@@ -103,7 +107,10 @@ local ACTIONS = {
   resume_group = for_group("resume", "Resumed"),
   retry = {
     apply = function(queue, target)
-      local job = find_copy(queue, target, { dead = true }) or http.refuse(409, "That job is no longer dead.")
+      local job = find_copy(queue, target, { dead = true })
+      if not job then
+        return http.refuse(409, "That job is no longer dead.")
+      end
       return must(queue:retry(job.id)) and { id = job.id, copy = target.copy }
     end,
     notice = function(queue, outcome)
@@ -113,7 +120,10 @@ local ACTIONS = {
   },
   cancel = {
     apply = function(queue, target)
-      local job = find_copy(queue, target, copies.LIVE) or http.refuse(409, "That job has ended already.")
+      local job = find_copy(queue, target, copies.LIVE)
+      if not job then
+        return http.refuse(409, "That job has ended already.")
+      end
       return must(queue:cancel(job.id)) and { id = job.id }
     end,
     notice = function(queue, outcome)
@@ -129,7 +139,10 @@ local ACTIONS = {
   },
   promote = {
     apply = function(queue, target)
-      local job = find_copy(queue, target, { delayed = true }) or http.refuse(409, "That job is no longer delayed.")
+      local job = find_copy(queue, target, { delayed = true })
+      if not job then
+        return http.refuse(409, "That job is no longer delayed.")
+      end
       return must(queue:promote(job.id)) and { id = job.id, copy = target.copy }
     end,
     notice = function(queue, outcome)
@@ -166,7 +179,8 @@ function actions.apply(visit, form)
   if not action or not (form.once or ""):sub(1, 64):find(TOKEN) then
     http.refuse(400, "There is no such action.")
   end
-  local queue, token = queue_page.named(visit), form.once:sub(1, 64)
+  local queue = queue_page.named(visit)
+  local token = form.once:sub(1, 64)
   local result = must(receipt.once(queue, token, function()
     local result = { action = form.action }
     result.refusal = http.attempt(function()

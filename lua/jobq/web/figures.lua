@@ -71,7 +71,8 @@ local CHARTS = {
 local function measure(past, field)
   local peak, sum = 0, 0
   for _, point in ipairs(past.points) do
-    peak, sum = math.max(peak, point[field] or 0), sum + (point[field] or 0)
+    peak = math.max(peak, point[field] or 0)
+    sum = sum + (point[field] or 0)
   end
   return peak, sum
 end
@@ -85,7 +86,8 @@ local function path(past, line, top)
   for i, point in ipairs(past.points) do
     local value = point[line.field]
     if value then
-      local x, y = WIDTH * (i - 1) / (#past.points - 1), HEIGHT * (1 - value / top)
+      local x = WIDTH * (i - 1) / (#past.points - 1)
+      local y = HEIGHT * (1 - value / top)
       steps[#steps + 1] = (joined and "L%d %d" or "M%d %dh0"):format(x + 0.5, y + 0.5)
     end
     joined = value ~= nil
@@ -106,12 +108,15 @@ local CHART = '<figure class="card" id="%s"><figcaption><b>%s</b>%s</figcaption>
 ---@param chart table
 ---@param past jobq.History
 local function draw(chart, past)
-  local top, legend, paths = 2, {}, { GRID }
+  local top = 2
+  local legend = {}
+  local paths = { GRID }
   for i, line in ipairs(chart) do
     local peak = measure(past, line.field)
     local label = line.total and { text.count(select(2, measure(past, line.total))), " ", line.total }
       or { "peak ", (chart.words or text.count)(peak) }
-    top, legend[i] = math.max(top, peak), h('<span class="key %s">%s</span>', line.tone, label)
+    top = math.max(top, peak)
+    legend[i] = h('<span class="key %s">%s</span>', line.tone, label)
   end
   top = (chart.round or round_number)(top)
   for i, line in ipairs(chart) do
@@ -125,7 +130,11 @@ end
 ---@param query table<string, string>
 ---@return string
 function figures.span(query)
-  return SPAN_LABELS[query.span or "hour"] and (query.span or "hour") or http.refuse(404, "There is no such span.")
+  local span = query.span or "hour"
+  if not SPAN_LABELS[span] then
+    http.refuse(404, "There is no such span.")
+  end
+  return span
 end
 
 ---@param query table<string, string>

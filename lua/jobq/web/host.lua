@@ -66,7 +66,9 @@ function host.find_nginx(given)
   local modules = {}
   for _, name in ipairs({ "ndk_http_module", "ngx_http_lua_module" }) do
     local path = ("%s/%s.so"):format(folder, name)
-    modules[#modules + 1] = exists(path) and ('load_module "%s";'):format(path) or nil
+    if exists(path) then
+      modules[#modules + 1] = ('load_module "%s";'):format(path)
+    end
   end
   local directives = table.concat(modules, "\n")
   if not built:find("nginx version") then

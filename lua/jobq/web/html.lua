@@ -48,7 +48,8 @@ end
 ---@param ... any
 ---@return jobq.Markup
 function html.format(template, ...)
-  local values, used = { ... }, 0
+  local values = { ... }
+  local used = 0
   local source = template:gsub("%%s", function()
     used = used + 1
     return html.render(values[used])

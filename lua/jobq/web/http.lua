@@ -83,9 +83,12 @@ end
 function http.send(status, kind, body, caching)
   local header = ngx.header
   ngx.status = status
-  header["Content-Type"], header["Content-Length"] = kind .. "; charset=utf-8", #body
-  header["Cache-Control"], header["Content-Security-Policy"] = caching or "no-store", POLICY
-  header["X-Content-Type-Options"], header["Referrer-Policy"] = "nosniff", "same-origin"
+  header["Content-Type"] = kind .. "; charset=utf-8"
+  header["Content-Length"] = #body
+  header["Cache-Control"] = caching or "no-store"
+  header["Content-Security-Policy"] = POLICY
+  header["X-Content-Type-Options"] = "nosniff"
+  header["Referrer-Policy"] = "same-origin"
   ngx.print(body)
 end
 

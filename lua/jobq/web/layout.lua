@@ -50,12 +50,14 @@ local SECTIONS = { { "Queues" }, { "Workers", "workers" }, { "Schedules", "sched
 ---@param page jobq.Page
 ---@return string
 return function(page)
-  local nav, icon = {}, http.asset_link("icon.svg")
+  local nav = {}
+  local icon = http.asset_link("icon.svg")
   for i, section in ipairs(SECTIONS) do
     local current = section[1] == (page.section or "Queues") and "page" or "false"
     nav[i] = h('<a href="%s" aria-current="%s">%s</a>', http.link({ view = section[2] }), current, section[1])
   end
-  local style, script = http.asset_link("page.css"), http.asset_link("page.js")
+  local style = http.asset_link("page.css")
+  local script = http.asset_link("page.js")
   local footer = h(FOOTER, page.if_refused, page.restriction, page.notice)
   local kind = page.static and "static" or "live"
   return html.render(h(DOCUMENT, page.title, icon, style, script, kind, icon, nav, page.body, footer))

@@ -34,7 +34,8 @@ end
 function pager.slice(query, items, size)
   size = size or pager.SIZE
   local last_page = math.max(math.ceil(#items / size) - 1, 0) * size
-  local skipped, page = math.min(http.whole(query.skip) or 0, last_page), {}
+  local skipped = math.min(http.whole(query.skip) or 0, last_page)
+  local page = {}
   for i = 1, size do
     page[i] = items[skipped + i]
   end
@@ -53,7 +54,8 @@ end
 ---@param page {shown: integer, total?: integer, cursor?: string} `cursor` is that of the next page
 ---@return any pager
 function pager.follow(query, page)
-  local skipped, trail = query.cursor and http.whole(query.skip) or 0, query.trail or ""
+  local skipped = query.cursor and http.whole(query.skip) or 0
+  local trail = query.trail or ""
   local skip, cursor, older = trail:match("^(%d+):([^,]*),(.*)$")
   local previous = skip
     and {

@@ -93,8 +93,8 @@ end
 ---@param job jobq.Record
 ---@param back? table
 function parts.promote_button(visit, job, back)
-  local target, question =
-    parts.job_query(visit.query.queue, job), ("Make the job %s due now?"):format(text.clip(job.id, 64))
+  local target = parts.job_query(visit.query.queue, job)
+  local question = ("Make the job %s due now?"):format(text.clip(job.id, 64))
   return parts.button(
     visit,
     { action = "promote", label = "Promote", target = target, question = question, back = back }

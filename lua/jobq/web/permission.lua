@@ -14,14 +14,16 @@ function permission.answer(authorize)
   question.answer = "refused" -- in case `authorize` does not return
   question.answer = authorize("write") == true and "allowed" or "refused"
   if not ngx.headers_sent then
-    ngx.status, ngx.header["Cache-Control"] = question.answer == "allowed" and 204 or 403, "no-store"
+    ngx.status = question.answer == "allowed" and 204 or 403
+    ngx.header["Cache-Control"] = "no-store"
   end
 end
 
 --- Asks in a subrequest. Some builds of nginx make none under HTTP/2: page.js then asks, and hides the buttons.
 ---@return "allowed"|"refused"|"unknown"
 function permission.ask()
-  local question, args = { answer = "unknown" }, ngx.req.get_uri_args()
+  local question = { answer = "unknown" }
+  local args = ngx.req.get_uri_args()
   local context = setmetatable({ jobq_question = question }, { __index = ngx.ctx })
   args.access = "write"
   pcall(ngx.location.capture, ngx.var.uri, { args = args, ctx = context, copy_all_vars = true })

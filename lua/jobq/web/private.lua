@@ -23,7 +23,8 @@ function private.init()
 end
 
 function private.serve()
-  local cookie, query = "jobq_token_" .. ngx.var.server_port, http.query()
+  local cookie = "jobq_token_" .. ngx.var.server_port
+  local query = http.query()
   local bearer = (ngx.var.http_authorization or ""):lower():match("^bearer +(.+)$") -- the token has no capitals
   if not HOSTS[(ngx.var.http_host or ""):lower():gsub(":%d+$", "")] then
     return http.send(403, "text/plain", "jobq web answers only to 127.0.0.1 and localhost.\n")

@@ -8,7 +8,8 @@ local queue_page = require("jobq.web.pages.queue")
 
 local routes = {}
 
-local job, search = require("jobq.web.pages.job"), require("jobq.web.pages.search")
+local job = require("jobq.web.pages.job")
+local search = require("jobq.web.pages.search")
 local VIEWS = {
   queues = require("jobq.web.pages.queues"),
   workers = require("jobq.web.pages.workers"),
@@ -42,7 +43,8 @@ end
 ---@param refusal jobq.Refusal
 ---@return jobq.Page
 function routes.refusal(visit, refusal)
-  local title, is_change = TITLES[refusal.status] or "Trouble with Redis", ngx.req.get_method() == "POST"
+  local title = TITLES[refusal.status] or "Trouble with Redis"
+  local is_change = ngx.req.get_method() == "POST"
   local body = {
     parts.heading(title, is_change and parts.link(http.decode(visit.query.back), "← Back")),
     h('<p class="card empty" id="problem">%s</p>', refusal.message),

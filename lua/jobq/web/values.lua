@@ -23,14 +23,21 @@ end
 ---@return any[] keys
 ---@return integer count
 local function chosen_keys(value, most)
-  local is_array, short, long, count = json.is_array(value), {}, {}, 0
+  local is_array = json.is_array(value)
+  local short = {}
+  local long = {}
+  local count = 0
   for key, item in (is_array and ipairs or pairs)(value) do
     local keys = is_short(item) and short or long
     count = count + 1
-    keys[#keys + 1] = (is_array and count <= math.min(most, MAX_ITEMS) or not is_array and #keys < most) and key or nil
+    if is_array and count <= math.min(most, MAX_ITEMS) or not is_array and #keys < most then
+      keys[#keys + 1] = key
+    end
   end
   for _, key in ipairs(long) do
-    short[#short + 1] = #short < most and key or nil
+    if #short < most then
+      short[#short + 1] = key
+    end
   end
   return short, count
 end
@@ -45,19 +52,22 @@ local function abridge(value, room, budget)
   budget.used = budget.used + ITEM_BYTES
   if type(value) == "string" then
     local clipped = text.clip(value, math.max(math.floor(room), SHORT_BYTES))
-    budget.used, budget.cut = budget.used + #clipped, budget.cut or clipped ~= value
+    budget.used = budget.used + #clipped
+    budget.cut = budget.cut or clipped ~= value
     return clipped
   elseif type(value) ~= "table" then
     return value
   end
   local keys, count = chosen_keys(value, math.floor(room / (2 * ITEM_BYTES)))
-  local is_array, copy = json.is_array(value), {}
+  local is_array = json.is_array(value)
+  local copy = {}
   for i, key in ipairs(keys) do
     local share = (limit - budget.used) / (#keys - i + 1)
     copy[is_array and key or abridge(key, share / 2, budget)] = abridge(value[key], share, budget)
   end
   if count > #keys then
-    copy[is_array and #keys + 1 or "…"], budget.cut = ("… %s more"):format(text.count(count - #keys)), true
+    copy[is_array and #keys + 1 or "…"] = ("… %s more"):format(text.count(count - #keys))
+    budget.cut = true
   end
   return count == 0 and json.object(copy) or copy
 end

@@ -37,7 +37,8 @@ end
 function warnings.of_queue(visit, name, stats, clock)
   local badges, sentences = {}, {}
   local function warn(label, tone, sentence)
-    badges[#badges + 1], sentences[#sentences + 1] = parts.badge(label, tone), sentence
+    badges[#badges + 1] = parts.badge(label, tone)
+    sentences[#sentences + 1] = sentence
   end
   if stats.paused then
     warn("paused", "delayed", "No job starts until the queue is resumed.")

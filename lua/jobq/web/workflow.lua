@@ -35,7 +35,8 @@ end
 
 ---@param job jobq.Record
 function workflow.steps(job)
-  local items, first = {}, math.max(#job.steps - MAX_STEPS_SHOWN, 0) + 1
+  local items = {}
+  local first = math.max(#job.steps - MAX_STEPS_SHOWN, 0) + 1
   for i = first, #job.steps do
     items[#items + 1] = h('<li data-key="%s">%s</li>', i, parts.name(job.steps[i]))
   end
@@ -56,7 +57,9 @@ function workflow.children(queue, job, others)
   end
   local unfinished = {}
   for _, child in ipairs(counts.done < counts.total and must(copies.unfinished_children(queue, job.id)) or {}) do
-    unfinished[#unfinished + 1] = child.state ~= "done" and child or nil
+    if child.state ~= "done" then
+      unfinished[#unfinished + 1] = child
+    end
   end
   local all = parts.link({ queue = queue.name, view = "children", of = job.id }, "List all its children")
   return {

@@ -36,7 +36,8 @@ Pool.__index = Pool
 ---@return jobq.WorkerPool
 function Pool.new(children, options, on_reload_end)
   local self = setmetatable({ children = children, log = children.log, slots = {}, generation = 0 }, Pool)
-  self.load_timeout, self.on_reload_end = options.load_timeout, on_reload_end
+  self.load_timeout = options.load_timeout
+  self.on_reload_end = on_reload_end
   for i = 1, options.processes do
     self.slots[i] = { due = 0, backoff = FIRST_BACKOFF }
   end
@@ -47,13 +48,15 @@ end
 ---@return number seconds
 local function back_off(slot)
   local pause = slot.backoff
-  slot.due, slot.backoff = core.now() + pause, math.min(pause * 2, LONGEST_BACKOFF)
+  slot.due = core.now() + pause
+  slot.backoff = math.min(pause * 2, LONGEST_BACKOFF)
   return pause
 end
 
 ---@param slot jobq.Slot
 function Pool.reset_backoff(slot)
-  slot.due, slot.backoff = math.min(slot.due, core.now() + FIRST_BACKOFF), FIRST_BACKOFF
+  slot.due = math.min(slot.due, core.now() + FIRST_BACKOFF)
+  slot.backoff = FIRST_BACKOFF
 end
 
 ---@param slot? jobq.Slot none for the first worker of a reload
@@ -62,7 +65,8 @@ function Pool:spawn(slot)
   local if_late = ("the app did not load within %g s (--load-timeout)"):format(self.load_timeout)
   local child = self.children:spawn("worker", self.load_timeout, if_late)
   if child then
-    child.slot, child.generation = slot, self.generation
+    child.slot = slot
+    child.generation = self.generation
   else
     self:end_reload("no process could be started")
   end
@@ -103,7 +107,8 @@ function Pool:reload()
   self:terminate(function(child)
     return not child.time_to_stop
   end)
-  self.generation, self.reloading = self.generation + 1, "loading"
+  self.generation = self.generation + 1
+  self.reloading = "loading"
   self.log("info", "reloading: the workers are replaced once a new one has loaded")
   for _, slot in ipairs(self.slots) do
     Pool.reset_backoff(slot)
@@ -126,14 +131,17 @@ end
 function Pool:assign_slot(child)
   local chosen
   for _, slot in ipairs(self.slots) do
-    chosen = (not slot.child or not chosen and slot.child.terminated) and slot or chosen
+    if not slot.child or not chosen and slot.child.terminated then
+      chosen = slot
+    end
   end
   if not chosen then
     return Children.terminate(child)
   elseif chosen.child then
     chosen.child.slot = nil
   end
-  chosen.child, child.slot = child, chosen
+  chosen.child = child
+  child.slot = chosen
 end
 
 ---@param child jobq.ChildProcess
@@ -160,7 +168,8 @@ end
 ---@param how "exit"|"signal"
 ---@param number integer
 function Pool:on_end(child, how, number)
-  local slot, clean = child.slot, how == "exit" and number == 0
+  local slot = child.slot
+  local clean = how == "exit" and number == 0
   local fate = ("worker %d %s %d"):format(
     child.pid,
     how == "exit" and "exited with status" or "was ended by signal",

@@ -52,7 +52,8 @@ end
 --- Tells a worker to stop. Telling it again moves its deadline, for one that has become ready meanwhile.
 ---@param child jobq.ChildProcess
 function Children.terminate(child)
-  child.terminated, child.if_late = true, "it did not stop within its grace period"
+  child.terminated = true
+  child.if_late = "it did not stop within its grace period"
   child.deadline = core.now() + (child.time_to_stop or 0) + EXIT_MARGIN
   process.kill(child.pid, "TERM")
 end
@@ -61,7 +62,8 @@ end
 ---@param why string
 function Children:kill(child, why)
   if not child.killed then
-    child.killed, child.deadline = why, nil
+    child.killed = why
+    child.deadline = nil
     process.kill(child.pid, "KILL")
     self.log("warn", "killed %s %d: %s", child.role, child.pid, why)
   end
@@ -90,7 +92,9 @@ end
 function Children:workers()
   local workers = {}
   for _, child in pairs(self.by_pid) do
-    workers[#workers + 1] = child.role == "worker" and child or nil
+    if child.role == "worker" then
+      workers[#workers + 1] = child
+    end
   end
   return workers
 end

@@ -41,9 +41,12 @@ end
 return function(visit, queue, stats, now)
   local groups = stats.delayed > 0 and http.must(backoff.groups(queue, not visit.query.all and MAX_GROUPED or nil))
     or {}
-  local shown, rows, all = { unpack(groups, 1, math.min(#groups, MAX_ROWS)) }, {}, { count = 0, last_at = 0 }
+  local shown = { unpack(groups, 1, math.min(#groups, MAX_ROWS)) }
+  local rows = {}
+  local all = { count = 0, last_at = 0 }
   for _, group in ipairs(groups) do
-    all.count, all.last_at = all.count + group.count, math.max(all.last_at, group.last_at)
+    all.count = all.count + group.count
+    all.last_at = math.max(all.last_at, group.last_at)
   end
   for i, pattern in ipairs(parts.errors(shown, "pattern")) do
     local group = shown[i]
@@ -57,7 +60,9 @@ return function(visit, queue, stats, now)
     }
   end
   local columns = { { "Error", "wide" }, { "Name" }, { "Jobs", "number" }, { "Next retry", "time" } }
-  columns[#columns + 1] = visit.token and { "", "buttons" } or nil
+  if visit.token then
+    columns[#columns + 1] = { "", "buttons" }
+  end
   local promote_all = groups[1] and button(visit, "Promote all", all)
   return {
     h('<h2 id="in-backoff">In backoff</h2>'),

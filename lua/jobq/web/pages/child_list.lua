@@ -12,7 +12,8 @@ local NO_RECORD = " One that is done has a page only if it has the option keep."
 ---@param queue any
 ---@return jobq.Page
 return function(visit, queue)
-  local query, id = visit.query, visit.query.of or ""
+  local query = visit.query
+  local id = visit.query.of or ""
   local records, cursor = http.must(queue:children(id, { cursor = query.cursor, limit = pager.SIZE }))
   local body = {
     parts.heading({ "Children of ", h('<span class="id">%s</span>', id) }),

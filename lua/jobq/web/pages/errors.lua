@@ -17,7 +17,8 @@ local MAX_GROUPED = 2000 -- dead jobs, unless the viewer asks for all
 ---@return jobq.ErrorGroup[] groups
 ---@return integer grouped jobs
 local function read_groups(visit, queue)
-  local groups, grouped = http.must(errors.groups(queue, not visit.query.all and MAX_GROUPED or nil)), 0
+  local groups = http.must(errors.groups(queue, not visit.query.all and MAX_GROUPED or nil))
+  local grouped = 0
   for _, group in ipairs(groups) do
     grouped = grouped + group.count
   end
@@ -78,7 +79,8 @@ function page.groups(visit, queue)
   return queue_page.framed(visit, queue, "errors", function(stats, now)
     local groups, grouped = read_groups(visit, queue)
     local shown, pages = pager.slice(visit.query, groups)
-    local rows, patterns = {}, parts.errors(shown, "pattern")
+    local rows = {}
+    local patterns = parts.errors(shown, "pattern")
     for i, group in ipairs(shown) do
       local query = { queue = queue.name, view = "cause", cause = group.cause, all = visit.query.all }
       rows[i] = {
@@ -91,7 +93,9 @@ function page.groups(visit, queue)
       }
     end
     local columns = { { "Error", "wide" }, { "Name" }, { "Jobs", "number" }, { "Last", "time" } }
-    columns[#columns + 1] = visit.token and { "", "buttons" } or nil
+    if visit.token then
+      columns[#columns + 1] = { "", "buttons" }
+    end
     local all = groups[1] and retry_all_button(visit, groups, math.max(stats.dead, grouped))
     return {
       parts.section("list", parts.table(columns, rows, "No dead jobs.")),
@@ -107,7 +111,8 @@ end
 ---@param now number
 local function group_details(visit, group, now)
   local shown, pages = pager.slice(visit.query, group.jobs)
-  local rows, messages = {}, parts.errors(shown, "error")
+  local rows = {}
+  local messages = parts.errors(shown, "error")
   for i, job in ipairs(shown) do
     local link = parts.job_link(visit.query.queue, job)
     rows[i] = { key = job.id, link, messages[i], parts.time(job.died / 1e6, now) }
@@ -129,7 +134,9 @@ function page.group(visit, queue)
     local groups, grouped = read_groups(visit, queue)
     local content = parts.section("list", parts.empty("No dead job has this cause now."))
     for _, group in ipairs(groups) do
-      content = group.cause == visit.query.cause and group_details(visit, group, now) or content
+      if group.cause == visit.query.cause then
+        content = group_details(visit, group, now)
+      end
     end
     return { content, coverage(visit, grouped, stats) }
   end)

@@ -68,7 +68,8 @@ end
 ---@return {name: string, state: jobq.GroupState}[]
 ---@return string? cursor
 local function find(queue, query)
-  local wanted, shown = query.filter ~= "" and query.filter or nil, {}
+  local wanted = query.filter ~= "" and query.filter or nil
+  local shown = {}
   local exact = wanted and not query.cursor and queue:group(wanted) and state_of(queue, wanted)
   if exact and (exact.waiting + exact.delayed + exact.running > 0 or exact.paused or next(exact.own)) then
     shown[1] = { name = wanted, state = exact }
@@ -76,7 +77,9 @@ local function find(queue, query)
   local search = wanted and { text = wanted, reach = SEARCHED }
   local found, cursor = must(group.find(queue, query.cursor, pager.SIZE, search))
   for _, entry in ipairs(found) do
-    shown[#shown + 1] = entry.name ~= wanted and { name = entry.name, state = state_of(queue, entry.name) } or nil
+    if entry.name ~= wanted then
+      shown[#shown + 1] = { name = entry.name, state = state_of(queue, entry.name) }
+    end
   end
   return shown, cursor
 end

@@ -173,7 +173,9 @@ local function button(visit, job, others)
   elseif copies.LIVE[job.state] and not job.stopping then
     local question = has_live_copy and "Cancel this job, and the other live copy of its id?" or "Cancel this job?"
     local back = { queue = queue, state = job.state }
-    question = job.state == "blocked" and question .. " Its live descendants are cancelled too." or question
+    if job.state == "blocked" then
+      question = question .. " Its live descendants are cancelled too."
+    end
     return {
       job.state == "delayed" and parts.promote_button(visit, job, target),
       parts.button(
@@ -208,7 +210,9 @@ return function(visit, queue)
     return { json = json.encode(job[query.whole], true) }
   end
   for _, copy in ipairs(all) do
-    others[#others + 1] = copy ~= job and copy or nil
+    if copy ~= job then
+      others[#others + 1] = copy
+    end
   end
   local tab = query.state or job and job.state
   local back = parts.link({ queue = queue.name, state = tab }, { "← ", queue.name, tab and { ": ", tab, " jobs" } })

@@ -99,8 +99,11 @@ local LISTS = {
 ---@param listing jobq.Listing
 ---@param if_empty string
 local function job_table(list, jobs, listing, if_empty)
-  local rows, columns = {}, { unpack(list) }
-  columns[#columns + 1] = listing.visit.token and list.button or nil
+  local rows = {}
+  local columns = { unpack(list) }
+  if listing.visit.token then
+    columns[#columns + 1] = list.button
+  end
   for i, job in ipairs(jobs) do
     local key = (parts.copy_key(job) or "") .. " " .. job.id
     rows[i] = { key = key, parts.job_link(listing.queue, job), parts.name(job.name) }
@@ -117,7 +120,10 @@ end
 return function(visit, queue)
   local query = visit.query
   local state = query.state or "waiting"
-  local list = LISTS[state] or http.refuse(404, "There is no such state.")
+  local list = LISTS[state]
+  if not list then
+    return http.refuse(404, "There is no such state.")
+  end
   local jobs, cursor = must(copies.page(queue, state, query.cursor, pager.SIZE))
   local if_empty = (query.cursor or cursor) and "No jobs on this page."
     or (list.if_empty or "No %s jobs."):format(state)

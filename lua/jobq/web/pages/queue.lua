@@ -27,21 +27,36 @@ end
 ---@param visit jobq.Visit
 ---@return any queue
 function page.named(visit)
-  return page.find(visit, visit.query.queue) or http.refuse(404, "There is no queue of that name.")
+  local queue = page.find(visit, visit.query.queue)
+  if not queue then
+    http.refuse(404, "There is no queue of that name.")
+  end
+  return queue
 end
 
 ---@param queue any
 local function limits(queue)
-  local set, words = must(settings.read(queue)), {}
+  local set = must(settings.read(queue))
+  local words = {}
   for _, name in ipairs({ "rate", "group_rate" }) do
-    words[#words + 1] = set[name] and name .. " " .. text.rate(set[name]) or nil
+    if set[name] then
+      words[#words + 1] = name .. " " .. text.rate(set[name])
+    end
   end
   for _, name in ipairs({ "concurrency", "group_concurrency", "max_waiting", "group_max_waiting", "max_dead" }) do
-    words[#words + 1] = set[name] and name .. " " .. text.count(set[name]) or nil
+    if set[name] then
+      words[#words + 1] = name .. " " .. text.count(set[name])
+    end
   end
-  words[#words + 1] = set.dead_ttl and "dead_ttl " .. text.exact_duration(set.dead_ttl) or nil
-  words[#words + 1] = set.ordered and "ordered" or nil
-  words[#words + 1] = set.partitions > 1 and set.partitions .. " partitions" or nil
+  if set.dead_ttl then
+    words[#words + 1] = "dead_ttl " .. text.exact_duration(set.dead_ttl)
+  end
+  if set.ordered then
+    words[#words + 1] = "ordered"
+  end
+  if set.partitions > 1 then
+    words[#words + 1] = set.partitions .. " partitions"
+  end
   return parts.note(table.concat(words, " · "))
 end
 
@@ -83,7 +98,8 @@ end
 ---@param content fun(stats: table, now: number): any
 ---@return jobq.Page
 function page.framed(visit, queue, tab, content)
-  local stats, time = must(queue:stats()), must(clock.read(queue))
+  local stats = must(queue:stats())
+  local time = must(clock.read(queue))
   local badges, sentences = warnings.of_queue(visit, queue.name, stats, time)
   local body = {
     parts.heading({ queue.name, badges }, switch(visit, queue.name, stats)),

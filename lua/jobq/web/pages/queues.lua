@@ -29,7 +29,8 @@ local function add(sum, stats)
   for _, state in ipairs({ "waiting", "delayed", "running", "dead" }) do
     sum[state] = sum[state] + stats[state]
   end
-  sum.oldest_age, sum.totals.done = math.max(sum.oldest_age, stats.oldest_age), sum.totals.done + stats.totals.done
+  sum.oldest_age = math.max(sum.oldest_age, stats.oldest_age)
+  sum.totals.done = sum.totals.done + stats.totals.done
 end
 
 ---@param visit jobq.Visit
@@ -62,9 +63,12 @@ end
 ---@param filter? string
 ---@return string[]
 local function matching(names, filter)
-  local wanted, found = (filter or ""):lower():gsub("%s", ""), {}
+  local wanted = (filter or ""):lower():gsub("%s", "")
+  local found = {}
   for _, name in ipairs(names) do
-    found[#found + 1] = name:lower():find(wanted, 1, true) and name or nil
+    if name:lower():find(wanted, 1, true) then
+      found[#found + 1] = name
+    end
   end
   return found
 end
@@ -72,10 +76,13 @@ end
 ---@param visit jobq.Visit
 ---@return jobq.Page
 return function(visit)
-  local query, all = visit.query, must(visit.client:queues())
+  local query = visit.query
+  local all = must(visit.client:queues())
   local names, pages = pager.slice(query, matching(all, query.filter))
   local sum = { waiting = 0, delayed = 0, running = 0, dead = 0, oldest_age = 0, totals = { done = 0 } }
-  local rows, failures, summed_history = {}, {}, history.empty(figures.span(query))
+  local rows = {}
+  local failures = {}
+  local summed_history = history.empty(figures.span(query))
   for i, name in ipairs(names) do
     local queue = visit.client:queue(name)
     local stats, message, code = queue:stats()

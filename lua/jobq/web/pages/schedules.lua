@@ -35,7 +35,9 @@ end
 ---@param visit jobq.Visit
 ---@return jobq.Page
 return function(visit)
-  local found, all, rows = must(all_schedules(visit.client)), {}, {}
+  local found = must(all_schedules(visit.client))
+  local all = {}
+  local rows = {}
   for _, of_queue in ipairs(found) do
     for _, entry in ipairs(of_queue.value) do
       all[#all + 1] = { queue = of_queue.queue, entry = entry }
@@ -47,7 +49,9 @@ return function(visit)
     rows[i] = schedule_row(visit, item.queue, item.entry, now)
   end
   local columns = { { "Schedule" }, { "Queue" }, { "When" }, { "Name" }, { "Arguments" }, { "Next", "time" } }
-  columns[#columns + 1] = visit.token and { "", "short" } or nil
+  if visit.token then
+    columns[#columns + 1] = { "", "short" }
+  end
   local list = parts.section("list", parts.table(columns, rows, "Nothing is scheduled."))
   local body = { parts.heading("Schedules"), list, pages, parts.unread(found.failures) }
   return { title = "Schedules", section = "Schedules", body = body }

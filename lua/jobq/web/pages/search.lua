@@ -17,7 +17,8 @@ return function(visit)
     rows[i] =
       { key = queue, parts.job_link(queue, job), parts.queue_link(queue), parts.name(job.name), parts.state(job) }
   end
-  local trimmed, is_complete = not rows[1] and id:match("^%s*(.*%S)"), not found.failures[1]
+  local trimmed = not rows[1] and id:match("^%s*(.*%S)")
+  local is_complete = not found.failures[1]
   if trimmed and trimmed ~= id then
     return { redirect = http.link({ id = trimmed }) }
   elseif #rows == 1 and is_complete then

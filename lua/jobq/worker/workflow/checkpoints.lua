@@ -97,7 +97,9 @@ end
 ---@return string? message
 ---@return string? code
 function Checkpoints:remember(fields, value)
-  fields.id, fields.worker, fields.claim = self.holder.id, self.holder.worker, self.holder.claim
+  fields.id = self.holder.id
+  fields.worker = self.holder.worker
+  fields.claim = self.holder.claim
   fields.token = self.token
   local request = self.partition:request("remember", { core.pack(fields, "the step"), value })
   request.confirm = true

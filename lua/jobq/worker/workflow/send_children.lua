@@ -213,7 +213,8 @@ return function(checkpoints, batch)
   local names, positions = {}, {}
   for position, child in ipairs(batch.children) do
     if not positions[child.queue] then
-      names[#names + 1], positions[child.queue] = child.queue, {}
+      names[#names + 1] = child.queue
+      positions[child.queue] = {}
     end
     table.insert(positions[child.queue], position)
   end
