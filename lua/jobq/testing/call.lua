@@ -128,13 +128,13 @@ local execute
 
 --- Runs each child once. Neighbours that go to one batch handler share a batch.
 ---@param worker jobq.Worker
----@param brood table
+---@param batch table
 ---@return jobq.CallReport[]
-local function run_children(worker, brood)
+local function run_children(worker, batch)
   local reports, runs = {}, {}
-  for position, child in ipairs(brood.children) do
+  for position, child in ipairs(batch.children) do
     runs[position] = new_run(child.queue, child.id, child.encoded_job, {})
-    runs[position].job._parent = brood.generation .. " 0 1 testing parent"
+    runs[position].job._parent = batch.generation .. " 0 1 testing parent"
   end
   while #reports < #runs do
     local first, together = runs[#reports + 1].job, {}
@@ -157,8 +157,8 @@ end
 ---@return jobq.CallReport[]
 function execute(worker, name, runs)
   local handler, job = worker._wrapped[name] or worker._wrapped["*"], runs[1].job
-  local store = Store.new(runs[1].given, function(brood)
-    return run_children(worker, brood)
+  local store = Store.new(runs[1].given, function(batch)
+    return run_children(worker, batch)
   end)
   if is_batch_handler(worker, name) then
     job = { name = name, queue = job.queue, jobs = {} }

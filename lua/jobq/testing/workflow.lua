@@ -8,12 +8,12 @@ local protocol = require("jobq.protocol.workflow")
 ---@field given {steps?: table<string, any>, stopping?: boolean}
 ---@field keys string[] of what this run has remembered, in order
 ---@field bytes integer
----@field run_children fun(brood: table): jobq.CallReport[]
+---@field run_children fun(batch: table): jobq.CallReport[]
 local Store = {}
 Store.__index = Store
 
 ---@param given table the options of testing.call
----@param run_children fun(brood: table): jobq.CallReport[]
+---@param run_children fun(batch: table): jobq.CallReport[]
 ---@return jobq.TestStore
 function Store.new(given, run_children)
   return setmetatable({ given = given, keys = {}, bytes = 0, run_children = run_children }, Store)
@@ -52,10 +52,10 @@ function Store.is_ordered()
   return false
 end
 
-function Store:await(brood)
-  local ending, awaited = self:save(brood.key, ""), { results = {}, failures = {} }
-  for position, report in ipairs(ending and {} or self.run_children(brood)) do
-    local child, packed, problem = brood.children[position], "", report.message
+function Store:await(batch)
+  local ending, awaited = self:save(batch.key, ""), { results = {}, failures = {} }
+  for position, report in ipairs(ending and {} or self.run_children(batch)) do
+    local child, packed, problem = batch.children[position], "", report.message
     if not report.code and type(report.result) ~= "nil" then
       packed, problem = core.pack(report.result, "the result for its parent")
     end

@@ -28,7 +28,7 @@ local SECONDS = check.seconds(0)
 ---@field sleep fun(self, key: string, seconds: number, entry: jobq.Remembered?): jobq.Outcome?
 ---@field awaited fun(self, entry: jobq.Remembered): jobq.Awaited?, jobq.Outcome? nil if there are children to send
 ---@field family fun(self, key: string): string
----@field await fun(self, brood: table): jobq.Awaited?, jobq.Outcome?
+---@field await fun(self, batch: table): jobq.Awaited?, jobq.Outcome?
 ---@field is_ordered fun(self, queue: string): boolean?, jobq.Outcome?
 
 ---@class jobq.Workflow
@@ -137,11 +137,11 @@ end
 ---@param partial boolean?
 ---@return jobq.Awaited
 function Workflow:send(key, jobs, partial)
-  local brood, problem = encode_children(self.job, jobs, self.store:family(key), self.hooks)
-  if not brood then
+  local batch, problem = encode_children(self.job, jobs, self.store:family(key), self.hooks)
+  if not batch then
     return self:refuse(KIND.await, key, "%s", problem) --[[@as jobq.Awaited]]
   end
-  for _, child in ipairs(brood.in_ancestors_groups) do
+  for _, child in ipairs(batch.in_ancestors_groups) do
     local is_ordered, ending = self.store:is_ordered(child.queue)
     self:stop(KIND.await, key, ending)
     if is_ordered then
@@ -150,8 +150,8 @@ function Workflow:send(key, jobs, partial)
     end
   end
   self:stop(KIND.await, key, self.store:prepare())
-  brood.key, brood.partial = key, partial or nil
-  local awaited, ending = self.store:await(brood)
+  batch.key, batch.partial = key, partial or nil
+  local awaited, ending = self.store:await(batch)
   self:stop(KIND.await, key, ending)
   return assert(awaited)
 end

@@ -98,7 +98,7 @@ end
 ---@param jobs table
 ---@param family string
 ---@param client_hooks function[]
----@return table? brood `family`, `children`, their `generation` and `lineage`, and those `in_ancestors_groups`
+---@return table? batch `family`, `children`, their `generation` and `lineage`, and those `in_ancestors_groups`
 ---@return string? problem
 return function(parent, jobs, family, client_hooks)
   local count, generation = 0, (tonumber((protocol.parse_parent(parent._parent or ""))) or 0) + 1
@@ -114,18 +114,18 @@ return function(parent, jobs, family, client_hooks)
   if parent.group then
     lineage[parent.queue .. " " .. parent.group] = true
   end
-  local brood = { family = family, children = {}, generation = generation, in_ancestors_groups = {} }
+  local batch = { family = family, children = {}, generation = generation, in_ancestors_groups = {} }
   local encoder, seen = { parent = parent, family = family, hooks = client_hooks, queues = {} }, {}
   for position = 1, count do
     local child, problem = encode(encoder, rawget(jobs, position), position)
     if not child then
       return nil, ("child %d: %s"):format(position, problem)
     elseif child.group and lineage[child.queue .. " " .. child.group] and not seen[child.queue] then
-      table.insert(brood.in_ancestors_groups, { position = position, queue = child.queue, group = child.group })
+      table.insert(batch.in_ancestors_groups, { position = position, queue = child.queue, group = child.group })
       seen[child.queue] = true
     end
-    brood.children[position] = child
+    batch.children[position] = child
   end
-  brood.lineage = next(lineage) and core.pack(lineage, "the ancestors' groups")
-  return brood
+  batch.lineage = next(lineage) and core.pack(lineage, "the ancestors' groups")
+  return batch
 end

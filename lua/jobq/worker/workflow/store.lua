@@ -141,18 +141,18 @@ function Store:is_ordered(queue)
   return stored and stored.ordered ~= nil, self:ending(message, code)
 end
 
-function Store:await(brood)
-  local parent = ("%d %s %s"):format(brood.generation, self.checkpoints.partition.address, self.entry.id)
-  brood.fields = { "jobq:parent", parent, brood.lineage and "jobq:lineage", brood.lineage }
-  brood.is_retry, brood.own_queue = self.recalled.revivals > 0, self.entry.claim.queue
-  function brood.partitions_of(queue)
+function Store:await(batch)
+  local parent = ("%d %s %s"):format(batch.generation, self.checkpoints.partition.address, self.entry.id)
+  batch.fields = { "jobq:parent", parent, batch.lineage and "jobq:lineage", batch.lineage }
+  batch.is_retry, batch.own_queue = self.recalled.revivals > 0, self.entry.claim.queue
+  function batch.partitions_of(queue)
     return self:partitions_of(queue)
   end
-  local sent, message, code = send_children(self.checkpoints, brood)
+  local sent, message, code = send_children(self.checkpoints, batch)
   if sent and sent.full then
     return nil, outcome.later(sent.added > 0 and PUT_OFF_BRIEFLY or PUT_OFF)
   end
-  return nil, self:ending(message, code) or outcome.new({ kind = "suspended", key = brood.key })
+  return nil, self:ending(message, code) or outcome.new({ kind = "suspended", key = batch.key })
 end
 
 return Store
