@@ -4,7 +4,7 @@ local survey = require("jobq.storage.survey")
 ---@param client any a jobq.Client
 ---@param question jobq.Question
 ---@param read fun(replies: any[]): any makes a queue's value; nil leaves the queue out
----@return jobq.Survey?
+---@return jobq.Answers?
 ---@return string? message
 ---@return string? code
 return function(client, question, read)

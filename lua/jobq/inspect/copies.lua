@@ -65,7 +65,7 @@ end
 --- The copies in each queue that has any.
 ---@param client jobq.Client
 ---@param given string
----@return jobq.Survey?
+---@return jobq.Answers?
 ---@return string? message
 ---@return string? code
 function copies.search(client, given)

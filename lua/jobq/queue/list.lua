@@ -63,7 +63,7 @@ end
 ---@param partitions jobq.Partitions
 ---@param query jobq.ListQuery
 ---@param start jobq.Place
----@return jobq.Page? page
+---@return jobq.EntryPage? page
 ---@return string? message
 ---@return string? code
 local function read(partitions, query, start)

@@ -102,7 +102,7 @@ end
 ---@param id string
 ---@param from? string a cursor
 ---@param limit integer
----@return jobq.Page|false|nil page false if there is no such job
+---@return jobq.EntryPage|false|nil page false if there is no such job
 ---@return string? message
 ---@return string? code
 local function read_page(partitions, id, from, limit)

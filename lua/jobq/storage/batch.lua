@@ -14,7 +14,7 @@ local round_trip = require("jobq.net.round_trip")
 
 ---@alias jobq.TaskResult {value: any, message?: string, code?: string}
 
----@class jobq.Batch
+---@class jobq.TaskBatch
 ---@field router jobq.Router
 ---@field plan jobq.BatchPlan
 ---@field size number
@@ -61,7 +61,7 @@ function Batch:round()
   for _, sent in ipairs(self:send()) do
     local task = sent.task
     local replies, failure = replies_to(sent.requests)
-    local cause = plan.queue or failure
+    local cause = plan.queue or failure ---@type any
     if not failure then
       self.results[task] = { value = plan.read(task, replies) }
     elseif not retried[cause] or retried[cause].code == "redis" then

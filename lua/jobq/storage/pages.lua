@@ -6,19 +6,19 @@ local pages = {}
 
 local MAX_BYTES = 4 * 2 ^ 20
 
----@alias jobq.Page {entries: any[], cursor?: string}
+---@alias jobq.EntryPage {entries: any[], cursor?: string}
 
 --- The script replies with {entries, the next position or ""}.
----@class jobq.Listing
+---@class jobq.PlainListing
 ---@field script string
----@field words fun(position: string, count: integer): (string|number)[]
+---@field words fun(position: string, count: integer): table
 ---@field group? string only this group's partition is read
 
 ---@param partitions jobq.Partitions
----@param listing jobq.Listing
+---@param listing jobq.PlainListing
 ---@param start jobq.Place
 ---@param limit integer
----@return jobq.Page? page
+---@return jobq.EntryPage? page
 ---@return string? message
 ---@return string? code
 function pages.in_turn(partitions, listing, start, limit)
@@ -54,7 +54,7 @@ end
 --- A position in its order means the same on each partition, so one cursor serves them all.
 ---@class jobq.SortedListing
 ---@field script string
----@field words fun(position: string, count: integer): (string|number)[]
+---@field words fun(position: string, count: integer): table
 ---@field rows fun(reply: table): jobq.Row[]
 ---@field descending? boolean
 ---@field rounds integer how often the partitions may be asked for one page
@@ -83,7 +83,7 @@ end
 ---@param listing jobq.SortedListing
 ---@param start jobq.Place
 ---@param limit integer
----@return jobq.Page? page
+---@return jobq.EntryPage? page
 ---@return string? message
 ---@return string? code
 function pages.merged(partitions, listing, start, limit)

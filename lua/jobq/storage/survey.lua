@@ -4,7 +4,7 @@ local core = require("jobq.core")
 local round_trip = require("jobq.net.round_trip")
 
 --- What the queues answered, in their order. `failures` has {queue, message, code} for each that did not.
----@alias jobq.Survey {[integer]: {queue: string, value: any}, failures: table[]}
+---@alias jobq.Answers {[integer]: {queue: string, value: any}, failures: table[]}
 
 ---@class jobq.Question: jobq.Call
 ---@field needs? fun(keys: table<string, string>): string[] of many queues, one with none of these keys is not asked
@@ -61,7 +61,7 @@ end
 ---@param queues jobq.Partitions[]
 ---@param question jobq.Question
 ---@param read fun(replies: any[]): any makes a queue's value; nil leaves the queue out
----@return jobq.Survey
+---@return jobq.Answers
 return function(queues, question, read)
   local found = { failures = {} }
   if queues[2] then
