@@ -1,7 +1,7 @@
 -- Released versions of jobq, built from this repository's history into build/releases and kept there.
 local Lab = require("spec.support.lab")
 
-local release = { FORMAT_1 = "4a97d99" }
+local release = { FORMAT_1 = "4a97d99", FORMAT_2 = "2822724" }
 
 -- Spec files run side by side, so the build is under a lock. The options of a calling `make` must not reach it.
 local BUILD = [[
