@@ -4,7 +4,6 @@ local core = require("jobq.core")
 local ledger = require("spec.chaos.ledger")
 local members = require("spec.chaos.members")
 local merged = require("spec.support.merged")
-local release = require("spec.support.release")
 local workloads = require("spec.chaos.workloads")
 
 local KINDS = { "serial", "concurrent", "batch", "serial", "nginx" }
@@ -22,32 +21,38 @@ local RUNTIMES = { "lua5.4", "luajit" }
 ---@field workers chaos.Member[]
 ---@field producers chaos.Member[]
 ---@field counts string[] the files in which producers have counted accepted jobs
----@field format integer of the features in use
+---@field started integer members so far
 local Crew = { LEASE = 2 }
 Crew.__index = Crew
 
 local STOPPED_FOR = 2 * Crew.LEASE -- long enough for the others to take its jobs
 
---- With `scene.old`, all members are of the first release, until `upgrade` replaces them.
 ---@param lab table
 ---@param scene chaos.Scene
 ---@param random table
 ---@param dir? string
 ---@return chaos.Crew
 function Crew.new(lab, scene, random, dir)
-  local self = setmetatable({ lab = lab, scene = scene, random = random, dir = dir, started = 0, format = 1 }, Crew)
-  self.ledgers, self.workers, self.producers, self.counts = {}, {}, {}, {}
-  self.client = lab:connect(merged(scene.options, { timeout = 20 }))
+  local self = setmetatable({
+    lab = lab,
+    scene = scene,
+    random = random,
+    dir = dir,
+    client = lab:connect(merged(scene.options, { timeout = 20 })),
+    started = 0,
+    ledgers = {},
+    workers = {},
+    producers = {},
+    counts = {},
+  }, Crew)
   self.note = ledger.writer(self:new_ledger("faults"))
   for _, workload in ipairs(workloads) do
-    local settings = merged(workload.format_1, { partitions = scene.partitions or 1 })
-    assert(self.client:queue(workload.queue):configure(settings))
+    local common = { partitions = scene.partitions or 1, foreign_options = { keep = 1 } }
+    assert(self.client:queue(workload.queue):configure(merged(common, workload.settings)))
   end
-  if not scene.old then
-    self:use_format_2()
-  end
+  self:call_workloads("begin")
   for i, kind in ipairs(KINDS) do
-    self.workers[i] = self:start_worker(scene.old and "serial" or kind, scene.old)
+    self.workers[i] = self:start_worker(kind)
   end
   return self
 end
@@ -62,19 +67,6 @@ function Crew:call_workloads(hook)
   end
 end
 
---- A killed worker of the first release holds this up until its lease has ended.
-function Crew:use_format_2()
-  for _, workload in ipairs(workloads) do
-    local queue = self.client:queue(workload.queue)
-    Lab.eventually(function()
-      return queue:configure(merged({ foreign_options = { keep = 1 } }, workload.settings))
-    end)
-  end
-  self:call_workloads("begin")
-  self.lab:release("format_2")
-  self.format = 2
-end
-
 ---@param name string
 ---@return string path
 function Crew:new_ledger(name)
@@ -83,14 +75,12 @@ function Crew:new_ledger(name)
 end
 
 ---@param prefix string of its name
----@param old? boolean
 ---@return chaos.Member
-function Crew:new_member(prefix, old)
+function Crew:new_member(prefix)
   self.started = self.started + 1
-  local name = (old and "old_" or "") .. prefix .. self.started
-  local interpreter = old and release.interpreter(self.lab, release.FORMAT_1) or { "" }
-  interpreter[#interpreter] = RUNTIMES[self.started % 2 + 1]
-  local member = { name = name, ledger = self:new_ledger(name), old = old, interpreter = interpreter }
+  local name = prefix .. self.started
+  local interpreter = { RUNTIMES[self.started % 2 + 1] }
+  local member = { name = name, ledger = self:new_ledger(name), interpreter = interpreter }
   self.lab:defer(function()
     if self.dir and member.log then
       Lab.write(("%s/%s.log"):format(self.dir, name), member:log())
@@ -100,20 +90,18 @@ function Crew:new_member(prefix, old)
 end
 
 ---@param kind string
----@param old? boolean
 ---@param lease? number
 ---@return chaos.Member
-function Crew:start_worker(kind, old, lease)
-  local member = self:new_member(kind, old)
+function Crew:start_worker(kind, lease)
+  local member = self:new_member(kind)
   member.kind = kind
   return members.worker(self.lab, member, self.scene.options, lease or Crew.LEASE)
 end
 
----@param old? boolean
 ---@return chaos.Member
-function Crew:start_producer(old)
+function Crew:start_producer()
   local plan = merged(self.plan, { seed = self.random:pick(1000000) })
-  local producer = members.producer(self.lab, self:new_member("p", old), plan)
+  local producer = members.producer(self.lab, self:new_member("p"), plan)
   table.insert(self.counts, producer.plan.count)
   return producer
 end
@@ -121,10 +109,10 @@ end
 ---@param rate number jobs a second
 ---@param plan? table further fields of chaos.ProducerPlan
 function Crew:produce(rate, plan)
-  local fixed = { options = self.scene.options, format_2 = self.lab.dir .. "/format_2", share = 1 / PRODUCERS }
+  local fixed = { options = self.scene.options, share = 1 / PRODUCERS }
   self.plan = merged(fixed, { rate = rate / PRODUCERS, bulk_one_in = 4, slow_one_in = 50 }, plan)
   for i = 1, PRODUCERS do
-    self.producers[i] = self:start_producer(self.scene.old)
+    self.producers[i] = self:start_producer()
   end
 end
 
@@ -209,7 +197,9 @@ function Crew:kill()
   local worker, since = self.workers[position], core.now()
   worker:kill()
   self.note("fault", "kill", worker.name, since)
-  self.workers[position] = worker.nginx and worker or self:start_worker(worker.kind, worker.old)
+  if not worker.nginx then
+    self.workers[position] = self:start_worker(worker.kind)
+  end
 end
 
 --- At most two workers are stopped at a time.
@@ -227,20 +217,18 @@ function Crew:stop()
 end
 
 --- Replaces a worker as a deploy does: by SIGTERM, or by a reload of nginx.
----@param position? integer
----@param kind? string makes the new worker one of today's release
-function Crew:deploy(position, kind)
-  position = position or self:victim()
+function Crew:deploy()
+  local position = self:victim()
   local worker = self.workers[position]
   self:await_listed(worker)
   local since = core.now()
   if worker.nginx then
     Lab.eventually(worker.nginx:reload())
   else
-    self.workers[position] = self:start_worker(kind or worker.kind, not kind and worker.old)
+    self.workers[position] = self:start_worker(worker.kind)
     worker:drain()
   end
-  self.note("fault", kind and "upgrade" or "deploy", worker.name, since)
+  self.note("fault", "deploy", worker.name, since)
 end
 
 ---@param producer chaos.Member
@@ -249,33 +237,13 @@ local function stop_producer(producer)
   producer:await_exit()
 end
 
---- Brings a rolling upgrade to a share of its way. Workers and producers are replaced in turn, and at 1 the queues are
---- raised to format 2.
----@param progress number
-function Crew:upgrade(progress)
-  for i, worker in ipairs(self.workers) do
-    if worker.old and progress >= i / (#self.workers + 1) then
-      self:deploy(i, KINDS[i])
-    end
-  end
-  for i, producer in ipairs(self.producers) do
-    if producer.old and progress >= i / (#self.producers + 1) then
-      self.producers[i] = self:start_producer()
-      stop_producer(producer)
-    end
-  end
-  if progress >= 1 and self.format == 1 then
-    self:use_format_2()
-  end
-end
-
 --- The jobs in all queues that are not finished.
 ---@return integer
 function Crew:backlog()
   local count = 0
   for _, workload in ipairs(workloads) do
     local stats = assert(self.client:queue(workload.queue):stats())
-    count = count + stats.waiting + stats.delayed + stats.running + stats.dead + (stats.blocked or 0)
+    count = count + stats.waiting + stats.delayed + stats.running + stats.dead + stats.blocked
   end
   return count
 end

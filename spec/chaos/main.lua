@@ -4,12 +4,11 @@ local Lab = require("spec.support.lab")
 local arguments = require("spec.chaos.arguments")
 local checker = require("spec.chaos.checker")
 local process = require("jobq.process")
-local release = require("spec.support.release")
 local stages = require("spec.chaos.stages")
 local to_source = require("spec.support.to_source")
 
 local USAGE = [[
-usage: make chaos ARGS="[--short] [--seed N] [--jobs N] [--faults N] [--stage single|upgrade|sentinel|cluster] [--keep]"
+usage: make chaos ARGS="[--short] [--seed N] [--jobs N] [--faults N] [--stage single|sentinel|cluster] [--keep]"
 Jobs and faults are at least 1000000 and 1000, or 10000 and 50 with --short. --keep leaves the ledgers of a good run.
 --plant breaks each guarantee on purpose, so the run has to fail.
 ]]
@@ -88,9 +87,6 @@ given.faults = given.faults or given.short and 50 or 1000
 io.stdout:setvbuf("line")
 local lab, dir, sums, passed = Lab.new(), assert(process.temp_dir()), {}, true
 print(("seed %d; ledgers and logs: %s"):format(given.seed, dir)) -- first, in case the run is cut short
-if (given.stage or "upgrade") == "upgrade" then
-  release.interpreter(lab, release.FORMAT_1) -- The build would starve the other stages.
-end
 for _, stage in ipairs(start(lab, given, dir)) do
   process.wait(stage.pid)
   local load_verdict = loadfile(stage.dir .. "/verdict.lua")

@@ -22,7 +22,6 @@ init_worker_by_lua_block {
 ---@field name string
 ---@field ledger string
 ---@field kind? string of a worker
----@field old? boolean it is of the first release
 ---@field interpreter string[]
 ---@field process? table
 ---@field nginx? table
@@ -86,7 +85,7 @@ end
 function members.worker(lab, member, client, lease)
   local options = { queues = {}, lease = lease, concurrency = CONCURRENCY[member.kind] }
   for _, workload in ipairs(workloads) do
-    options.queues[workload.queue] = (workload.format_1 or not member.old) and 1 or nil
+    options.queues[workload.queue] = 1
   end
   local context = to_source({ name = member.name, kind = member.kind, ledger = member.ledger, lease = lease })
   if member.kind == "nginx" then

@@ -67,7 +67,7 @@ end
 --- Guarantee 4: a worker is killed whose lease is longer than the checker allows for a recovery.
 local function kill_with_a_long_lease(crew)
   without_workers(crew, function()
-    local victim = crew:start_worker("serial", false, 8 * crew.LEASE)
+    local victim = crew:start_worker("serial", 8 * crew.LEASE)
     table.insert(crew.workers, victim)
     send(crew, "mixed", "late", { sleep = 2 })
     await(crew, "start", "late")

@@ -12,8 +12,6 @@ local stages = require("spec.chaos.stages")
 local to_source = require("spec.support.to_source")
 local workloads = require("spec.chaos.workloads")
 
-local UPGRADED_AT = 0.7 -- the share of a stage's faults by which a rolling upgrade is over
-
 ---@type {stage: integer, dir: string, seed: integer, jobs: integer, faults: integer, calm: number, plant?: boolean}
 local plan = dofile(arg[1])
 local stage = stages[plan.stage]
@@ -46,7 +44,6 @@ local function deal_faults(crew)
       crew[kind](crew)
     end
     dealt = dealt + 1
-    crew:upgrade(dealt / plan.faults / UPGRADED_AT)
   end
 end
 

@@ -1,5 +1,5 @@
--- A producer process of either release. It feeds each workload at a steady rate, with new ids, alone or in bulk, until
--- the file `plan.stop` exists. It uses the features of format 2 once the file `plan.format_2` does.
+-- A producer process. It feeds each workload at a steady rate, with new ids, alone or in bulk, until the file
+-- `plan.stop` exists.
 local Random = require("spec.support.random")
 local core = require("jobq.core")
 local jobq = require("jobq")
@@ -25,12 +25,11 @@ local EXPECTED = { unavailable = true, unknown = true, unconfirmed = true, full 
 ---@field groups? integer of the ordered queue
 ---@field rarity? integer the mixed queue's features, and parents, are so many times rarer
 ---@field stop string
----@field format_2 string
 ---@field count string a file in which it keeps the number of accepted jobs
 local plan = dofile(arg[1])
 
 ---@class chaos.Feed what a workload knows of its producer
-local feed = { name = plan.name, note = ledger.writer(plan.ledger), random = Random.new(plan.seed), format = 1 }
+local feed = { name = plan.name, note = ledger.writer(plan.ledger), random = Random.new(plan.seed) }
 feed.groups, feed.rarity = plan.groups, plan.rarity
 local client = jobq.new(plan.options) --[[@as table]]
 local made, accepted, counter = 0, 0, assert(io.open(plan.count, "w"))
@@ -103,8 +102,6 @@ local function advance(stream)
   local is_ahead = stream.sent > workload.share * accepted / (workload.is_costly and plan.rarity or 1)
   if plan.backlog and (is_ahead or assert(stream.queue:stats()).waiting > plan.backlog) then
     return math.max(core.now() - stream.due, 0) + 0.05
-  elseif feed.format == 1 and not workload.format_1 then
-    return 0.1
   elseif workload.most then
     produce(workload, stream.queue, count)
     return math.max(core.now() - stream.due, 0) + count / stream.rate
@@ -118,7 +115,6 @@ local function advance(stream)
 end
 
 while not exists(plan.stop) do
-  feed.format = (feed.format == 2 or exists(plan.format_2)) and 2 or 1
   local soonest = math.huge
   for _, stream in ipairs(streams) do
     if stream.due <= core.now() then

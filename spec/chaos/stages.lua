@@ -15,7 +15,6 @@ local DRAINED = 50 -- jobs that show that a full Redis drains
 ---@class chaos.Scene
 ---@field options table for the clients
 ---@field partitions? integer
----@field old? boolean it begins with processes of the first release
 ---@field primaries fun(): table[]
 ---@field faults table<string, fun(crew: chaos.Crew)> beside the crew's "kill", "stop" and "deploy"
 
@@ -59,16 +58,15 @@ end
 
 ---@param lab table
 ---@param random table
----@param old? boolean
 ---@return chaos.Scene
-local function single(lab, random, old)
+local function single(lab, random)
   local server = servers.server(lab, { appendonly = "yes", appendfsync = "always" }) --[[@as table]]
   local proxy = lab:proxy(server.port)
   local faults = { flush = on_each({ server }, "SCRIPT", "FLUSH"), full = fill({ server }) }
   local scripts = require("jobq.storage.partition").scripts
   function faults.cut()
     local before = proxy.cuts()
-    local pattern = old and "EVALSHA" or scripts[random:one_of({ "enqueue", "sync" })].sha
+    local pattern = scripts[random:one_of({ "enqueue", "sync" })].sha
     proxy.order(random:one_of({ "halve ", "drop " }) .. pattern)
     Lab.eventually(function()
       return proxy.cuts() > before
@@ -93,11 +91,7 @@ local function single(lab, random, old)
   local function primaries()
     return { server }
   end
-  return { options = { url = proxy.url, timeout = TIMEOUT }, faults = faults, primaries = primaries, old = old }
-end
-
-local function upgrade(lab, random)
-  return single(lab, random, true)
+  return { options = { url = proxy.url, timeout = TIMEOUT }, faults = faults, primaries = primaries }
 end
 
 ---@param lab table
@@ -162,18 +156,17 @@ local ON_ONE_SERVER =
 
 ---@type chaos.Stage[]
 return {
-  { name = "single", share = 0.34, pace = 1, deck = ON_ONE_SERVER, build = single },
-  { name = "upgrade", share = 0.3, pace = 1.1, deck = ON_ONE_SERVER, build = upgrade },
+  { name = "single", share = 0.5, pace = 1, deck = ON_ONE_SERVER, build = single },
   {
     name = "sentinel",
-    share = 0.18,
+    share = 0.25,
     pace = 1.9,
     deck = { "kill", "kill", "stop", "deploy", "disconnect", "flush", "full", "failover", "crash" },
     build = sentinel,
   },
   {
     name = "cluster",
-    share = 0.18,
+    share = 0.25,
     pace = 1.9,
     deck = { "kill", "kill", "stop", "deploy", "disconnect", "flush", "full", "move", "move", "failover", "crash" },
     build = cluster,

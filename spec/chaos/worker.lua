@@ -1,4 +1,4 @@
--- The handlers of a worker of either release, which write each run's start and end, and its accepted trim, to a ledger.
+-- The handlers of a worker, which write each run's start and end, and its accepted trim, to a ledger.
 local Random = require("spec.support.random")
 local core = require("jobq.core")
 local jobq = require("jobq")
@@ -37,7 +37,7 @@ local function work(context, args, job)
     job:progress(0.5)
   end
   if args.sleep then
-    (jobq.sleep or core.sleep)(args.sleep)
+    jobq.sleep(args.sleep)
   end
   if args.block then -- In nginx, a handler may block for one lease at most.
     (context.kind == "nginx" and jobq.sleep or core.sleep)(1.6 * context.lease)

@@ -6,7 +6,6 @@
 ---@field share number of the jobs
 ---@field is_costly? boolean each job takes many calls, so the soak has fewer
 ---@field most? number jobs a second, for a queue that its limits hold to a rate
----@field format_1? table the settings that the first release knows, if that can take part
 ---@field new_job fun(feed: chaos.Feed, args: table, options: table): string? fills in a job, and may return its name
 ---@field after? fun(feed: chaos.Feed, queue: table, job: table) follows the enqueue of a job that was accepted
 ---@field handle? fun(worker: table, context: chaos.WorkerContext) adds handlers to that of "job"

@@ -94,16 +94,25 @@ describe("oldest_age", function()
     assert_oldest("first")
   end)
 
-  it("is right after a worker of the first release has taken jobs", function()
-    local old = release.interpreter(lab, release.FORMAT_1)
-    assert(lab.q:enqueue_many(Lab.numbered(3, { priority = 400, dedup = false })))
-    core.sleep(0.2)
-    local oldest = assert(lab.q:enqueue("job", {}, { priority = 150 }))
-    core.sleep(0.2)
-    spread()
-    lab:worker("", { interpreter = old, run = "{ max_jobs = 20 }" }):wait()
-    assert_oldest(oldest)
-    lab:worker("", { interpreter = old, run = "{ burst = true }" }):wait()
+  it("is right in a queue that the first release has left, which has no `heads`", function()
+    local source = [[
+      local client = jobq.new({ url = URL, timeout = 20 })
+      local q = client:queue("q")
+      for n = 1, 3 do
+        assert(q:enqueue("job", { early = n }, { priority = 400 }))
+      end
+      core.sleep(0.2)
+      assert(q:enqueue("job", {}, { id = "oldest", priority = 150 }))
+      core.sleep(0.2)
+      for n = 1, 300 do
+        assert(q:enqueue("job", { n = n }, { priority = n }))
+      end
+      assert(client:worker({ queues = { "q" } }):handle("job", function() end):run({ max_jobs = 20 }))
+    ]]
+    local old = lab:lua(source, release.interpreter(lab, release.FORMAT_1))
+    assert.same({ "exit", 0 }, { old:wait() }, old:output())
+    assert_oldest("oldest")
+    lab:drain()
     assert.equal(0, lab.q:stats().oldest_age)
     lab:redis("HDEL", "jobq:{q}:meta", "due")
     lab:drain()

@@ -1,144 +1,89 @@
--- A rolling deploy: processes of the release that wrote format 1, beside today's, on one queue.
+-- Upgrades: today's code takes over what the processes of a release have left.
 local Lab = require("spec.support.lab")
 local release = require("spec.support.release")
 
-local NOTE_JOB = [[note("job", args.n)]]
+local JOBS = 3000
 
--- That release leaves a lone worker's large claims out of `running`. This handler dies while that is so.
-local DIE_WITH_UNINDEXED_CLAIMS = NOTE_JOB
+local ENQUEUE = [[
+  local jobs = {}
+  for n = 1, %d do
+    jobs[n] = { "job", { n = n } }
+  end
+  assert(jobq.new({ url = URL, timeout = 20 }):queue("q"):enqueue_many(jobs))
+]]
+
+local NOTE_JOB = [[note("job", args.n, job.attempt)]]
+
+local DIE_IF = NOTE_JOB
   .. [[
-  if args.n >= 500 and args.n % 100 == 0 then
-    local redis = assert(require("socket").connect("127.0.0.1", URL:match("%d+$")))
+  local function has_unindexed_claims()
+    local redis = assert(require("socket").connect("127.0.0.1", URL:match("%%d+$")))
     redis:send("HEXISTS jobq:{q}:meta unindexed\r\n")
-    if redis:receive() == ":1" then
-      note("dying", args.n)
-      os.execute("kill -9 " .. core.pid())
-    end
+    local reply = redis:receive()
     redis:close()
+    return reply == ":1"
+  end
+  if %s then
+    note("dying", args.n)
+    os.execute("kill -9 " .. core.pid())
   end
 ]]
 
-describe("the release that wrote format 1", function()
-  local lab, old = Lab.each(before_each, after_each), nil
+local WHEN_TO_DIE = {
+  -- This release leaves a lone worker's large claims out of `running`, so it dies while that is so.
+  [release.FORMAT_1] = "args.n >= 500 and args.n % 100 == 0 and has_unindexed_claims()",
+  [release.FORMAT_2] = "args.n == 1500",
+}
 
-  before_each(function()
-    old = release.interpreter(lab, release.FORMAT_1)
-  end)
+for commit, condition in pairs(WHEN_TO_DIE) do
+  describe("after a worker of release " .. commit .. " was killed mid-batch", function()
+    local lab = Lab.each(before_each, after_each)
 
-  local function finish(process)
-    assert.same({ "exit", 0 }, { process:wait() }, process:output())
-  end
+    it("today's code shows its jobs as running, and runs every job with none lost or charged", function()
+      local old = release.interpreter(lab, commit)
+      local producer = lab:lua(ENQUEUE:format(JOBS), old)
+      assert.same({ "exit", 0 }, { producer:wait() }, producer:output())
+      local worker = lab:worker(DIE_IF:format(condition), { interpreter = old, lease = 2 })
+      assert.same({ "signal", 9 }, { worker:wait() }, worker:output())
 
-  --- Enqueues the jobs numbered from `first` to `last`, alone and in bulk, with and without options.
-  local function produce(first, last, interpreter)
-    local source = [[
-      local q, jobs = jobq.new({ url = URL, timeout = 20 }):queue("q"), {}
-      local OPTIONS = { { priority = 3 }, { delay = 0.05 }, { keep = 60 }, { expires = 600 }, { dedup = false } }
-      for n = %d, %d do
-        if n %% 10 == 0 then
-          assert(q:enqueue("job", { n = n }, OPTIONS[n / 10 %% 6]))
-        else
-          jobs[#jobs + 1] = { "job", { n = n } }
-        end
-        if n %% 100 == 0 then
-          assert(q:enqueue_many(jobs))
-          jobs = {}
-        end
+      local fatal = tonumber(lab:notes("dying")[1])
+      assert.equal("running", lab.q:get(lab.q:id("job", { n = fatal })).state)
+      local stats = lab.q:stats()
+      assert.is_true(stats.running > 1)
+      assert.equal(JOBS, stats.waiting + stats.running + stats.totals.done)
+
+      lab:worker(NOTE_JOB, { lease = 2 })
+      stats = lab:await_stat("done", JOBS)
+      assert.same({ 0, 0, 0, 0 }, { stats.waiting, stats.delayed, stats.running, stats.dead })
+      assert.same({ JOBS, 0 }, { stats.totals.queued, stats.totals.lost })
+      assert.same({}, lab:keys("*jobDetails*"))
+      local runs = {}
+      for _, run in ipairs(lab:notes("job")) do
+        runs[run] = (runs[run] or 0) + 1
       end
-    ]]
-    return lab:lua(source:format(first, last), interpreter)
-  end
-
-  --- How many different jobs ran, and the most runs that one had.
-  local function count_runs()
-    local runs, jobs, most = {}, 0, 0
-    for _, n in ipairs(lab:notes("job")) do
-      runs[n] = (runs[n] or 0) + 1
-      jobs, most = jobs + (runs[n] == 1 and 1 or 0), math.max(most, runs[n])
-    end
-    return jobs, most
-  end
-
-  local function kill_old_worker_mid_batch()
-    assert(lab.q:enqueue_many(Lab.numbered(3000)))
-    local worker = lab:worker(DIE_WITH_UNINDEXED_CLAIMS, { interpreter = old, lease = 2 })
-    assert.same({ "signal", 9 }, { worker:wait() })
-    return tonumber(lab:notes("dying")[1])
-  end
-
-  local function assert_all_done(count)
-    local stats = lab:await_stat("done", count)
-    assert.same({ 0, 0, 0, 0 }, { stats.waiting, stats.delayed, stats.running, stats.dead })
-    assert.same({ count, 0 }, { stats.totals.queued, stats.totals.lost })
-    assert.same({}, lab:keys("*jobDetails*"))
-  end
-
-  for _, partitions in ipairs({ 1, 3 }) do
-    it(
-      ("shares %d partitions with today's producers and workers, and each job runs once"):format(partitions),
-      function()
-        assert(lab.q:configure({ partitions = partitions }))
-        -- Neither worker gets past its first job until the other has one too.
-        local body = [[if not began then began = true note("began", "") await("both") end ]] .. NOTE_JOB
-        lab:worker(body, { interpreter = old, client = { timeout = 20 } })
-        lab:worker(body, { client = { timeout = 20 } })
-        local producers = { produce(1, 2000, old), produce(2001, 4000) }
-        lab:await_notes("began", 2)
-        lab:release("both")
-        finish(producers[1])
-        finish(producers[2])
-        assert_all_done(4000)
-        assert.same({ 4000, 1 }, { count_runs() })
+      for n = 1, JOBS do
+        local first_attempts = runs[n .. " 1"]
+        assert(first_attempts == 1 or first_attempts == 2, "job " .. n)
+        assert.is_nil(runs[n .. " 2"])
       end
-    )
-  end
-
-  it("has the jobs of a worker that was killed mid-batch recovered, with both releases at work", function()
-    local fatal = kill_old_worker_mid_batch()
-    assert.equal("running", lab.q:get(lab.q:id("job", { n = fatal })).state)
-    local stats = lab.q:stats()
-    assert.equal(3000, stats.waiting + stats.running + stats.totals.done)
-    lab:worker(NOTE_JOB, { lease = 2 })
-    lab:worker(NOTE_JOB, { lease = 2, interpreter = old })
-    local producers = { produce(3001, 3500, old), produce(3501, 4000) }
-    finish(producers[1])
-    finish(producers[2])
-    assert_all_done(4000)
-    assert.same({ 4000, 2 }, { count_runs() })
-  end)
-
-  it("has them recovered by today's worker alone", function()
-    kill_old_worker_mid_batch()
-    lab:worker(NOTE_JOB, { lease = 2 })
-    assert_all_done(3000)
-    assert.same({ 3000, 2 }, { count_runs() })
-  end)
-
-  it("recovers the jobs of today's worker that was killed mid-batch", function()
-    assert(lab.q:enqueue_many(Lab.numbered(3000)))
-    lab:worker(NOTE_JOB .. " if args.n == 1500 then os.exit(1) end", { lease = 2 }):wait()
-    lab:worker(NOTE_JOB, { lease = 2, interpreter = old })
-    assert_all_done(3000)
-    assert.same({ 3000, 2 }, { count_runs() })
-  end)
-
-  it("agrees on duplicates, retries, results and dead jobs", function()
-    local id = assert(lab.q:enqueue("job", { n = 1 }, { attempts = 2, backoff = 0, keep = 600, dedup = 600 }))
-    lab:drain(function()
-      return nil, "first"
-    end, { max_jobs = 1 })
-    finish(lab:worker([[return nil, "attempt " .. job.attempt]], { interpreter = old, run = "{ burst = true }" }))
-    assert.same({ "dead", "attempt 2" }, { lab.q:get(id).state, lab.q:get(id).error })
-    assert(lab.q:retry(id))
-    lab:drain(function()
-      return { pages = 3 }
     end)
+  end)
+end
+
+describe("a process of the release that wrote format 1", function()
+  local lab = Lab.each(before_each, after_each)
+
+  it("refuses a queue in format 2 by name, and leaves its jobs alone", function()
+    assert(lab.q:enqueue("job", {}, { group = "a" }))
     local source = [[
-      local q = jobq.new({ url = URL, timeout = 20 }):queue("q")
-      note("again", q:enqueue("job", { n = 1 }))
-      note("pages", q:get(%q).result.pages)
+      local client = jobq.new({ url = URL, timeout = 20 })
+      note("refused", (select(2, client:queue("q"):enqueue("other"))))
+      note("refused", (select(2, client:worker({ queues = { "q" } }):run({ burst = true }))))
     ]]
-    finish(lab:lua(source:format(id), old))
-    assert.same({ "ran 1", "again " .. id .. " duplicate", "pages 3" }, lab:notes())
+    lab:lua(source, release.interpreter(lab, release.FORMAT_1))
+    for _, message in ipairs(lab:await_notes("refused", 2)) do
+      assert.matches("format.* 2", message)
+    end
+    assert.same({ 1, 1 }, { lab.q:stats().waiting, lab.q:stats().totals.queued })
   end)
 end)

@@ -27,11 +27,10 @@ local function most_together(history, runs)
 end
 
 --- The most starts within so many seconds, and the last of them. A stop can come just before a start, and hold it up.
---- A worker of the first release starts a job however late the reply to its fetch comes, so it is left out.
 local function most_started(history, runs, seconds)
   local starts, first, most, at = {}, 1, 0, 0
   for _, run in ipairs(runs) do
-    if not (run.worker:find("^old_") or excuses.between(history, excuses.STOP, run.at, run.at, run.worker)) then
+    if not excuses.between(history, excuses.STOP, run.at, run.at, run.worker) then
       starts[#starts + 1] = run.at
       while starts[first] <= run.at - seconds do
         first = first + 1

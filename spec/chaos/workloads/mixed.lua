@@ -1,10 +1,10 @@
 -- A queue with no limits. Half of its jobs have default options, and the others use one feature each.
-local mixed = { queue = "mixed", share = 0.8, settings = {}, format_1 = {} }
+local mixed = { queue = "mixed", share = 0.8, settings = {} }
 
 local BLOCKING_ONE_IN = 20000
 
 -- The arguments tell the handler in worker.lua what to do.
-local IN_FORMAT_1 = {
+local FEATURES = {
   function(feed, _, options)
     options.priority = feed.random:pick(5) - 3
   end,
@@ -29,9 +29,6 @@ local IN_FORMAT_1 = {
   function(feed, args, options)
     args.cancel, options.delay = true, feed.random:pick(2000) / 1000
   end,
-}
-
-local IN_FORMAT_2 = {
   function(_, args, options)
     args.trace, args.promote, options.meta, options.delay = args.id, true, { trace = args.id }, 1
   end,
@@ -48,10 +45,9 @@ local IN_FORMAT_2 = {
 }
 
 function mixed.new_job(feed, args, options)
-  local count = #IN_FORMAT_1 + (feed.format == 2 and #IN_FORMAT_2 or 0)
-  local roll = feed.random:pick(2 * count * (feed.rarity or 1))
-  if roll <= count then
-    (IN_FORMAT_1[roll] or IN_FORMAT_2[roll - #IN_FORMAT_1])(feed, args, options)
+  local roll = feed.random:pick(2 * #FEATURES * (feed.rarity or 1))
+  if roll <= #FEATURES then
+    FEATURES[roll](feed, args, options)
   end
   args.block = feed.random:pick(BLOCKING_ONE_IN) == 1 or nil
 end
