@@ -94,10 +94,9 @@ describe("oldest_age", function()
     assert_oldest("first")
   end)
 
-  it("is right in a queue that the first release has left, which has no `heads`", function()
+  it("is right in a queue whose `heads` the first release has left out of date", function()
     local source = [[
-      local client = jobq.new({ url = URL, timeout = 20 })
-      local q = client:queue("q")
+      local q = jobq.new({ url = URL, timeout = 20 }):queue("q")
       for n = 1, 3 do
         assert(q:enqueue("job", { early = n }, { priority = 400 }))
       end
@@ -107,10 +106,11 @@ describe("oldest_age", function()
       for n = 1, 300 do
         assert(q:enqueue("job", { n = n }, { priority = n }))
       end
-      assert(client:worker({ queues = { "q" } }):handle("job", function() end):run({ max_jobs = 20 }))
     ]]
-    local old = lab:lua(source, release.interpreter(lab, release.FORMAT_1))
-    assert.same({ "exit", 0 }, { old:wait() }, old:output())
+    local producer = lab:lua(source, release.interpreter(lab, release.FORMAT_2))
+    assert.same({ "exit", 0 }, { producer:wait() }, producer:output())
+    lab:worker("", { interpreter = release.interpreter(lab, release.FORMAT_1), run = "{ max_jobs = 20 }" }):wait()
+    assert.same({ "20" }, lab:notes("ran"))
     assert_oldest("oldest")
     lab:drain()
     assert.equal(0, lab.q:stats().oldest_age)

@@ -1,5 +1,6 @@
 -- Every kind of wait, as release 2822724 stored it. The fixture's first lines say what each queue has.
 local Lab = require("spec.support.lab")
+local leftovers = require("spec.chaos.leftovers")
 
 local QUEUES = { "q", "ordered", "flows", "parts", "small", "crashed", "batches" }
 local FAR_AWAY = {
@@ -134,11 +135,6 @@ describe("the waits that release 2822724 stored", function()
       local stats = lab.client:queue(name):stats()
       assert.same({ stats.totals.queued, 0, 0 }, { stats.totals.done, stats.dead, stats.totals.lost }, name)
     end
-    for _, kind in ipairs({ "jobDetails:", "family:", "children:", "group:" }) do
-      assert.same({}, lab:keys("*}:" .. kind .. "*"))
-    end
-    for _, key in ipairs(lab:keys("*}:memory:*")) do -- Checkpoints go when the kept record does.
-      assert.is_true(lab:redis("PTTL", key) > 0, key)
-    end
+    assert.same({}, leftovers({ lab.server }))
   end)
 end)
