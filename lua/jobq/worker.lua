@@ -93,7 +93,8 @@ end
 local function wrap(self, name)
   local handler = self._handlers[name]
   for i = #self._middleware, 1, -1 do
-    local inner, middleware = handler, self._middleware[i]
+    local inner = handler
+    local middleware = self._middleware[i]
     handler = function(args, job)
       return middleware(job, function()
         return inner(args, job)

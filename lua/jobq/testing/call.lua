@@ -108,8 +108,8 @@ end
 ---@return string? message
 ---@return string? code
 local function prepare(worker, name, args, given)
-  local queue, options =
-    worker._queues[1].partitions.name, { meta = given.meta, group = given.group, attempts = given.attempts }
+  local queue = worker._queues[1].partitions.name
+  local options = { meta = given.meta, group = given.group, attempts = given.attempts }
   local id, encoded_job, code = encoded(core.encode_job(queue, nil, name, args, options))
   if not id then
     return nil, encoded_job, code
@@ -119,9 +119,10 @@ end
 
 ---@param worker jobq.Worker
 ---@param name string
----@return boolean
-local function is_batch_handler(worker, name)
-  return worker._batches[worker._wrapped[name] and name or "*"] ~= nil
+---@return integer? size nil unless the name goes to a batch handler
+local function batch_size(worker, name)
+  local options = worker._batches[worker._wrapped[name] and name or "*"]
+  return options and options.size
 end
 
 local execute
@@ -137,9 +138,9 @@ local function run_children(worker, batch)
     runs[position].job._parent = batch.generation .. " 0 1 testing parent"
   end
   while #reports < #runs do
-    local first, together = runs[#reports + 1].job, {}
-    local size = is_batch_handler(worker, first.name) and (worker._batches[first.name] or worker._batches["*"]).size
-      or 1
+    local first = runs[#reports + 1].job
+    local size = batch_size(worker, first.name) or 1
+    local together = {}
     for position = #reports + 1, math.min(#reports + size, #runs) do
       if runs[position].job.name ~= first.name or runs[position].job.queue ~= first.queue then
         break
@@ -156,27 +157,34 @@ end
 ---@param runs jobq.TestRun[] one, unless the handler takes batches
 ---@return jobq.CallReport[]
 function execute(worker, name, runs)
-  local handler, job = worker._wrapped[name] or worker._wrapped["*"], runs[1].job
+  local handler = worker._wrapped[name] or worker._wrapped["*"]
+  local job = runs[1].job
   local store = Store.new(runs[1].given, function(batch)
     return run_children(worker, batch)
   end)
-  if is_batch_handler(worker, name) then
+  if batch_size(worker, name) then
     job = { name = name, queue = job.queue, jobs = {} }
     for i, run in ipairs(runs) do
-      job.jobs[i], run.in_batch = run.job, true
+      job.jobs[i] = run.job
+      run.in_batch = true
     end
   else
     runs[1].workflow = Workflow.new(job, worker._hooks, store)
   end
-  local shared, reports = outcome.of_call(xpcall(handler, outcome.of_error, job.args, job)), {}
+  local shared = outcome.of_call(xpcall(handler, outcome.of_error, job.args, job))
+  local reports = {}
   for i, run in ipairs(runs) do
     local ending = run.workflow and run.workflow.ending or run.outcome or shared
-    run.in_batch, run.workflow = false, nil
+    run.in_batch = false
+    run.workflow = nil
     reports[i] =
       { result = ending.result, seconds = ending.seconds, traceback = ending.traceback, progress = run.progress }
-    reports[i].steps = store.keys[1] and store.keys
+    if store.keys[1] then
+      reports[i].steps = store.keys
+    end
     if ending.kind ~= "done" then
-      reports[i].code, reports[i].message = ending.kind, ending.message or ("put off for %g s"):format(ending.seconds)
+      reports[i].code = ending.kind
+      reports[i].message = ending.message or ("put off for %g s"):format(ending.seconds)
     end
   end
   return reports
@@ -201,13 +209,16 @@ function call.one(worker, name, args, options)
   check_worker(worker)
   local given = check.options(options, CALL_OPTIONS)
   local run, message, code = prepare(worker, name, args, given)
-  local report = run and execute(worker, name, { run })[1] or { message = message, code = code, progress = {} }
+  if not run and given.report then
+    return { message = message, code = code, progress = {} }
+  elseif not run then
+    return nil, message, code
+  end
+  local report = execute(worker, name, { run })[1]
   if given.report then
     return report
   elseif not report.code then
     return report.result
-  elseif not run then
-    return nil, message, code
   end
   return nil, report.message, report.code, report.seconds
 end
@@ -221,14 +232,15 @@ end
 ---@return string? code
 function call.batch(worker, name, list, options)
   check_worker(worker)
-  local given, runs = check.options(options, JOB_OPTIONS), {}
-  if not is_batch_handler(worker, check.value(name, check.string, "the job name")) then
+  local given = check.options(options, JOB_OPTIONS)
+  local size = batch_size(worker, check.value(name, check.string, "the job name"))
+  if not size then
     check.misuse("the worker has no batch handler for '%s': register one with handle_batch, or use testing.call", name)
   end
-  local size = (worker._batches[name] or worker._batches["*"]).size
   if #check.value(list, check.list_of(check.table), "the jobs' arguments") > size then
     check.misuse("the handler's batches have a size of at most %d, and this one has %d", size, #list)
   end
+  local runs = {}
   for i, args in ipairs(list) do
     local run, message, code = prepare(worker, name, args, given)
     if not run then

@@ -23,7 +23,8 @@ Recording.__index = Recording
 ---@return string? message
 ---@return string? code
 function Recording:add(queue, id, encoded_job)
-  local job, key = decode(encoded_job), queue .. " " .. id
+  local job = decode(encoded_job)
+  local key = queue .. " " .. id
   local copy = self.by_id[key]
   if copy and (copy.name ~= job.name or copy.group ~= job.group) then
     return nil, status.refusal(CONFLICT, id, queue)
@@ -31,9 +32,15 @@ function Recording:add(queue, id, encoded_job)
     return "duplicate"
   end
   local record = copy or { queue = queue, id = id, name = job.name, group = job.group }
-  record.args, record.opts, record.meta = job.args, job.opts, job.meta
-  self.by_id[key], self.jobs[#self.jobs + 1] = record, not copy and record or nil
-  return copy and "replaced" or "queued"
+  record.args = job.args
+  record.opts = job.opts
+  record.meta = job.meta
+  if copy then
+    return "replaced"
+  end
+  self.by_id[key] = record
+  table.insert(self.jobs, record)
+  return "queued"
 end
 
 ---@param recording jobq.Recording
@@ -66,11 +73,15 @@ local function queue_methods(recording)
     if not ids then
       return nil, encoded_jobs, code
     end
-    local statuses, first_refusal = {}, nil
+    local statuses = {}
+    local first_refusal
     for i, id in ipairs(ids) do
       local said, message, why = recording:add(queue.name, id, encoded_jobs[i])
-      statuses[i], code = said or false, code or why
-      first_refusal = first_refusal or message and ("job %d: %s"):format(i, message)
+      statuses[i] = said or false
+      if not (said or first_refusal) then
+        first_refusal = ("job %d: %s"):format(i, message)
+        code = why
+      end
     end
     if code then
       return nil, first_refusal, code, ids, statuses
@@ -90,7 +101,11 @@ local function checks_only(method)
     if returned then
       return result, message, code
     elseif not tostring(result):find(NO_REDIS, 1, true) then
-      check.misuse("%s", tostring(result):match("jobq: (.*)") or error(result, 0))
+      local misuse = tostring(result):match("jobq: (.*)")
+      if not misuse then
+        error(result, 0)
+      end
+      check.misuse("%s", misuse)
     end
     return true
   end
@@ -126,13 +141,16 @@ return function(options)
     check.self(self, Client.class)
     local found = {}
     for _, job in ipairs(recording.jobs) do
-      found[#found + 1] = (queue == nil or job.queue == check.value(queue, check.name, "the queue name")) and job or nil
+      if queue == nil or job.queue == check.value(queue, check.name, "the queue name") then
+        table.insert(found, job)
+      end
     end
     return found
   end
 
   function client._forget_enqueued()
-    recording.jobs, recording.by_id = {}, {}
+    recording.jobs = {}
+    recording.by_id = {}
   end
 
   return client

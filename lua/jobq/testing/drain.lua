@@ -26,7 +26,9 @@ local function advance(worker)
       return nil, ("queue '%s' has jobs, and is paused"):format(name), "conflict"
     end
     for _, state in ipairs(LIVE) do
-      live[#live + 1] = stats[state] > 0 and ("%d %s in '%s'"):format(stats[state], state, name) or nil
+      if stats[state] > 0 then
+        table.insert(live, ("%d %s in '%s'"):format(stats[state], state, name))
+      end
     end
     if stats.delayed > 0 then
       message, code = select(2, promote_all({ _partitions = queue.partitions }))
@@ -47,8 +49,10 @@ return function(worker, options)
   if getmetatable(worker) ~= Worker.class then
     check.misuse("the first argument must be a worker")
   end
-  local given, total = check.options(options, OPTIONS), 0
-  local most, timeout = given.max_jobs or 10000, given.timeout or 30
+  local given = check.options(options, OPTIONS)
+  local most = given.max_jobs or 10000
+  local timeout = given.timeout or 30
+  local total = 0
   local deadline = core.now() + timeout
   while true do
     local ran, message, code = worker:run({ burst = true, max_jobs = most - total })

@@ -23,9 +23,11 @@ return function(client)
     return scan.unlink(router, keys)
   end
   local patterns = { router.config.prefix .. ":{*", router.config.prefix .. ":queues" }
-  local ok, message, code = true, nil, nil ---@type any, string?, string?
+  local ok = true ---@type any
+  local message, code
   if router.config.layout == "plain" then -- A queue's list has the queue's own name.
-    patterns[3], patterns[4] = "job:*", "jobDetails:*"
+    table.insert(patterns, "job:*")
+    table.insert(patterns, "jobDetails:*")
     ok, message, code = client:queues()
     if ok then
       ok, message, code = unlink(ok)

@@ -6,7 +6,8 @@ local process = require("jobq.process")
 local read_file = require("jobq.util.read_file")
 local url = require("jobq.util.url")
 
-local START_WITHIN, START_TRIES = 20, 5
+local START_WITHIN = 20
+local START_TRIES = 5
 
 -- The shell gets SIGTERM when this process ends, however that happens, and cleans up. SIGUSR1 leaves the files.
 local WRAPPER = [[
@@ -55,7 +56,8 @@ local function terminate(self)
     process.kill(self._wrapper, "USR1")
     process.wait(self._wrapper)
   end
-  self._wrapper, self.pid = nil, nil
+  self._wrapper = nil
+  self.pid = nil
 end
 
 --- Asks on the Unix socket, which no other server can be listening on.
@@ -66,7 +68,8 @@ local function launch(self)
   os.remove(self.dir .. "/redis.pid")
   local argv = { "/bin/sh", "-c", WRAPPER, "jobq-redis", self.dir, command, write_config(self) }
   self._wrapper = assert(process.spawn(argv, self.dir .. "/redis.log", "TERM"))
-  local endpoint, deadline = Endpoint.new(url.node(self.socket), {}), core.now() + START_WITHIN
+  local endpoint = Endpoint.new(url.node(self.socket), {})
+  local deadline = core.now() + START_WITHIN
   while core.now() < deadline do
     local _, problem = endpoint:ask({ "PING" }, deadline)
     endpoint:close()
@@ -115,12 +118,16 @@ end
 ---@param self jobq.Server
 function methods.restart(self)
   terminate(self)
-  return launch(self) or fail(self)
+  if not launch(self) then
+    fail(self)
+  end
+  return true
 end
 
 methods.close = methods.stop
 check.methods(Server, methods)
-Server.__close, Server.__gc = methods.stop, methods.stop
+Server.__close = methods.stop
+Server.__gc = methods.stop
 
 ---@param options? {config?: table, command?: string}
 ---@return jobq.Server
@@ -128,13 +135,13 @@ return function(options)
   local given = check.options(options, OPTIONS)
   local self = setmetatable({ dir = assert(process.temp_dir()), _options = given, _owner = core.pid() }, Server)
   self.socket = self.dir .. "/redis.sock"
-  if newproxy then -- LuaJIT finalizes only userdata
+  if newproxy then -- LuaJIT finalizes only userdata.
     self._guard = newproxy(true)
     getmetatable(self._guard).__gc = function()
       methods.stop(self)
     end
   end
-  for _ = 1, START_TRIES do -- another process can take the port first
+  for _ = 1, START_TRIES do -- Another process can take the port first.
     self.port = assert(process.free_port())
     self.url = "redis://127.0.0.1:" .. self.port
     if launch(self) then

@@ -29,7 +29,9 @@ function Store:recall(key)
 end
 
 function Store:prepare()
-  return self.given.stopping and outcome.new({ kind = "handed_back", message = "the worker is stopping" }) or nil
+  if self.given.stopping then
+    return outcome.new({ kind = "handed_back", message = "the worker is stopping" })
+  end
 end
 
 function Store:save(key, value)
@@ -53,9 +55,15 @@ function Store.is_ordered()
 end
 
 function Store:await(batch)
-  local ending, awaited = self:save(batch.key, ""), { results = {}, failures = {} }
-  for position, report in ipairs(ending and {} or self.run_children(batch)) do
-    local child, packed, problem = batch.children[position], "", report.message
+  local ending = self:save(batch.key, "")
+  if ending then
+    return nil, ending
+  end
+  local awaited = { results = {}, failures = {} }
+  for position, report in ipairs(self.run_children(batch)) do
+    local child = batch.children[position]
+    local packed = ""
+    local problem = report.message
     if not report.code and type(report.result) ~= "nil" then
       packed, problem = core.pack(report.result, "the result for its parent")
     end
@@ -64,11 +72,12 @@ function Store:await(batch)
       table.insert(awaited.failures, { position = position, id = child.id, state = "dead", error = problem })
       awaited.first_queue = awaited.first_queue or child.queue
     elseif packed ~= "" then
-      awaited.results[position], self.bytes = core.unpack(packed), self.bytes + #packed
+      awaited.results[position] = core.unpack(packed)
+      self.bytes = self.bytes + #packed
     end
   end
   awaited.overflow = self.bytes > protocol.MAX_BYTES
-  return awaited, ending
+  return awaited
 end
 
 return Store

@@ -1,4 +1,4 @@
--- Registers a worker's own schedules, and restores what its client has registered if Redis loses a queue. To restore
+-- Registers a worker's own schedules, and restores what its client has declared if Redis loses a queue. To restore
 -- nothing that an operator has removed, it looks about once a second at what Redis still has.
 local Partitions = require("jobq.storage.partitions")
 local core = require("jobq.core")
@@ -63,10 +63,12 @@ end
 ---@param message? string
 ---@return any ok
 function ConfigRestorer:attempt(task, ok, message)
-  if not ok and self.problems[task] ~= message then
+  if ok then
+    self.problems[task] = nil
+  elseif self.problems[task] ~= message then
+    self.problems[task] = message
     self.worker._log("error", "cannot %s, and will keep trying: %s", task, message)
   end
-  self.problems[task] = not ok and message or nil
   return ok
 end
 
@@ -82,6 +84,25 @@ function ConfigRestorer:register_own()
   end
 end
 
+---@param partitions jobq.Partitions
+---@param known jobq.DeclaredConfig
+---@param count integer
+---@return any ok
+---@return string? message
+function ConfigRestorer:restore_partitions(partitions, known, count)
+  local ok, message, code = settings.read(partitions, "force") ---@type any, string?, string?
+  if ok then
+    ok, message, code = settings.repartition(partitions, count, ok)
+  end
+  if code ~= "conflict" then
+    return ok, message
+  end
+  local warning = "queue %s has jobs again, so it stays at one partition instead of %d"
+  self.worker._log("error", warning, partitions.name, count)
+  known.settings.partitions = nil
+  return true
+end
+
 --- Stores what the queue lacks. What somebody has stored since the loss stays.
 ---@param name string
 ---@param known jobq.DeclaredConfig
@@ -89,34 +110,35 @@ end
 ---@return true? ok
 ---@return string? message
 function ConfigRestorer:restore(name, known, stored)
-  local partitions, missing = Partitions.new(self.worker._router, name), {}
+  local partitions = Partitions.new(self.worker._router, name)
+  local missing = {}
   for setting, entry in pairs(known.settings) do
-    missing[setting] = stored.settings[setting] == nil and entry.value or nil
+    if stored.settings[setting] == nil then
+      missing[setting] = entry.value
+    end
   end
   local count = missing.partitions
   missing.partitions = nil
   local ok, message = settings.change(partitions, missing) ---@type any, string?
   if ok and count then
-    local code
-    ok, message, code = settings.read(partitions, "force")
-    if ok then
-      ok, message, code = settings.repartition(partitions, count, ok)
-    end
-    if code == "conflict" then
-      self.worker._log("error", "queue %s has jobs again, so it stays at one partition instead of %d", name, count)
-      ok, known.settings.partitions = true, nil
-    end
+    ok, message = self:restore_partitions(partitions, known, count)
   end
-  local lacking = {}
+  if not ok then
+    return nil, message
+  end
+  local lacking = {} -- Registering a schedule changes `known.schedules`.
   for key, entry in pairs(known.schedules) do
-    lacking[#lacking + 1] = not stored.schedules[key] and entry or nil
+    if not stored.schedules[key] then
+      table.insert(lacking, entry)
+    end
   end
   for _, entry in ipairs(lacking) do
-    if ok then
-      ok, message = entry.register()
+    ok, message = entry.register()
+    if not ok then
+      return nil, message
     end
   end
-  return ok and true, message
+  return true
 end
 
 --- Returns a function that brings the entries which exist now in line with a later reading.
@@ -131,11 +153,15 @@ local function follower(known)
   end
   return function(stored)
     for key, entry in pairs(known.schedules) do
-      known.schedules[key] = (stored.schedules[key] or not before[entry]) and entry or nil
+      if before[entry] and not stored.schedules[key] then
+        known.schedules[key] = nil
+      end
     end
     for name, entry in pairs(known.settings) do
-      if before[entry] then
-        known.settings[name] = stored.settings[name] and { value = stored.settings[name] }
+      if before[entry] and stored.settings[name] then
+        known.settings[name] = { value = stored.settings[name] }
+      elseif before[entry] then
+        known.settings[name] = nil
       end
     end
   end
@@ -157,16 +183,21 @@ function ConfigRestorer:compare(name, known, stored, follow)
 end
 
 function ConfigRestorer:check()
-  local router, requests = self.worker._router, {}
+  local router = self.worker._router
   local all = declared_config.all(router)
-  for name, known in pairs(self.unchecked[1] and {} or all) do
-    self.unchecked[#self.unchecked + 1] = (next(known.schedules) or next(known.settings)) and name or nil
+  if not self.unchecked[1] then
+    for name, known in pairs(all) do
+      if next(known.schedules) or next(known.settings) then
+        table.insert(self.unchecked, name)
+      end
+    end
   end
-  local names, records, followers = {}, {}, {}
+  local names, records, requests, followers = {}, {}, {}, {}
   for i = 1, math.min(#self.unchecked, MAX_CHECKED) do
     names[i] = table.remove(self.unchecked)
     records[i] = all[names[i]] or { schedules = {}, settings = {} } -- The queue may have been destroyed since.
-    requests[i], followers[i] = Partitions.new(router, names[i]).list[1]:request("registered"), follower(records[i])
+    requests[i] = Partitions.new(router, names[i]).list[1]:request("registered")
+    followers[i] = follower(records[i])
   end
   round_trip(router, requests):receive()
   for i, request in ipairs(requests) do
@@ -176,17 +207,25 @@ function ConfigRestorer:check()
   end
 end
 
+---@param sources jobq.Source[]
+---@return boolean
+local function is_any_reached(sources)
+  for _, source in ipairs(sources) do
+    if source.born and not source.failing_since then
+      return true
+    end
+  end
+  return false
+end
+
 --- Does what is due, unless Redis is out of reach. A node that is slow to fail takes only a share of the worker's time.
 ---@param sources jobq.Source[]
 function ConfigRestorer:tend(sources)
-  local began, is_reached = core.now(), false
+  local began = core.now()
   if began < self.due then
     return
   end
-  for _, source in ipairs(sources) do
-    is_reached = is_reached or source.born ~= nil and not source.failing_since
-  end
-  if is_reached then
+  if is_any_reached(sources) then
     self:register_own()
     self:check()
     self.due = began + math.max(INTERVAL * 0.9, 4 * (core.now() - began))

@@ -63,7 +63,8 @@ end
 
 --- Starts the watchdog and the renewer.
 function Context:start_threads()
-  local worker, config = self.worker, self.router.config
+  local worker = self.worker
+  local config = self.router.config
   local queues = {}
   for i, queue in ipairs(self.queues) do
     queues[i] = { name = queue.name, partitions = #queue.sources }

@@ -174,7 +174,8 @@ end
 ---@param round jobq.Round
 ---@param survey jobq.Survey
 function Fetcher:add_requests(round, survey)
-  local room, holding = survey.room, survey.holding
+  local room = survey.room
+  local holding = survey.holding
   local involved = 0
   for _, source in ipairs(self.context.sources) do
     if holding[source] or room.wants[source] then
@@ -297,7 +298,8 @@ function Fetcher:receive(round, options)
   local answers, failures, claims = {}, {}, {}
   self.reader:finish(round.reading, failures)
   for _, sync in ipairs(round.syncs) do
-    local source, request = sync.source, sync.request
+    local source = sync.source
+    local request = sync.request
     if request.replies then
       local reply, claim = source:take_reply(request, round.sent_at)
       table.insert(answers, { source = source, reply = reply })

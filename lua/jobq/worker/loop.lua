@@ -22,7 +22,7 @@ local MAX_BACKLOG = 10000 -- It fetches nothing while the listeners are this man
 ---@field wakeups jobq.Wakeup[]
 
 --- Only this file reads or writes its fields.
----@class jobq.Loop
+---@class jobq.Loop: jobq.Supply
 ---@field context jobq.Context
 ---@field plan jobq.Plan
 ---@field log jobq.Log

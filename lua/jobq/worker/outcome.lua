@@ -59,7 +59,10 @@ function outcome.describe(value)
     return describe_table(value):sub(1, MAX_TEXT)
   end
   local ok, text = pcall(tostring, value)
-  return ok and type(text) == "string" and text:sub(1, MAX_TEXT) or "a " .. type(value) .. " whose __tostring failed"
+  if ok and type(text) == "string" then
+    return text:sub(1, MAX_TEXT)
+  end
+  return "a " .. type(value) .. " whose __tostring failed"
 end
 
 ---@param message any

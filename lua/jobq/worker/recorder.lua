@@ -22,7 +22,6 @@ local TOGETHER = { failed = OUTCOME.failed_together, fatal = OUTCOME.fatal_toget
 ---@return string outcome
 ---@return string? note
 local function encode(log, job, result, run)
-  local keep = run.keep
   if result.kind == "later" or result.kind == "throttled" then
     return OUTCOME[result.kind], ("%.0f"):format(result.seconds * 1000)
   elseif result.kind == "suspect" then
@@ -38,10 +37,12 @@ local function encode(log, job, result, run)
     local pause = result.seconds and ("/%.0f"):format(math.abs(result.seconds) * 1000) or ""
     local note = #traceback .. pause .. ":" .. traceback .. result.message
     return (result.together and TOGETHER or OUTCOME)[result.kind], note
-  elseif run.has_parent or run.has_checkpoints and not keep then
-    return keep and OUTCOME.done_with_record or OUTCOME.done_in_workflow, result.packed
-  elseif not keep or type(result.result) == "nil" then
-    return keep and OUTCOME.done_with_record or OUTCOME.done
+  elseif not run.keep and (run.has_parent or run.has_checkpoints) then
+    return OUTCOME.done_in_workflow, result.packed
+  elseif not run.keep then
+    return OUTCOME.done
+  elseif run.has_parent or type(result.result) == "nil" then
+    return OUTCOME.done_with_record, result.packed
   end
   local packed, problem = core.pack(result.result, "result")
   if not packed then
@@ -96,7 +97,9 @@ end
 ---@param entry jobq.Entry
 ---@param result jobq.Outcome
 function recorder.record(worker, entry, result)
-  local claim, position, job = entry.claim, entry.position, entry.job
+  local claim = entry.claim
+  local position = entry.position
+  local job = entry.job
   local claims = claim.source.claims
   if entry.run.has_parent then
     result = pack_for_parent(result)

@@ -102,7 +102,8 @@ return function(claims, packed_plan)
   end
   return function()
     while true do
-      local first, first_if_slow = math.huge, math.huge
+      local first = math.huge
+      local first_if_slow = math.huge
       for _, lease in ipairs(leases) do
         local due, due_if_slow = due_times(lease.client, started)
         first = math.min(first, due)

@@ -55,7 +55,9 @@ end
 function Workflow:stop(kind, key, ending)
   if ending and not self.ending then
     local name = type(key) == "string" and "'" .. log.printable(key) .. "'" or log.printable(outcome.describe(key))
-    ending.message = ending.message and ("%s %s: %s"):format(CALLS[kind], name, ending.message)
+    if ending.message then
+      ending.message = ("%s %s: %s"):format(CALLS[kind], name, ending.message)
+    end
     self.ending = ending
   end
   if self.ending then
@@ -111,8 +113,11 @@ function Workflow:step(key, fn)
     if type(ended.result) ~= "nil" then
       value, problem = core.pack(ended.result, "its value")
     end
+    if problem then
+      self:refuse(KIND.step, key, "%s", problem)
+    end
     value = value or ""
-    self:stop(KIND.step, key, problem and outcome.fatal(problem) or self.store:save(key, value))
+    self:stop(KIND.step, key, self.store:save(key, value))
   end
   if value == "" then
     return nil
@@ -127,7 +132,10 @@ function Workflow:sleep(key, seconds)
   if not SECONDS[2](seconds) then
     self:refuse(KIND.sleep, key, "the time must be %s", SECONDS[1])
   end
-  self:stop(KIND.sleep, key, not entry and self.store:prepare() or self.store:sleep(key, seconds, entry))
+  if not entry then
+    self:stop(KIND.sleep, key, self.store:prepare())
+  end
+  self:stop(KIND.sleep, key, self.store:sleep(key, seconds, entry))
   return true
 end
 
@@ -150,7 +158,8 @@ function Workflow:send(key, jobs, partial)
     end
   end
   self:stop(KIND.await, key, self.store:prepare())
-  batch.key, batch.partial = key, partial or nil
+  batch.key = key
+  batch.partial = partial or nil
   local awaited, ending = self.store:await(batch)
   self:stop(KIND.await, key, ending)
   return assert(awaited)
@@ -159,8 +168,10 @@ end
 ---@param options any
 ---@return string? problem
 local function check_await_options(options)
-  if type(options) ~= "table" then
-    return type(options) ~= "nil" and "the options must be a table, got " .. type(options) or nil
+  if type(options) == "nil" then
+    return nil
+  elseif type(options) ~= "table" then
+    return "the options must be a table, got " .. type(options)
   end
   for name, value in pairs(options) do
     if name ~= "partial" then
@@ -177,31 +188,40 @@ end
 ---@return any[] results
 ---@return table<integer, string>? errors
 function Workflow:await(key, jobs, options)
-  local entry, problem = self:open(KIND.await, key), check_await_options(options)
+  local entry = self:open(KIND.await, key)
+  local problem = check_await_options(options)
   if problem or type(jobs) ~= "table" then
     self:refuse(KIND.await, key, "%s", problem or ("the children must be a list, got " .. type(jobs)))
   end
-  local partial, awaited = options and options.partial, nil
+  local partial = options and options.partial
+  local awaited
   if entry then
     local ending
     awaited, ending = self.store:awaited(entry)
     self:stop(KIND.await, key, ending)
   end
   if not awaited and next(jobs) == nil then
-    self:stop(KIND.await, key, entry and outcome.fatal(Checkpoints.REFUSALS.changed))
+    if entry then
+      self:refuse(KIND.await, key, "%s", Checkpoints.REFUSALS.changed)
+    end
     awaited = { results = {}, failures = {} }
   end
-  awaited = awaited or self:send(key, jobs, partial)
-  local first, errors = awaited.failures[1], {}
+  if not awaited then
+    awaited = self:send(key, jobs, partial)
+  end
+  local first = awaited.failures[1]
   if awaited.overflow then
     self:refuse(KIND.await, key, "with its children's results, %s", Checkpoints.REFUSALS.bytes)
   elseif first and not partial then
     local format = "%d of %d children failed; the first, %s of queue %s, is %s%s"
-    local counts, cause = { #awaited.failures, #awaited.results }, first.error ~= "" and ": " .. first.error or ""
-    self:refuse(KIND.await, key, format, counts[1], counts[2], first.id, awaited.first_queue, first.state, cause)
+    local cause = first.error ~= "" and ": " .. first.error or ""
+    local failed = #awaited.failures
+    local total = #awaited.results
+    self:refuse(KIND.await, key, format, failed, total, first.id, awaited.first_queue, first.state, cause)
   elseif not partial then
     return awaited.results
   end
+  local errors = {}
   for _, failure in ipairs(awaited.failures) do
     errors[failure.position] = failure.error ~= "" and failure.error or failure.state
   end

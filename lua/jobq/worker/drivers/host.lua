@@ -84,7 +84,8 @@ end
 ---@param slot integer
 ---@param task table
 function Host:run_slot(slot, task)
-  local driver, runner = self.driver, self.runner
+  local driver = self.driver
+  local runner = self.runner
   while not self.retired do
     if self.look_for_stop then
       self.look_for_stop()
@@ -111,7 +112,8 @@ end
 ---@param slot integer
 ---@param message string
 function Host:abort(slot, message)
-  local task, runner = self.tasks[slot], self.runner
+  local task = self.tasks[slot]
+  local runner = self.runner
   if runner:is_in_use(slot) then
     runner:finish(slot, false, outcome.of_abort(message, self.driver.runtime.thread_of(task.thread)))
   end
@@ -137,7 +139,8 @@ function Host:abandon(message)
 end
 
 function Host:start_slots()
-  local driver, claims = self.driver, self.claims
+  local driver = self.driver
+  local claims = self.claims
   while self.wanted > 0 and driver.free[1] and not self.retired do
     local slot = assert(driver:take_slot())
     local task = {}

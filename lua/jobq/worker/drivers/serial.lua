@@ -23,7 +23,8 @@ local Serial = {}
 Serial.__index = Serial
 
 function Serial:run()
-  local runner, claims = self.runner, self.context.claims
+  local runner = self.runner
+  local claims = self.context.claims
   if not runner:next_claim() and runner:count_startable() == 0 then
     return false
   end

@@ -4,6 +4,8 @@ local core = require("jobq.core")
 local hooks = require("jobq.queue.hooks")
 local protocol = require("jobq.protocol.workflow")
 
+local NOT_A_JOB = "must be a list {name, args, opts}"
+
 -- A child's id comes from its parent, so these have no meaning for it.
 local INVALID = { "id", "dedup", "replace", "debounce", "debounce_max" }
 
@@ -35,19 +37,26 @@ local function read_queue(given)
   if type(given) == "table" and rawget(given, "_partitions") then
     return { name = given.name, _defaults = given._defaults and without_invalid(merge(given._defaults)) }
   end
-  return check.name[2](given) and { name = given } or nil
+  if check.name[2](given) then
+    return { name = given }
+  end
 end
 
 ---@param entry any
 ---@return string? problem
 local function check_entry(entry)
-  for field in next, type(entry) == "table" and entry or { [0] = true } do
+  if type(entry) ~= "table" then
+    return NOT_A_JOB
+  end
+  for field in next, entry do
     if field ~= 1 and field ~= 2 and field ~= 3 then
-      return "must be a list {name, args, opts}"
+      return NOT_A_JOB
     end
   end
-  if type(entry[3]) ~= "table" then
-    return type(entry[3]) ~= "nil" and "job options must be a table, got " .. type(entry[3]) or nil
+  if type(entry[3]) == "nil" then
+    return nil
+  elseif type(entry[3]) ~= "table" then
+    return "job options must be a table, got " .. type(entry[3])
   end
   for _, name in ipairs(INVALID) do
     if entry[3][name] ~= nil then
@@ -68,25 +77,32 @@ end
 ---@return jobq.Child? child
 ---@return string? problem
 local function encode(encoder, entry, position)
-  local problem, meta = check_entry(entry), encoder.parent.meta
+  local problem = check_entry(entry)
   if problem then
     return nil, problem
   end
-  local name, args, options = entry[1], entry[2], entry[3] and merge(entry[3]) or {}
+  local name = entry[1]
+  local args = entry[2]
+  local options = merge(entry[3])
   local given = options.queue == nil and encoder.parent.queue or options.queue
   local queue = encoder.queues[given] or read_queue(given)
   if not queue then
     return nil, "option 'queue' must be a queue, or a name of " .. check.name[1]
   end
-  encoder.queues[given], options.queue = queue, nil
-  if meta and (options.meta == nil or type(options.meta) == "table") then
-    options.meta = merge(options.meta == nil and queue._defaults and queue._defaults.meta or nil, meta, options.meta)
+  encoder.queues[given] = queue
+  options.queue = nil
+  local inherited = encoder.parent.meta
+  if inherited and options.meta == nil then
+    options.meta = merge(queue._defaults and queue._defaults.meta, inherited)
+  elseif inherited and type(options.meta) == "table" then
+    options.meta = merge(inherited, options.meta)
   end
   if encoder.hooks[1] then
     name, args, options = hooks.apply(encoder.hooks, queue, name, args, options)
     options = without_invalid(type(options) == "table" and options or {})
   end
-  options.id, options.dedup = protocol.child_id(encoder.family, position), false
+  options.id = protocol.child_id(encoder.family, position)
+  options.dedup = false
   local id, encoded_job = core.encode_job(queue.name, queue._defaults, name, args, options)
   if not id then
     return nil, encoded_job
@@ -101,7 +117,9 @@ end
 ---@return table? batch `family`, `children`, their `generation` and `lineage`, and those `in_ancestors_groups`
 ---@return string? problem
 return function(parent, jobs, family, client_hooks)
-  local count, generation = 0, (tonumber((protocol.parse_parent(parent._parent or ""))) or 0) + 1
+  local parent_generation = protocol.parse_parent(parent._parent or "")
+  local generation = (tonumber(parent_generation) or 0) + 1
+  local count = 0
   for _ in next, jobs do
     count = count + 1
   end
@@ -115,7 +133,8 @@ return function(parent, jobs, family, client_hooks)
     lineage[parent.queue .. " " .. parent.group] = true
   end
   local batch = { family = family, children = {}, generation = generation, in_ancestors_groups = {} }
-  local encoder, seen = { parent = parent, family = family, hooks = client_hooks, queues = {} }, {}
+  local encoder = { parent = parent, family = family, hooks = client_hooks, queues = {} }
+  local seen = {}
   for position = 1, count do
     local child, problem = encode(encoder, rawget(jobs, position), position)
     if not child then
@@ -126,6 +145,8 @@ return function(parent, jobs, family, client_hooks)
     end
     batch.children[position] = child
   end
-  batch.lineage = next(lineage) and core.pack(lineage, "the ancestors' groups")
+  if next(lineage) then
+    batch.lineage = core.pack(lineage, "the ancestors' groups")
+  end
   return batch
 end

@@ -5,7 +5,8 @@ local hash_tags = require("jobq.storage.hash_tags")
 local placement = require("jobq.queue.placement")
 local protocol = require("jobq.protocol.workflow")
 
-local SLICE, SLICE_OF_RETRIES = 400, 100 -- Reviving a child takes Redis longer than creating one.
+local SLICE = 400
+local SLICE_OF_RETRIES = 100 -- Reviving a child takes Redis longer than creating one.
 local CLOCK_LIFE = 3 -- A partition's time is used for this long; a slice is late after 10 s.
 
 ---@class jobq.Child

@@ -29,17 +29,22 @@ function Store.new(context, entry)
   local holder = { id = entry.id, worker = context.identity.worker, claim = entry.claim.number }
   local token = entry.job._checkpoints
   local checkpoints = Checkpoints.new(context.router, entry.claim.source.partition, holder, token)
-  local recalled = not token and { entries = {}, revivals = 0 } or nil
+  local recalled
+  if not token then
+    recalled = { entries = {}, revivals = 0 }
+  end
   return setmetatable({ context = context, entry = entry, checkpoints = checkpoints, recalled = recalled }, Store)
 end
 
---- Returns the outcome for a failure of storage/. Only what is the job's own fault, or will not pass, uses an attempt.
+--- Returns the outcome for a failed call to Redis. Only what is the job's own fault, or will not pass, uses an attempt.
 ---@param message string?
 ---@param code string?
 ---@return jobq.Outcome?
 function Store:ending(message, code)
-  if not code or code == "stale" then
-    return code and outcome.new({ kind = "handed_back" })
+  if not code then
+    return nil
+  elseif code == "stale" then
+    return outcome.new({ kind = "handed_back" })
   elseif not (PASSING[code] or code == "full") then
     return outcome.new({ kind = code == "fatal" and "fatal" or "failed", message = message })
   end
@@ -87,7 +92,8 @@ function Store:sleep(key, seconds, entry)
     return nil
   end
   local fields = { kind = protocol.KIND.sleep, key = key, sleep = math.ceil(seconds * 1000) }
-  return self:ending(select(2, self.checkpoints:remember(fields, ""))) or outcome.new({ kind = "suspended", key = key })
+  local _, message, code = self.checkpoints:remember(fields, "")
+  return self:ending(message, code) or outcome.new({ kind = "suspended", key = key })
 end
 
 ---@param state jobq.Await
@@ -143,8 +149,13 @@ end
 
 function Store:await(batch)
   local parent = ("%d %s %s"):format(batch.generation, self.checkpoints.partition.address, self.entry.id)
-  batch.fields = { "jobq:parent", parent, batch.lineage and "jobq:lineage", batch.lineage }
-  batch.is_retry, batch.own_queue = self.recalled.revivals > 0, self.entry.claim.queue
+  batch.fields = { "jobq:parent", parent }
+  if batch.lineage then
+    table.insert(batch.fields, "jobq:lineage")
+    table.insert(batch.fields, batch.lineage)
+  end
+  batch.is_retry = self.recalled.revivals > 0
+  batch.own_queue = self.entry.claim.queue
   function batch.partitions_of(queue)
     return self:partitions_of(queue)
   end
