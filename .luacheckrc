@@ -3,5 +3,5 @@ std = "max"
 read_globals = { "ngx" }
 max_line_length = 120
 files["spec"] = { std = "+busted" }
-files["src/scripts"] = { std = "lua51", read_globals = { "redis", "KEYS", "ARGV", "cmsgpack" } }
+files["src/scripts"] = { std = "lua51", read_globals = { "redis", "cmsgpack", "struct" } }
 files["*.rockspec"] = { std = "rockspec" }

@@ -35,7 +35,7 @@ SOURCES = $(wildcard src/*.c src/*/*.c)
 OBJECTS = $(SOURCES:src/%.c=$(BUILD)/%.o)
 PROCESS_OBJECTS = $(filter $(BUILD)/process/%,$(OBJECTS)) $(BUILD)/os/process.o $(BUILD)/os/inbox.o $(BUILD)/os/inbox_posix.o
 MODULES = $(BUILD)/jobq/core.so $(BUILD)/jobq/process.so
-SCRIPTS = $(sort $(wildcard src/scripts/*.lua src/scripts/admin/*.lua src/scripts/read/*.lua src/scripts/workflow/*.lua))
+ENTRIES = $(sort $(wildcard src/scripts/entries/*.lua src/scripts/features/*/entries/*.lua))
 
 all: core-5.4 core-jit
 
@@ -68,15 +68,19 @@ $(BUILD)/probe: tools/probe.c always | $(BUILD)/flags
 		echo "jobq needs hiredis, OpenSSL 3 and msgpack-c, each with its own headers; the cause is above." >&2; \
 		echo "It used: $(DEP_CFLAGS) $(DEP_LIBS)" >&2; exit 1; }
 
-$(BUILD)/%.o: src/%.c $(wildcard src/*.h src/*/*.h) $(BUILD)/flags | $(BUILD)/probe
+$(BUILD)/%.o: src/%.c $(wildcard src/*.h src/*/*.h) $(BUILD)/options.inc $(BUILD)/flags | $(BUILD)/probe
 	@mkdir -p $(@D)
 	@$(CC) $(CFLAGS) $(CORE_CFLAGS) -c -o $@ $<
 
 $(BUILD)/core.o: $(BUILD)/scripts.inc
 
-$(BUILD)/scripts.inc: tools/embed.lua $(SCRIPTS) $(wildcard src/scripts/lib/*.lua src/scripts/lib/*/*.lua) $(wildcard lua/jobq/protocol/*.lua)
+$(BUILD)/scripts.inc: tools/embed.lua $(shell find src/scripts lua/jobq/protocol)
 	@mkdir -p $(@D)
-	@$(LUA) tools/embed.lua $(SCRIPTS) > $@
+	@$(LUA) tools/embed.lua $(ENTRIES) > $@
+
+$(BUILD)/options.inc: tools/embed_options.lua lua/jobq/protocol/options.lua
+	@mkdir -p $(@D)
+	@$(LUA) tools/embed_options.lua > $@
 
 # The rocks for both runtimes have the same `jobq`. LuaRocks would keep the other's as `jobq~`, so that goes first.
 install: core

@@ -6,7 +6,7 @@ local trial = require("bench.matrix.trial")
 local workloads = require("bench.matrix.workloads")
 
 local ROUNDS, PATTERN = tonumber(arg[1]) or 5, arg[2] or ""
-local OUTSIDE_SCRIPTS = { evalsha = true, hgetall = true, script = true, info = true, config = true }
+local OUTSIDE_SCRIPTS = { fcall = true, hgetall = true, ["function"] = true, info = true, config = true }
 
 -- stylua: ignore
 local COLUMNS = {
@@ -22,7 +22,7 @@ local function split(result)
   for name, calls, microseconds in work.commandstats:gmatch("cmdstat_(%a+)[^:]*:calls=(%d+),usec=(%d+)") do
     commands, in_commands = commands + calls, in_commands + (OUTSIDE_SCRIPTS[name] and 0 or microseconds)
   end
-  local scripts, in_scripts = work.commandstats:match("cmdstat_evalsha:calls=(%d+),usec=(%d+)")
+  local scripts, in_scripts = work.commandstats:match("cmdstat_fcall:calls=(%d+),usec=(%d+)")
   local redis = work.redis * 1e6 / jobs
   return {
     1e6 / result.rate,

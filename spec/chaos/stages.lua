@@ -4,6 +4,7 @@ local Lab = require("spec.support.lab")
 local Partitions = require("jobq.storage.partitions")
 local Sentinel = require("spec.support.sentinel")
 local core = require("jobq.core")
+local loader = require("spec.support.loader")
 local merged = require("spec.support.merged")
 local process = require("jobq.process")
 local servers = require("spec.support.servers")
@@ -36,6 +37,16 @@ local function on_each(nodes, ...)
   end
 end
 
+---@param nodes table[]
+---@return fun()
+local function flush(nodes)
+  return function()
+    for _, server in ipairs(nodes) do
+      loader.flush(server)
+    end
+  end
+end
+
 --- Makes the servers full. The workers have to go on with the queue that has no limits.
 ---@param nodes table[]
 ---@return fun(crew: chaos.Crew, seconds?: number)
@@ -62,11 +73,10 @@ end
 local function single(lab, random)
   local server = servers.server(lab, { appendonly = "yes", appendfsync = "always" }) --[[@as table]]
   local proxy = lab:proxy(server.port)
-  local faults = { flush = on_each({ server }, "SCRIPT", "FLUSH"), full = fill({ server }) }
-  local scripts = require("jobq.storage.partition").scripts
+  local faults = { flush = flush({ server }), full = fill({ server }) }
   function faults.cut()
     local before = proxy.cuts()
-    local pattern = scripts[random:one_of({ "enqueue", "sync" })].sha
+    local pattern = loader.pattern(random:one_of({ "enqueue", "sync" }))
     proxy.order(random:one_of({ "halve ", "drop " }) .. pattern)
     Lab.eventually(function()
       return proxy.cuts() > before
@@ -100,7 +110,7 @@ local function sentinel(lab)
   local watched = Sentinel.start(lab, { down_after = 2 })
   local nodes = { watched.primary, watched.replica }
   local faults = {
-    flush = on_each(nodes, "SCRIPT", "FLUSH"),
+    flush = flush(nodes),
     disconnect = on_each(nodes, "CLIENT", "KILL", "TYPE", "normal"),
     full = fill(nodes),
   }
@@ -125,7 +135,7 @@ local function cluster(lab, random)
   local options = merged(nodes.options, { replicas = 1, timeout = TIMEOUT })
   local router = lab:connect(options)._router
   local faults = {
-    flush = on_each(nodes.nodes, "SCRIPT", "FLUSH"),
+    flush = flush(nodes.nodes),
     disconnect = on_each(nodes.nodes, "CLIENT", "KILL", "TYPE", "normal"),
     full = fill(nodes.nodes),
   }

@@ -122,7 +122,7 @@ function targets.z(bytes)
   assert(offsets and offsets:find("^0:") or type(problem) == "string", "neither offsets nor problem")
   if offsets then
     local timing = require("jobq.util.cron").compile("30 2 * * *", "Zone")
-    local tick = dofile("src/scripts/lib/cron.lua").next_tick(timing, now * 1e6, offsets)
+    local tick = dofile("src/scripts/features/schedules/cron.lua").next_tick(timing, now * 1e6, offsets)
     assert(tick > now * 1e6 and tick < (now + 4 * 86400) * 1e6, "no tick in time")
   end
 end
@@ -151,7 +151,7 @@ function targets.s(bytes)
   assert(positions.unescape(positions.escape(bytes)) == bytes and positions.unescape(bytes), "a position changed")
   require("jobq.protocol.buckets").parse(bytes)
   require("jobq.protocol.features").find_unknown(bytes)
-  require("jobq.protocol.parse_settings")(bytes)
+  require("jobq.protocol.settings").parse(bytes)
 end
 
 --- What people type: the values of flags, URLs and cron expressions. Each gives a value or says what is wrong.

@@ -54,25 +54,22 @@ describe("logging in", function()
     for command in rules:gmatch("%+(%a+)") do
       unused[#unused + 1] = not run[command] and command or nil
     end
-    -- A few are for rare states, and for the processes of an earlier release.
+    -- A few are for rare states.
     assert.is_true(#unused <= 6, "never run: " .. table.concat(unused, " "))
   end)
 
-  it("enqueues no child under the first release's ACL, says what to do, and goes on once it is granted", function()
-    grant(lab.server)
-    lab:redis("ACL", "SETUSER", "jobq", "-persist")
-    local worker = lab:connect({ url = as("jobq:s3cret") }):worker({ queues = { "q" } })
-    worker:handle("job", function(args, job)
-      return args.is_child or job:await("one", { { "job", { is_child = true } } })[1]
-    end)
-    local id = assert(lab.q:enqueue("job", {}, { keep = 60 }))
-    assert(worker:run({ max_jobs = 1 }))
-    assert.same({ "delayed", 1 }, { lab.q:get(id).state, lab.q:stats().totals.queued })
-    assert.is_truthy(lab:logged():find("jobq doctor") or lab:logged():find("'persist'"))
-    lab:redis("ACL", "SETUSER", "jobq", "+persist")
-    assert(lab.q:promote(id))
-    assert(worker:run({ burst = true }))
-    assert.is_true(lab.q:get(id).result)
+  it("answers a user who may only read, although dead jobs are past their time", function()
+    assert(lab.q:configure({ dead_ttl = 0.3 }))
+    local dead = assert(lab.q:enqueue("job"))
+    lab:drain(require("jobq").fatal)
+    local live = assert(lab.q:enqueue("job", { n = 2 }))
+    lab:redis("ACL", "SETUSER", "reader", "on", ">s3cret", "~*", "+@all", "-@write")
+    local q = lab:connect({ url = as("reader:s3cret") }):queue("q")
+    lab:await_stat("dead", 0, q)
+    assert.equal("not_found", (Lab.code(q:get(dead))))
+    assert.equal("waiting", assert(q:get(live)).state)
+    assert.same({}, (assert(q:list("dead"))))
+    assert.equal(1, #assert(q:list("waiting")))
   end)
 
   it("names a wrong password or user at once, and shows neither password", function()
@@ -91,7 +88,7 @@ describe("logging in", function()
 
   it("gives `auth` for a command or key that the user lacks, inside a script too", function()
     assert(lab.q:enqueue("first"))
-    for _, rule in ipairs({ "-evalsha", "-time", "resetkeys" }) do
+    for _, rule in ipairs({ "-@scripting", "-time", "resetkeys" }) do
       grant(lab.server)
       lab:redis("ACL", "SETUSER", "jobq", rule)
       refusal(as("jobq:s3cret"))

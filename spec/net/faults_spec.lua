@@ -51,10 +51,10 @@ describe("a lost reply", function()
     end
   end)
 
-  -- A step that fetches has the field `want`, and a report has a letter for each job, here "d" for one that is done.
+  -- A first fetch wants one job and needs one. A report has a letter for each job, here "d" for one that is done.
   for name, pattern in pairs({
-    ["a fetch"] = "want",
-    ["a trim"] = "\161d\128",
+    ["a fetch"] = "\195\194\1\1",
+    ["a trim"] = "\161d\194",
     ["a failure report"] = "went wrong",
     ["a read of details"] = "HGETALL",
   }) do
@@ -148,10 +148,10 @@ describe("Redis", function()
     socket:close()
   end)
 
-  it("flushing its scripts causes no error, loss, repeat or change of order", function()
+  it("flushing its scripts and functions causes no error, loss, repeat or change of order", function()
     local flusher = lab:lua([[
-      local Lab, server = require("spec.support.lab"), { socket = ]] .. ("%q"):format(lab.server.socket) .. [[ }
-      while true do note("flush", assert(Lab.ask(server, "SCRIPT", "FLUSH"))) core.sleep(0.01) end
+      local loader, server = require("spec.support.loader"), { socket = ]] .. ("%q"):format(lab.server.socket) .. [[ }
+      while true do loader.flush(server) note("flush", "") core.sleep(0.01) end
     ]])
     lab:await_notes("flush")
     local ids = assert(lab.q:enqueue_many(numbered(20000)))

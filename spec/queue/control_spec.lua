@@ -130,7 +130,11 @@ describe("a queue", function()
     assert.equal(3, #lab:keys("*:dead:*"))
     assert(lab.q:configure({ max_dead = false, dead_ttl = 0.05 }))
     lab:await_stat("dead", 0)
-    assert.same({}, lab:keys("*:dead*"))
+    assert.same({}, listed("dead"))
+    Lab.eventually(function() -- A read writes nothing, so it is a worker's upkeep that frees them.
+      lab:drain()
+      return #lab:keys("*:dead*") == 0
+    end)
   end)
 
   it("settles at a fixed set of keys after 20,000 jobs of which 1% fail", function()

@@ -94,7 +94,7 @@ describe("oldest_age", function()
     assert_oldest("first")
   end)
 
-  it("is right in a queue whose `heads` the first release has left out of date", function()
+  it("is right in a queue whose `heads` a worker of format 1 has left out of date", function()
     local source = [[
       local q = jobq.new({ url = URL, timeout = 20 }):queue("q")
       for n = 1, 3 do

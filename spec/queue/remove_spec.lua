@@ -2,6 +2,7 @@
 local Cluster = require("spec.support.cluster")
 local Lab = require("spec.support.lab")
 local grant = require("spec.support.grant")
+local loader = require("spec.support.loader")
 
 describe("records", function()
   local lab = Lab.each(before_each, after_each)
@@ -10,7 +11,7 @@ describe("records", function()
     assert(lab.q:configure({ partitions = 4 }))
     local ids = assert(lab.q:enqueue_many(Lab.numbered(1200)))
     table.insert(ids, 700, 42)
-    lab:redis("SCRIPT", "FLUSH")
+    loader.flush(lab.server)
     local records = assert(lab:connect():queue("q"):get_many(ids))
     assert.same({ 1201, false }, { #records, table.remove(records, 700) })
     for n, record in ipairs(records) do

@@ -1,6 +1,6 @@
 local Lab = require("spec.support.lab")
 local cron = require("jobq.util.cron")
-local next_tick = dofile("src/scripts/lib/cron.lua").next_tick
+local next_tick = dofile("src/scripts/features/schedules/cron.lua").next_tick
 
 describe("a cron expression", function()
   local FROM = 1798202533 -- Friday 2026-12-25 12:42:13 UTC

@@ -4,7 +4,7 @@ local compile = require("jobq.util.cron").compile
 local posix_tz = require("jobq.util.posix_tz")
 local zone = require("jobq.util.zone")
 
-local cron = dofile("src/scripts/lib/cron.lua")
+local cron = dofile("src/scripts/features/schedules/cron.lua")
 local NOW, FOLDER = 1800000000, "/usr/share/zoneinfo/"
 
 local function changes_of(offsets)

@@ -51,7 +51,7 @@ describe("a partitioned queue", function()
       local metas = lab:keys("*:meta")
       assert.equal(count, #metas)
       for _, meta in ipairs(metas) do
-        assert.equal("max_waiting=5000", lab:redis("HGET", meta, "settings"))
+        assert.equal("max_waiting=5000 revision=1", lab:redis("HGET", meta, "settings"))
       end
     end
     assert.equal(done, #lab:notes("job"))
@@ -104,28 +104,28 @@ describe("a partitioned queue", function()
     assert.same(sent, ran)
   end)
 
-  for _, cut_at in ipairs({ "seal", "copy" }) do
+  for _, cut_at in ipairs({ "close_partition", "copy_schema" }) do
     it("strands no job when the change is cut short at its first " .. cut_at, function()
       assert(lab.q:configure({ partitions = 4 }))
       local stale, changer = stranger(), stranger({ timeout = 0.3 })
       assert(stale:stats())
       local router, cut = changer._partitions.router, false
-      local call = router.call
-      function router.call(self, request)
+      local begin = router.begin
+      function router.begin(self, request)
         assert(not cut, "the process has died")
-        cut = request.bytes:find("\r\n" .. cut_at .. "\r\n") ~= nil
-        return call(self, request, require("jobq.core").now() + 20)
+        cut = request.entry == cut_at
+        return begin(self, request, require("jobq.core").now() + 20)
       end
       assert.has_error(function()
         changer:configure({ partitions = 7 })
       end)
-      lab:redis("HSET", "jobq:{q}:meta", "settings", "") -- the freeze runs out
+      lab:redis("HSET", "jobq:{q}:meta", "settings", "revision=1") -- The freeze runs out.
       for n = 1, 40 do
         assert(stale:enqueue("job", { n = n }))
       end
       assert.equal(40, #lab:drain())
       assert.equal(
-        cut_at == "seal" and "1 namespaced 4" or "1 namespaced 7",
+        cut_at == "close_partition" and "1 namespaced 4" or "1 namespaced 7",
         lab:redis("HGET", "jobq:{q}:meta", "shape")
       )
     end)

@@ -5,13 +5,15 @@
 --   halve PATTERN  the same, but closes after half of the reply
 --   silence        the open connections stay open and carry nothing more
 --   refuse         closes every connection, new ones too
+--   refuse_after_cut  the same, from the next `drop` or `halve` that happens
 --   accept         ends `refuse`
 --   lag MS SECONDS for that many seconds, bytes take up to MS milliseconds to pass in each direction
 local socket = require("socket")
 
 local upstream_port, orders = tonumber(arg[1]), assert(io.open(arg[2]))
 local listener = assert(socket.bind("127.0.0.1", 0, 512))
-local links, traps, refusing = {}, {}, false
+local links, traps = {}, {}
+local refusing, refuses_after_cut = false, false
 local lag, lag_until = 0, 0
 local silenced = {} -- luacheck: ignore 241 (only keeps their sockets from being collected)
 io.stdout:setvbuf("line")
@@ -33,7 +35,8 @@ local function close(link)
 end
 
 local function obey(line)
-  local verb, pattern = line:match("^(%a+) ?(.*)$")
+  local verb, pattern = line:match("^([%a_]+) ?(.*)$")
+  refuses_after_cut = verb == "refuse_after_cut" or refuses_after_cut
   if verb == "lag" then
     lag, lag_until = pattern:match("^%d+") / 1000, socket.gettime() + pattern:match("%d+$")
   elseif pattern ~= "" then
@@ -63,6 +66,11 @@ local function accept()
   end
 end
 
+--- Tells whether a reply makes the client load its code, or send it in the other form.
+local function ran_nothing(reply)
+  return reply:find("^%-NOSCRIPT") or reply:find("^%-ERR Function not found") or reply:find("^%-ERR unknown command")
+end
+
 local function relay(from, link)
   from:settimeout(0)
   local whole, problem, partial = from:receive(1048576)
@@ -73,11 +81,13 @@ local function relay(from, link)
       link.trap = table.remove(traps, i)
     end
   end
-  if from == link.server and link.trap and bytes:find("^%-NOSCRIPT") then
+  if from == link.server and link.trap and ran_nothing(bytes) then
     release_trap(link) -- Nothing ran, so the next try is the one to cut.
   elseif from == link.server and link.trap then
     to:send(link.trap.verb == "halve" and bytes:sub(1, math.floor(#bytes / 2)) or "")
     link.trap = nil
+    refusing = refusing or refuses_after_cut
+    refuses_after_cut = false
     print("cut")
     return close(link)
   end

@@ -55,7 +55,9 @@ local function spans_shards(words)
 end
 
 local function impose(words)
-  if rule == "words" and #words > MAX_WORDS then
+  if words[1] == "FCALL" or words[1] == "FUNCTION" then -- These services have no functions.
+    return { "EVAL", "return redis.error_reply(ARGV[1])", "0", "ERR unknown command '" .. words[1] .. "'" }
+  elseif rule == "words" and #words > MAX_WORDS then
     return refusal("ERR too many arguments")
   elseif rule == "greedy" and spans_shards(words) then
     return refusal("CROSSSLOT Keys in request don't hash to the same slot")

@@ -2,6 +2,7 @@
 -- and that stops whatever the test started, by pid. The files in lab/ have its other methods.
 local Endpoint = require("jobq.net.endpoint")
 local core = require("jobq.core")
+local loader = require("spec.support.loader")
 local process = require("jobq.process")
 local files = require("spec.support.files")
 local jobq = require("jobq")
@@ -81,7 +82,7 @@ function Lab:defer(cleanup)
 end
 
 function Lab:start_server(config)
-  local server = testing.server({ config = config })
+  local server = testing.server({ config = loader.config(config) })
   self:defer(function()
     server:stop()
   end)

@@ -2,6 +2,7 @@
 -- Each is started on a Lab and stops with it.
 local Lab = require("spec.support.lab")
 local core = require("jobq.core")
+local loader = require("spec.support.loader")
 local merged = require("spec.support.merged")
 local socket = require("socket")
 
@@ -52,7 +53,8 @@ local function start(lab, configure, command)
   for _ = 1, 5 do
     local port = quiet_port()
     local config = configure(port)
-    local ok, server = pcall(require("jobq.testing").server, { config = config, command = command })
+    local options = { config = command and config or loader.config(config), command = command }
+    local ok, server = pcall(require("jobq.testing").server, options)
     if ok then
       lab:defer(function()
         server:stop()

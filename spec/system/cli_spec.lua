@@ -291,7 +291,9 @@ describe("the jobq command", function()
       exercise(lab, lab.server.url)
       local run = servers.commands_run(lab.server)
       lab:redis("ACL", "SETUSER", "app", "on", ">pw", "~*", "+evalsha", "+script", "+ping", "+info")
-      run.evalsha, run.script, run.ping, run.info = nil, nil, nil, nil
+      for _, granted_or_optional in ipairs({ "evalsha", "script", "ping", "info", "fcall", "function" }) do
+        run[granted_or_optional] = nil
+      end
       for command in pairs(before) do
         run[command] = nil
       end

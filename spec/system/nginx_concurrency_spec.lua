@@ -1,6 +1,7 @@
 -- Many requests at once: gathered enqueues, and q:wait (docs/openresty.md).
 local Lab = require("spec.support.lab")
 local Nginx = require("spec.support.nginx")
+local loader = require("spec.support.loader")
 
 describe("inside nginx", function()
   local lab = Lab.each(before_each, after_each)
@@ -41,14 +42,14 @@ describe("inside nginx", function()
         return code or id .. " " .. status
       ]])
       stall_redis()
-      local before = Nginx.info(lab, "cmdstat_evalsha:calls")
+      local before = loader.count_calls(lab.server)
       local connections = nginx:begin_many(handler, 200)
       lab:redis("CLIENT", "UNPAUSE")
       for i, connection in ipairs(connections) do
         local expected = { i .. " queued", "taken duplicate", "conflict", "invalid" }
         assert.equal(expected[(i - 1) % 4 + 1], Nginx.results(connection))
       end
-      assert.is_true(Nginx.info(lab, "cmdstat_evalsha:calls") - before <= 4)
+      assert.is_true(loader.count_calls(lab.server) - before <= 4)
       assert.equal(51, lab.q:stats().waiting)
     end)
 
@@ -117,7 +118,7 @@ describe("inside nginx", function()
       local proxy = lab:proxy()
       local nginx = Nginx.start(lab, { client = { url = proxy.url } })
       nginx:run("assert(q:enqueue('first'))")
-      proxy.order("drop EVALSHA")
+      proxy.order("drop " .. loader.pattern("enqueue"))
       local statuses = nginx:run([[
         local threads = {}
         for i = 1, 20 do threads[i] = ngx.thread.spawn(q.enqueue, q, "job", nil, { dedup = false }) end

@@ -1,5 +1,6 @@
 local Lab = require("spec.support.lab")
 local eventually = Lab.eventually
+local loader = require("spec.support.loader")
 local read_settings = require("jobq.inspect.settings").read
 
 local function keys_of(q)
@@ -51,14 +52,13 @@ describe("when Redis comes back empty", function()
 
   --- Waits until the server's log of calls shows that a worker has looked twice more at what is registered.
   local function await_checks()
-    local sha = require("jobq.storage.partition").scripts.registered.sha
     lab:redis("CONFIG", "SET", "slowlog-log-slower-than", "0")
     lab:redis("CONFIG", "SET", "slowlog-max-len", "5000")
     lab:redis("SLOWLOG", "RESET")
     eventually(function()
       local count = 0
       for _, entry in ipairs(lab:redis("SLOWLOG", "GET", "5000")) do
-        count = count + (entry[4][2] == sha and entry[4][4] == "jobq:{q}:meta" and 1 or 0)
+        count = count + (loader.is_call(entry[4], "registered") and entry[4][4] == "jobq:{q}:meta" and 1 or 0)
       end
       return count >= 2
     end)

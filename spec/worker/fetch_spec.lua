@@ -4,6 +4,7 @@ local Lab = require("spec.support.lab")
 local Sentinel = require("spec.support.sentinel")
 local certificates = require("spec.support.certificates")
 local jobq = require("jobq")
+local loader = require("spec.support.loader")
 local servers = require("spec.support.servers")
 
 for _, concurrency in ipairs({ 1, 20 }) do
@@ -11,7 +12,7 @@ for _, concurrency in ipairs({ 1, 20 }) do
     local lab = Lab.each(before_each, after_each)
 
     local function count_scripts()
-      return tonumber(servers.info(lab.server, "commandstats", "cmdstat_evalsha"):match("%d+"))
+      return loader.count_calls(lab.server)
     end
 
     local function drain(handler)

@@ -1,6 +1,7 @@
 -- job:step, job:sleep and job:stopping.
 local Lab = require("spec.support.lab")
 local jobq = require("jobq")
+local loader = require("spec.support.loader")
 local merged = require("spec.support.merged")
 local workflows = require("spec.support.workflows")
 
@@ -160,7 +161,7 @@ describe("a step", function()
 
   it("takes one round trip, and a replay reads in pages", function()
     local function calls()
-      return tonumber(lab:redis("INFO", "commandstats"):match("cmdstat_evalsha:calls=(%d+)"))
+      return loader.count_calls(lab.server)
     end
     local counts = {}
     run(function(_, job)

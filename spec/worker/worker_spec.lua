@@ -1,6 +1,7 @@
 local Lab = require("spec.support.lab")
 local core = require("jobq.core")
 local jobq = require("jobq")
+local loader = require("spec.support.loader")
 
 describe("a worker", function()
   local lab = Lab.each(before_each, after_each)
@@ -175,7 +176,7 @@ describe("a worker", function()
     lab:worker([[note("job", job.id)]])
     lab:await_stat("workers", 1)
     local function calls()
-      return tonumber(lab:redis("INFO", "commandstats"):match("cmdstat_evalsha:calls=(%d+)"))
+      return loader.count_calls(lab.server)
     end
     local started, before = core.now(), calls()
     core.sleep(1.5)

@@ -32,9 +32,9 @@ static bool read_options(text letters, details *d) {
   int64_t value = 0;
   while (letters.size > 0) {
     if (!options_take(&letters, &letter, &value)) return false;
-    if (letter == 't') d->timeout_ms = value;
-    if (letter == 'q' && !d->enqueued_us) d->enqueued_us = value;
-    if (letter == 'k') d->keep_ms = value;
+    if (letter == LETTER_TIMEOUT) d->timeout_ms = value;
+    if (letter == LETTER_STAMP && !d->enqueued_us) d->enqueued_us = value;
+    if (letter == LETTER_KEEP) d->keep_ms = value;
   }
   return true;
 }
@@ -137,7 +137,7 @@ bool details_push(lua_State *L, text list, details *d) {
   field few[FEW_FIELDS];
   field *fields = pairs <= FEW_FIELDS ? few : lua_newuserdata(L, pairs * sizeof *fields);
   text header = {NULL, 0};
-  *d = (details){.name = LITERAL(""), .timeout_ms = DEFAULT_TIMEOUT_MS};
+  *d = (details){.name = LITERAL(""), .timeout_ms = DEFAULT_TIMEOUT};
   size_t count = gather(&list, pairs, fields, &header, d);
   bool whole = read_header(L, header, d) && push_arguments(L, fields, count, d->tags);
   if (d->ready_us < d->enqueued_us) d->ready_us = d->enqueued_us;

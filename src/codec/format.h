@@ -4,6 +4,9 @@
 
 #include "text.h"
 
+/* The letters and defaults of a header, generated from lua/jobq/protocol/options.lua. */
+#include "options.inc"
+
 #define FORMAT_VERSION "1"
 #define RESERVED_PREFIX "jobq:"
 #define ESCAPE_PREFIX "jobq:arg:"
@@ -16,7 +19,6 @@ enum {
   MAX_DEPTH = 32,
   MAX_NAME_BYTES = 512,
   LARGE_JOB_BYTES = 2048, /* from here on the header gives the size, so that a fetch can bound its bytes */
-  DEFAULT_TIMEOUT_MS = 1800 * 1000,
 };
 
 /* The order of arguments, for qsort over structs that begin with a text: shorter names first, then by bytes.

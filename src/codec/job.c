@@ -185,7 +185,7 @@ static void finish_header(encoder *e, const options *o, buffer *header) {
   buffer_add_char(header, '|');
   options_write(o, header);
   if (e->bytes >= LARGE_JOB_BYTES) {
-    buffer_add_char(header, 'z');
+    buffer_add_char(header, LETTER_KIB);
     buffer_add_integer(header, (int64_t)(e->bytes / 1024));
   }
   buffer_add_char(header, '|');

@@ -9,7 +9,7 @@
 #define MAX_SECONDS 1e9 /* about 30 years; microsecond times stay exact in a double */
 #define MAX_UNIX_SECONDS 8e9
 #define MAX_INTEGER 2147483647
-enum { FOREVER = -1, UNSET = -2, MAX_PAUSES = 100, PAUSE_LETTER = 'l' };
+enum { UNSET = -2, MAX_PAUSES = 100 };
 
 typedef enum { SECONDS, BACKOFF, POSITIVE_SECONDS, TIMEOUT, DEDUP, MOMENT, COUNT, INTEGER, FLAG, UNTIL } rule;
 
@@ -26,28 +26,28 @@ static const char *const EXPECTED[] = {
     [UNTIL] = "\"started\" or \"finished\"",
 };
 
-/* A header leaves out the defaults, so they are part of the stored format: scripts/lib/header.lua has the same. */
+/* How each option is checked. One that has no default is off at UNSET or 0. */
 static const struct {
   const char *name;
   char letter;
   rule rule;
   int64_t fallback;
 } OPTIONS[OPT_COUNT] = {
-    [OPT_ATTEMPTS] = {"attempts", 'a', COUNT, 3},
-    [OPT_BACKOFF] = {"backoff", 'b', BACKOFF, 1000},
-    [OPT_BACKOFF_MAX] = {"backoff_max", 'c', SECONDS, UNSET},
-    [OPT_DEDUP] = {"dedup", 'd', DEDUP, 10000},
-    [OPT_EXPIRES] = {"expires", 'e', POSITIVE_SECONDS, UNSET},
-    [OPT_KEEP] = {"keep", 'k', SECONDS, 0},
-    [OPT_DEBOUNCE_MAX] = {"debounce_max", 'm', POSITIVE_SECONDS, UNSET},
-    [OPT_DEBOUNCE] = {"debounce", 'n', POSITIVE_SECONDS, UNSET},
-    [OPT_PRIORITY] = {"priority", 'p', INTEGER, 0},
-    [OPT_REPLACE] = {"replace", 'r', FLAG, 0},
-    [OPT_AT] = {"at", 's', MOMENT, UNSET},
-    [OPT_TIMEOUT] = {"timeout", 't', TIMEOUT, DEFAULT_TIMEOUT_MS},
-    [OPT_UNIQUE_UNTIL] = {"unique_until", 'u', UNTIL, 0},
-    [OPT_DELAY] = {"delay", 'w', SECONDS, 0},
-    [OPT_DEADLINE] = {"deadline", 'x', POSITIVE_SECONDS, UNSET},
+    [OPT_ATTEMPTS] = {"attempts", LETTER_ATTEMPTS, COUNT, DEFAULT_ATTEMPTS},
+    [OPT_BACKOFF] = {"backoff", LETTER_BACKOFF, BACKOFF, DEFAULT_BACKOFF},
+    [OPT_BACKOFF_MAX] = {"backoff_max", LETTER_BACKOFF_MAX, SECONDS, UNSET},
+    [OPT_DEDUP] = {"dedup", LETTER_DEDUP, DEDUP, DEFAULT_DEDUP},
+    [OPT_EXPIRES] = {"expires", LETTER_EXPIRES, POSITIVE_SECONDS, UNSET},
+    [OPT_KEEP] = {"keep", LETTER_KEEP, SECONDS, DEFAULT_KEEP},
+    [OPT_DEBOUNCE_MAX] = {"debounce_max", LETTER_DEBOUNCE_MAX, POSITIVE_SECONDS, UNSET},
+    [OPT_DEBOUNCE] = {"debounce", LETTER_DEBOUNCE, POSITIVE_SECONDS, UNSET},
+    [OPT_PRIORITY] = {"priority", LETTER_PRIORITY, INTEGER, DEFAULT_PRIORITY},
+    [OPT_REPLACE] = {"replace", LETTER_REPLACE, FLAG, 0},
+    [OPT_AT] = {"at", LETTER_AT, MOMENT, UNSET},
+    [OPT_TIMEOUT] = {"timeout", LETTER_TIMEOUT, TIMEOUT, DEFAULT_TIMEOUT},
+    [OPT_UNIQUE_UNTIL] = {"unique_until", LETTER_UNIQUE_UNTIL, UNTIL, 0},
+    [OPT_DELAY] = {"delay", LETTER_DELAY, SECONDS, 0},
+    [OPT_DEADLINE] = {"deadline", LETTER_DEADLINE, POSITIVE_SECONDS, UNSET},
 };
 
 #define BIT(option) (1U << (unsigned)(option))
@@ -180,14 +180,17 @@ static void write_pauses(lua_State *L, int index, buffer *header) {
     int64_t pause = 0;
     lua_rawgeti(L, -1, i);
     read_value(L, SECONDS, &pause);
-    buffer_add_char(header, PAUSE_LETTER);
+    buffer_add_char(header, LETTER_PAUSE);
     buffer_add_integer(header, pause);
   }
   lua_pop(L, 1);
 }
 
 void options_write(const options *o, buffer *header) {
-  if (o->group_from) buffer_add_text(header, LITERAL("g1"));
+  if (o->group_from) {
+    buffer_add_char(header, LETTER_GROUPED);
+    buffer_add_integer(header, 1);
+  }
   if (o->pauses_from) write_pauses(header->L, o->pauses_from, header);
   for (int i = 0; i < OPT_COUNT; i++) {
     if (o->values[i] == OPTIONS[i].fallback) continue;
@@ -231,7 +234,7 @@ void options_push(lua_State *L, text letters) {
   while (letters.size > 0 && options_take(&letters, &letter, &value)) {
     for (int i = 0; i < OPT_COUNT; i++)
       if (OPTIONS[i].letter == letter && (value >= FOREVER || OPTIONS[i].rule == INTEGER)) o.values[i] = value;
-    if (letter != PAUSE_LETTER) continue;
+    if (letter != LETTER_PAUSE) continue;
     if (pauses == 0) lua_newtable(L);
     push_value(L, SECONDS, value);
     lua_rawseti(L, -2, ++pauses);

@@ -17,7 +17,7 @@ typedef struct {
   size_t note_bytes;
 } writer;
 
-/* Writes [number, a letter for each job, {position: note}]. */
+/* Writes three values: the number, a letter for each job, and the notes by position or false. */
 static void put_claim(writer *w, const claim *each) {
   char letters[MAX_CLAIM_JOBS];
   size_t notes = 0;
@@ -28,10 +28,10 @@ static void put_claim(writer *w, const claim *each) {
     notes += !waits && job->note;
     w->note_bytes += job->note_size;
   }
-  msgpack_pack_array(&w->out, 3);
   msgpack_pack_int64(&w->out, each->number);
   put_text(&w->out, (text){letters, (size_t)each->size});
-  msgpack_pack_map(&w->out, notes);
+  if (notes > 0) msgpack_pack_map(&w->out, notes);
+  else msgpack_pack_false(&w->out);
   for (int i = 0; notes > 0 && i < each->size; i++) {
     if (!each->jobs[i].note || letters[i] == JOB_STARTED) continue;
     msgpack_pack_int(&w->out, i + 1);
@@ -39,33 +39,32 @@ static void put_claim(writer *w, const claim *each) {
   }
 }
 
-/* claims:report(partition, "last"?) -> bytes: four MessagePack values, which are the highest claim number accounted
- * for, the claims, the increments of the histograms, and the status */
+/* claims:report(partition, "last"?) -> bytes: MessagePack values, which are the highest claim number accounted for, the
+ * increments of the histograms or false, and then the claims, newest first. Also returns the status if one is due. */
 static int report(lua_State *L) {
   claims_handle *handle = check_handle(L);
   claims *c = handle->claims;
   partition_state *p = check_partition(L, c, 2);
   double now = monotonic();
-  size_t count = 0;
   writer w = {0};
   handle->report.size = 0;
   msgpack_packer_init(&w.out, &handle->report, msgpack_sbuffer_write);
 
   claims_lock(c);
   msgpack_pack_int64(&w.out, p->accounted);
-  for (const claim *each = p->claims; each; each = each->next) count++;
-  msgpack_pack_array(&w.out, count);
-  for (const claim *each = p->claims; each; each = each->next) put_claim(&w, each);
   bool with_timings = lua_toboolean(L, 3) || now - p->timings_sent_at >= TIMINGS_INTERVAL;
   if (with_timings) timings_take(&p->timings, &w.out);
-  else msgpack_pack_map(&w.out, 0);
+  else msgpack_pack_false(&w.out);
   if (with_timings) p->timings_sent_at = now;
-  status_write(&w.out, c, p, now);
+  for (const claim *each = p->claims; each; each = each->next) put_claim(&w, each);
+  size_t report_size = handle->report.size;
+  bool has_status = status_write(&w.out, c, p, now);
   claims_unlock(c);
 
-  lua_pushlstring(L, handle->report.data, handle->report.size);
+  lua_pushlstring(L, handle->report.data, report_size);
+  if (has_status) lua_pushlstring(L, handle->report.data + report_size, handle->report.size - report_size);
   if (handle->report.alloc > KEPT_BYTES) free(msgpack_sbuffer_release(&handle->report));
-  return 1;
+  return has_status ? 2 : 1;
 }
 
 static void confirm_claim(claims *c, claim *each, text results) {

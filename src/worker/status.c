@@ -4,7 +4,8 @@ enum { MAX_SHOWN = 20 };
 
 #define SLOW_JOB 0.035 /* A job is shown once it has run for this long. */
 #define INTERVAL 0.15
-#define BUSY_WINDOW 2.0 /* `busy` is an average over about this long. */
+#define IDLE_INTERVAL 0.5 /* With no job running, only `busy` changes. */
+#define BUSY_WINDOW 2.0   /* `busy` is an average over about this long. */
 
 void status_count_running(claims *c, int change, double now) {
   double span = now - c->counted_at;
@@ -39,17 +40,14 @@ static void put_job(msgpack_packer *out, const slot *s, double now) {
   (s->abandoned ? msgpack_pack_true : msgpack_pack_false)(out);
 }
 
-void status_write(msgpack_packer *out, claims *c, partition_state *p, double now) {
+bool status_write(msgpack_packer *out, claims *c, partition_state *p, double now) {
   const slot *oldest[MAX_SHOWN + 1];
   bool is_unanswered = p->synced_at < p->status_sent_at; /* The sync that had the last status may have failed. */
-  bool due = is_unanswered || now - p->status_sent_at >= INTERVAL;
+  bool due = is_unanswered || now - p->status_sent_at >= (c->running > 0 ? INTERVAL : IDLE_INTERVAL);
   /* Where one job comes or goes, that is told at once. Many are told at intervals. */
   bool few = c->running <= 1;
   int count = due || few ? find_oldest(c, (int)(p - c->partitions), now, oldest) : 0;
-  if (!due && !(few && (count > 0 || p->showed_jobs))) {
-    msgpack_pack_nil(out);
-    return;
-  }
+  if (!due && !(few && (count > 0 || p->showed_jobs))) return false;
   p->status_sent_at = now;
   p->showed_jobs = count > 0 || c->running > 0;
   status_count_running(c, 0, now);
@@ -63,4 +61,5 @@ void status_write(msgpack_packer *out, claims *c, partition_state *p, double now
   put_text(out, LITERAL("jobs"));
   msgpack_pack_array(out, (size_t)count);
   for (int i = 0; i < count; i++) put_job(out, oldest[i], now);
+  return true;
 }

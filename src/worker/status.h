@@ -6,8 +6,9 @@
 
 /* Changes the number of slots in use. */
 void status_count_running(claims *c, int change, double now);
-/* Writes a map with `about`, `running`, `busy` and `jobs`, or nil if the partition has heard it recently enough. */
-void status_write(msgpack_packer *out, claims *c, partition_state *p, double now);
+/* Writes a map with `about`, `running`, `busy` and `jobs`, unless the partition has heard it recently enough.
+ * Returns whether it has written. */
+bool status_write(msgpack_packer *out, claims *c, partition_state *p, double now);
 
 static inline void put_text(msgpack_packer *out, text t) {
   msgpack_pack_str(out, t.size);

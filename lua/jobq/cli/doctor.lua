@@ -188,6 +188,10 @@ local function examine(client, report)
   if reached then
     local found = abilities.scripts(client, names and names[1])
     report("scripts", "redis", found.status, found.message, found.advice)
+    if found.status == "ok" or found.status == "warn" then
+      found = abilities.loader(client, names and names[1])
+      report("loader", "redis", found.status, found.message, found.advice)
+    end
   end
   if reached and not names then
     report("queue", "*", "fail", message, "Fix the failures above first.")

@@ -20,8 +20,8 @@ function abilities.commands(ask, config)
   local found = {}
   if lacks(ask, "WAIT", 0, 1) then
     local advice = config.replicas > 0 and "Every enqueue will be unconfirmed. Leave out --replicas." or nil
-    found[1] =
-      { status = advice and "fail" or "ok", message = "there is no WAIT, which --replicas needs", advice = advice }
+    local message = "there is no WAIT, which --replicas needs"
+    found[1] = { status = advice and "fail" or "ok", message = message, advice = advice }
   end
   if lacks(ask, "ROLE") then
     local advice = config.sentinel and "jobq trusts Sentinel alone. Prefer the service's own address." or nil
@@ -40,9 +40,9 @@ end
 ---@param queue? string one whose keys the user may read
 ---@return jobq.Finding
 function abilities.scripts(client, queue)
-  local ran, message, code = hash_tags.probe(client._router, ":second", queue)
+  local ran, message, code = client._router:call(hash_tags.probe(client._router, ":second", queue))
   if not ran and code == "redis" and not (message or ""):find("part of a cluster", 1, true) then
-    local advice = "jobq needs scripts that may use cmsgpack, and keys which they have not declared."
+    local advice = "jobq needs scripts that may use cmsgpack, struct, and keys which they have not declared."
     return { status = "fail", message = message, advice = advice }
   elseif not ran then
     return { status = "unknown", message = message, advice = "Fix the failures above first." }
@@ -51,6 +51,30 @@ function abilities.scripts(client, queue)
     return { status = "warn", message = "a '}' in an id would move its keys to another shard", advice = advice }
   end
   return { status = "ok", message = "scripts can use MessagePack and all the keys of a queue" }
+end
+
+--- Says in which form jobq's code runs in Redis. It loads that code, as any call does.
+---@param client jobq.Client
+---@param queue? string one whose keys the user may read
+---@return jobq.Finding
+function abilities.loader(client, queue)
+  local router = client._router
+  local request = hash_tags.probe(router, ":second", queue)
+  local ran, message = router:call(request)
+  if not ran then
+    return { status = "unknown", message = message or "", advice = "Fix the failures above first." }
+  elseif not request.as_script then
+    return { status = "ok", message = "jobq runs as a library of Redis Functions" }
+  end
+  local why = router.loader:why_script(request) or "Redis refuses functions for now"
+  local advice = "Functions need Redis 7 or Valkey."
+  if why:find("NOPERM", 1, true) then
+    advice = "For functions, add to the user's ACL: +fcall +function|load +function|list +function|delete"
+  elseif why:find("OOM", 1, true) then
+    advice = "jobq loads its functions when Redis has room again."
+  end
+  local text = "jobq runs through EVALSHA, where a single job costs Redis more than with functions (%s). %s"
+  return { status = "ok", message = text:format(why, advice) }
 end
 
 return abilities

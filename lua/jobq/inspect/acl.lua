@@ -54,7 +54,9 @@ local function command_probes(config, key)
   for name, count in pairs(acl.COMMANDS) do
     probes[#probes + 1] = { "+" .. name:lower(), name .. (" " .. key):rep(count) }
   end
-  probes[#probes + 1] = config.replicas > 0 and { "+wait", "WAIT 1 1" } or nil
+  if config.replicas > 0 then
+    probes[#probes + 1] = { "+wait", "WAIT 1 1" }
+  end
   return probes
 end
 
@@ -73,15 +75,18 @@ function acl.gaps(ask, config, queues)
   for i = 1, math.min(math.max(#queues, 1), 500) do
     local name = queues[i] or "any"
     local meta = keys.meta(config.prefix, name)
-    probes[#probes + 1] =
-      { ("~%s:%s"):format(config.prefix, queues[i] and "{" .. name .. "*" or "*"), "HINCRBY " .. meta .. " x 1" }
-    probes[#probes + 1] = config.layout == "plain" and queues[i] and { "~" .. name, "LPOP " .. name } or nil
+    local pattern = queues[i] and "{" .. name .. "*" or "*"
+    probes[#probes + 1] = { ("~%s:%s"):format(config.prefix, pattern), "HINCRBY " .. meta .. " x 1" }
+    if config.layout == "plain" and queues[i] then
+      probes[#probes + 1] = { "~" .. name, "LPOP " .. name }
+    end
   end
   if config.layout == "plain" then
-    probes[#probes + 1], probes[#probes + 2] = { "~job:*", "SET job:x 1" }, { "~jobDetails:*", "HSET jobDetails:x x 1" }
+    probes[#probes + 1] = { "~job:*", "SET job:x 1" }
+    probes[#probes + 1] = { "~jobDetails:*", "HSET jobDetails:x x 1" }
   end
   -- The probe does not say whether a command or its key was refused, so the commands go with a key that is allowed.
-  for _, command in ipairs({ "SISMEMBER", "SREM" }) do -- no queue has the empty name
+  for _, command in ipairs({ "SISMEMBER", "SREM" }) do -- No queue has the empty name.
     local _, refusal = ask(command, registry, "")
     if refusal and refusal.code == "auth" and not refusal.message:find("to run the", 1, true) then
       return { "~" .. config.prefix .. ":*" }

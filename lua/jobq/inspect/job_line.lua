@@ -31,6 +31,7 @@ local FIELDS = {
   group = ANY, keeps_place = check.boolean,
   id = ANY, name = check.string, args = OBJECT, opts = OBJECT, meta = check.table, result = ANY, progress = ANY,
   state = check.one_of((table.unpack or unpack)(list.STATES)), attempt = check.whole(0),
+  reason = check.one_of((table.unpack or unpack)(list.REASONS)),
   error = TEXT, traceback = TEXT, enqueued_at = TIME, run_at = TIME, ended_at = TIME,
   expires_at = check.or_false(TIME), deadline_at = check.or_false(TIME), queue = ANY, worker = ANY,
   steps = ANY, parent = ANY, children = ANY,
@@ -42,6 +43,7 @@ local COPIED = {
   "group",
   "keeps_place",
   "state",
+  "reason",
   "attempt",
   "meta",
   "result",
@@ -149,6 +151,17 @@ local function microseconds(seconds)
   return seconds and ("%.0f"):format(seconds * 1e6)
 end
 
+--- A line need not say why its job is delayed. One that has failed then waits for its retry.
+---@param line table
+---@param failures integer
+---@return string?
+local function reason_of(line, failures)
+  if line.state ~= "delayed" or line.reason == "scheduled" then
+    return nil
+  end
+  return line.reason or failures > 0 and "backoff" or nil
+end
+
 --- The reserved fields that a job has got since its enqueue.
 ---@param line table
 ---@param options table
@@ -162,6 +175,7 @@ local function history_of(line, options)
   fields.run_at = microseconds(line.run_at)
   fields.run_at = fields.run_at and fields.run_at ~= fields.at and fields.run_at
   fields.rank = line.group and line.keeps_place and not ENDED[line.state] and fields.at or nil
+  fields.reason = reason_of(line, failures)
   fields.ended = ENDED[line.state] and microseconds(line.ended_at) or nil
   for option, field in pairs({ expires = "expires_at", deadline = "deadline_at" }) do
     local time = line[field]
@@ -173,7 +187,7 @@ local function history_of(line, options)
   return fields
 end
 
---- Checks a line as an enqueue would, and returns what src/scripts/admin/import.lua takes.
+--- Checks a line as an enqueue would, and returns what src/scripts/entries/import.lua takes.
 ---@param queue string
 ---@param text string
 ---@return jobq.ImportEntry? entry

@@ -14,22 +14,19 @@ local BLOCKED = "It waits for its children to end."
 ---@return string
 function reasons.delay(job)
   local options = job.opts or {}
-  local asked = options.at or options.delay and (job.enqueued_at or 0) + options.delay
-  if job.unhandled_since then
+  if job.reason == "unhandled" then
     return "No worker has had a handler for its name. It is put off without using attempts, and is dead after 24 hours."
-  elseif job.attempt > 0 and job.error then
-    return ("Attempt %d of %s failed, and it waits for its retry."):format(
-      job.attempt,
-      text.count(options.attempts or 3)
-    )
-  elseif job.steps then
-    return "It sleeps, or has been put off, after its last step."
-  elseif options.debounce then
+  elseif job.reason == "backoff" then
+    local attempts = text.count(options.attempts or 3)
+    return ("Attempt %d of %s failed, and it waits for its retry."):format(job.attempt, attempts)
+  elseif job.reason == "sleep" then
+    return "It sleeps after its last step."
+  elseif job.reason == "debounce" and options.debounce then
     return ("It is debounced: it starts %s after the last request."):format(text.exact_duration(options.debounce))
-  elseif asked and math.abs(asked - job.run_at) < 1 then
-    return "It was enqueued for a later time."
+  elseif job.reason == "later" then
+    return "Its handler has put it off."
   end
-  return "Its handler has put it off."
+  return "It was enqueued for a later time."
 end
 
 --- Says why a group starts no job now or, given the id of one that is waiting, why it does not start that one.

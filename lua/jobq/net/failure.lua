@@ -9,6 +9,7 @@ local failure = {}
 ---@field kind string equal for failures with the same cause, so that a log can report it once
 ---@field temporary? boolean trying again may help
 ---@field reroute? boolean the next try needs another node or a new connection
+---@field in_script? boolean jobq's code in Redis has raised it
 ---@field timed_out? boolean the node said nothing in time
 
 local DENIED_IN_SCRIPT = "user executing the script can't" -- Before version 7.2, Redis does not say which command.
@@ -16,8 +17,10 @@ local DENIED_IN_SCRIPT = "user executing the script can't" -- Before version 7.2
 -- The first entry found anywhere in the text applies, since Redis 6.2 wraps what a script raised in other text.
 local KINDS = {
   { "NOSCRIPT", "redis" },
+  { "Function not found", "redis" },
   { "JOBQ_SHAPE", "schema" },
   { "WRONGTYPE", "redis" },
+  { "CROSSSLOT", "redis" },
   { "OOM command not allowed", "full" },
   { "READONLY", "unavailable", reroute = true },
   { "MASTERDOWN", "unavailable", reroute = true },
@@ -41,7 +44,8 @@ local KINDS = {
 ---@param text string an error reply
 ---@return jobq.Failure
 function failure.of_reply(node, text)
-  local said = log.printable((text:gsub(" script: %x+, on @user_script.*$", "")))
+  local place = text:find(" script: [%w_]+, on @user_%l+")
+  local said = log.printable(text:sub(1, (place or 0) - 1))
   local found = { message = ("Redis at %s answered: %s"):format(node.name, said), code = "redis", kind = "error" }
   for _, kind in ipairs(KINDS) do
     if text:find(kind[1], 1, true) then
@@ -55,6 +59,7 @@ function failure.of_reply(node, text)
     found.message = found.message .. " (jobq doctor names what the user lacks)"
   end
   found.temporary = found.code == "unavailable"
+  found.in_script = place ~= nil
   return found
 end
 

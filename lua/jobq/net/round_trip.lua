@@ -1,7 +1,7 @@
 -- Many requests in one round trip to each node, where each request succeeds or fails by itself. It loads scripts and
 -- follows redirects, and leaves any other retry to the caller.
 
-local MAX_HOPS = 4
+local MAX_HOPS = 5
 
 --- Once the round trip is over, a request has either `replies` or `failure`.
 ---@class jobq.BatchedRequest: jobq.Request
@@ -30,8 +30,10 @@ function RoundTrip:send(requests)
       by_node[name], names[#names + 1] = { requests = {}, parts = {}, count = 0 }, name
     end
     local group = by_node[name]
-    request.count, request.failure = request.count or 1, nil
-    group.requests[#group.requests + 1], group.parts[#group.parts + 1] = request, request.bytes
+    request.count = request.count or 1
+    request.failure = nil
+    table.insert(group.requests, request)
+    table.insert(group.parts, router.loader:bytes(request))
     group.count = group.count + request.count
   end
   table.sort(names)
@@ -44,53 +46,70 @@ function RoundTrip:send(requests)
   end
 end
 
---- Gives a request its part of a node's replies. If an error says how to mend it, the request is added to `again`.
+--- Gives a request its part of a node's replies. Returns whether it has to follow a redirect.
 ---@param request jobq.BatchedRequest
 ---@param replies jobq.Replies
 ---@param first integer
----@param again jobq.BatchedRequest[]|{loaded: table}
-function RoundTrip:distribute(request, replies, first, again)
+---@return boolean redirected
+function RoundTrip:distribute(request, replies, first)
   local last = first + request.count - 1
   request.replies = table.move(replies, first, last, 1, {})
   for position = first, replies.errors and last or 0 do
     local text = type(replies[position]) == "table" and replies[position].err
     if text and not (request.reads and text:find("^WRONGTYPE")) then
       local attempt = { request = request, node = request.node, deadline = 0 }
-      request.replies, request.failure = nil, self.router:handle_error(attempt, text)
-      if attempt.preamble and not again.loaded[attempt.preamble] then
-        again.loaded[attempt.preamble] = true
-        table.insert(again, { slot = request.slot, bytes = attempt.preamble })
-      end
-      if attempt.preamble or attempt.redirect_to then
-        table.insert(again, request)
-      elseif request.failure.reroute then
+      request.replies = nil
+      request.failure = self.router:handle_error(attempt, text)
+      if request.failure.reroute and not attempt.redirect_to then
         self.router.topology:invalidate()
         self.router:endpoint(request.node).pool:clear()
       end
-      return
+      return attempt.redirect_to ~= nil
     end
   end
+  return false
+end
+
+--- Takes in every node's replies, and returns the requests that can be sent again at once. Loading has to wait until
+--- all nodes have answered, since it needs a connection of its own.
+---@return jobq.BatchedRequest[]
+function RoundTrip:collect()
+  local router, again, refused = self.router, {}, {}
+  for _, group in ipairs(self.groups) do
+    group.pending.deadline = router:deadline()
+    local replies, first = router:finish(group.pending), 1
+    for _, request in ipairs(group.requests) do
+      request.node = group.pending.node
+      if not replies then
+        request.failure = group.pending.failure
+      elseif self:distribute(request, replies, first) then
+        again[#again + 1] = request
+      elseif request.failure then
+        refused[#refused + 1] = request
+      end
+      first = first + request.count
+    end
+  end
+  local deadline = refused[1] and router:deadline()
+  for _, request in ipairs(refused) do
+    local resend
+    request.failure, resend = router:mend(request, request.node, request.failure, deadline)
+    if resend then
+      again[#again + 1] = request
+    end
+  end
+  return again
 end
 
 --- Waits for the replies. Its time starts now, since the caller may have run handlers after sending.
 function RoundTrip:receive()
-  for hop = 1, MAX_HOPS do
-    local again = {}
-    for _, group in ipairs(self.groups) do
-      group.pending.deadline, again.loaded = self.router:deadline(), {}
-      local replies, first = self.router:finish(group.pending), 1
-      for _, request in ipairs(group.requests) do
-        request.node, request.failure = group.pending.node, not replies and group.pending.failure or nil
-        if replies then
-          self:distribute(request, replies, first, again)
-        end
-        first = first + request.count
-      end
-    end
-    if not again[1] or hop == MAX_HOPS then
+  local again = self:collect()
+  for _ = 2, MAX_HOPS do
+    if not again[1] then
       return
     end
     self:send(again)
+    again = self:collect()
   end
 end
 

@@ -2,6 +2,7 @@
 -- following Sentinel and Cluster, and waiting for replicas. Every request is safe to send twice.
 local Cluster = require("jobq.net.cluster")
 local Endpoint = require("jobq.net.endpoint")
+local Loader = require("jobq.net.loader")
 local Sentinel = require("jobq.net.sentinel")
 local core = require("jobq.core")
 local failure = require("jobq.net.failure")
@@ -19,7 +20,9 @@ local ASKING = core.command({ "ASKING" })
 ---@field slot integer
 ---@field bytes string
 ---@field count? integer of commands, if not 1
----@field script? jobq.Script that it calls
+---@field entry? string the one of jobq's code that it calls, with FCALL
+---@field as_script? boolean it goes through EVALSHA instead
+---@field loads_seen? integer see net/loader.lua
 ---@field keeps_errors? boolean error replies are left among the others, for the caller
 ---@field strlists? boolean see src/redis/reader.c
 ---@field writes? boolean a lost reply makes the outcome unknown
@@ -36,6 +39,7 @@ local ASKING = core.command({ "ASKING" })
 ---@field connection? jobq.Connection
 ---@field failure? jobq.Failure
 ---@field preamble? string a command to send first
+---@field is_mended? boolean the loader has dealt with its failure
 ---@field redirect_to? jobq.Node
 ---@field uncertain? boolean it was sent, and no reply came
 ---@field hung_up? boolean the server closed a connection during the request
@@ -46,6 +50,7 @@ local ASKING = core.command({ "ASKING" })
 ---@field config jobq.Config
 ---@field endpoints table<string, jobq.Endpoint>
 ---@field topology jobq.Topology
+---@field loader jobq.Loader
 ---@field declared_config? table see queue/declared_config.lua
 ---@field unresponsive table<string, {failure: jobq.Failure, until_time: number}> cluster nodes that just timed out
 local Router = {}
@@ -55,6 +60,7 @@ Router.__index = Router
 ---@return jobq.Router
 function Router.new(config)
   local self = setmetatable({ config = config, endpoints = {}, unresponsive = {} }, Router)
+  self.loader = Loader.new(self)
   if config.cluster then
     self.topology = Cluster.new(config.cluster, function(node)
       return self:endpoint(node)
@@ -142,15 +148,18 @@ function Router:send(pending)
     connection, problem = self:endpoint(node, request.purpose):connect(self:connect_deadline(pending))
   end
   if connection then
-    problem =
-      select(2, connection:send(pending.preamble and pending.preamble .. request.bytes or request.bytes, deadline))
+    local bytes = self.loader:bytes(request)
+    problem = select(2, connection:send(pending.preamble and pending.preamble .. bytes or bytes, deadline))
     pending.hung_up = pending.hung_up or problem and not problem.timed_out
   end
-  pending.node, pending.redirect_to, pending.failure, pending.connection =
-    node, nil, problem, not problem and connection or nil
+  pending.node = node
+  pending.redirect_to = nil
+  pending.is_mended = nil
+  pending.failure = problem
+  pending.connection = not problem and connection or nil
 end
 
---- Prepares an immediate retry if the error says how: by loading the script, or by following a redirect.
+--- Reads an error reply, and prepares an immediate retry if it is a redirect.
 ---@param pending jobq.Pending
 ---@param text string
 ---@return jobq.Failure
@@ -160,10 +169,8 @@ function Router:handle_error(pending, text)
   local found = failure.of_reply(node, text)
   local redirect, slot, host, port = text:match("^(%u+) (%d+) (.*):(%d+)$")
   local owners = self.topology.owners
-  if found.kind == "NOSCRIPT" and request.script then
-    pending.preamble = core.command({ "SCRIPT", "LOAD", core.script(request.script.name) })
-    found.temporary, found.code = true, "unavailable"
-  elseif (redirect == "MOVED" or redirect == "ASK") and not owners then
+  if (redirect == "MOVED" or redirect == "ASK") and not owners then
+    found.kind = "redirect"
     found.message = found.message .. " (it is part of a cluster: use option 'cluster')"
   elseif redirect == "MOVED" and owners then
     pending.redirect_to = url.node(host ~= "" and host or node.host, tonumber(port))
@@ -171,13 +178,33 @@ function Router:handle_error(pending, text)
     found = failure.temporary("TRYAGAIN", found.message)
   elseif redirect == "ASK" then
     -- ASKING covers one command. A script waits for the move to end, since no node runs one before that.
-    if not request.count and not request.script then
+    if not request.count and not request.entry then
       pending.redirect_to, pending.preamble = url.node(host ~= "" and host or node.host, tonumber(port)), ASKING
     end
     found = failure.temporary("TRYAGAIN", found.message)
     found.reroute = false
   end
   return found
+end
+
+--- Lets the loader deal with a failed call of jobq's code. Returns the failure that then stands, and whether to send
+--- the request again at once. Until that is done, the refusal proves nothing about an earlier send.
+---@param request jobq.Request
+---@param node jobq.Node
+---@param found jobq.Failure
+---@param deadline number
+---@return jobq.Failure
+---@return boolean resend
+function Router:mend(request, node, found, deadline)
+  if not request.entry then
+    return found, false
+  end
+  local resend, problem = self.loader:mend(request, node, found, deadline)
+  if resend then
+    found.code = "unavailable"
+    found.temporary = true
+  end
+  return problem or found, resend
 end
 
 --- WAIT has to go on the connection that wrote.
@@ -222,8 +249,13 @@ function Router:receive(pending)
   end
   local text = replies.errors and not request.keeps_errors and replies[replies.errors[1]].err
   if text then
-    pending.failure = self:handle_error(pending, text)
-    connection[pending.failure.reroute and not pending.redirect_to and "discard" or "release"](connection)
+    local found = self:handle_error(pending, text)
+    if found.reroute and not pending.redirect_to then
+      connection:discard()
+    else
+      connection:release()
+    end
+    pending.failure, pending.is_mended = self:mend(request, connection.endpoint.node, found, pending.deadline)
     return nil
   end
   if skipped > 0 then
@@ -291,7 +323,7 @@ function Router:finish(pending)
       pending.request, pending.replies_cut, pause = pending.request.smaller(), 0, FIRST_PAUSE
     end
     hops = hops + 1
-    if (pending.preamble or pending.redirect_to) and hops <= MAX_HOPS and left > 0 then
+    if (pending.is_mended or pending.redirect_to) and hops <= MAX_HOPS and left > 0 then
       self:send(pending)
     elseif not last.temporary or pending.request.once or left <= FIRST_PAUSE then
       return give_up(pending)

@@ -1,5 +1,5 @@
--- The features that raise a queue to format 2, because a worker that does not know them would get them wrong. A queue
--- stores the names of those that it uses, with spaces between. The scripts in src/scripts embed this file too.
+-- The features that upgrade a queue to format 2, because a worker that does not know them would get them wrong. A
+-- queue stores the names of those that it uses, with spaces between. The scripts in src/scripts embed this file too.
 local features = {}
 
 local KNOWN = { groups = true, steps = true, zones = true, retry_options = true, foreign_options = true }

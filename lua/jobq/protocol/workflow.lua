@@ -16,7 +16,7 @@
 ---@field overflow? boolean a result did not fit into the memory
 ---@field failures? number[] the positions of the first few that failed in this round
 
---- What a worker asks of src/scripts/workflow/remember.lua.
+--- What a worker asks of the entry `remember`.
 ---@class jobq.RememberRequest
 ---@field id string
 ---@field worker string
@@ -31,7 +31,7 @@
 ---@field target string the address to which children are about to be sent
 ---@field positions number[] of those children
 
---- What a worker says to src/scripts/workflow/enqueue_children.lua of a slice.
+--- What a worker says to the entry `enqueue_children` of a slice.
 ---@class jobq.ChildrenRequest
 ---@field family string
 ---@field round number

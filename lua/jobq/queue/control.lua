@@ -124,7 +124,8 @@ end
 ---@param progress? fun(count: integer)
 function control.purge(partitions, state, group, progress)
   check.value(state, PURGEABLE, "the state")
-  return change_many(partitions, { script = "purge", words = { state, group }, group = group }, progress)
+  local call = { script = group and "purge_group" or "purge", words = { state, group }, group = group }
+  return change_many(partitions, call, progress)
 end
 
 ---@param self jobq.Queue

@@ -1,5 +1,5 @@
 -- The schedules and settings that a client has declared, so that its workers can restore them if Redis loses them.
-local parse_settings = require("jobq.protocol.parse_settings")
+local parse_settings = require("jobq.protocol.settings").parse
 
 local declared_config = {}
 
@@ -7,7 +7,7 @@ local declared_config = {}
 ---@class jobq.DeclaredConfig
 ---@field schedules table<string, {register: fun(): true?, string?, string?}> by key
 ---@field settings table<string, {value: string|number}> as they are stored, and `partitions`
----@field born? string of the queue that held them; see src/scripts/admin/registered.lua
+---@field born? string of the queue that held them; see the entry `registered`
 ---@field lost? boolean they have to be restored
 
 --- Returns the records of a client, by the queue's name.
@@ -45,7 +45,7 @@ function declared_config.settings(partitions, changes)
   end
 end
 
----@param reply table of src/scripts/admin/registered.lua
+---@param reply table of the entry `registered`
 ---@return {born?: string, settings: table, schedules: table<string, true>}
 function declared_config.stored_from(reply)
   local stored = { born = reply[1] or nil, settings = parse_settings(reply[3]), schedules = {} }

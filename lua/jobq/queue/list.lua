@@ -8,6 +8,7 @@ local record = require("jobq.queue.record")
 local list = { methods = {} }
 
 list.STATES = { "waiting", "delayed", "blocked", "running", "dead", "done", "expired", "cancelled" }
+list.REASONS = { "scheduled", "debounce", "backoff", "later", "unhandled", "sleep", "children" }
 
 local STATE = check.one_of((table.unpack or unpack)(list.STATES))
 local OPTIONS = { cursor = check.string, limit = check.whole(1, 1000) }
@@ -70,10 +71,10 @@ local function read(partitions, query, start)
   local is_sorted = not query.group and DESCENDING[query.state] ~= nil
   if not (is_sorted and partitions.list[2]) then
     local function words(position, count)
-      return { query.state, position, count, query.group or "" }
+      return { query.state, position, count, query.group }
     end
-    local page, message, code =
-      pages.in_turn(partitions, { script = "list", words = words, group = query.group }, start, query.limit)
+    local listing = { script = query.group and "list_group" or "list", words = words, group = query.group }
+    local page, message, code = pages.in_turn(partitions, listing, start, query.limit)
     local needs_merge = page and is_sorted and partitions.list[2] -- The call may have learned of more partitions.
     if not needs_merge then
       return page, message, code
@@ -83,7 +84,7 @@ local function read(partitions, query, start)
     script = "list",
     words = function(position, count)
       local share = math.min(count, math.ceil(2 * count / #partitions.list) + SPARE)
-      return { query.state, position, share, "", "places" }
+      return { query.state, position, share, "places" }
     end,
     rows = to_rows,
     descending = DESCENDING[query.state],

@@ -6,6 +6,7 @@ local cursor = require("jobq.storage.cursor")
 local list = require("jobq.queue.list")
 local placement = require("jobq.queue.placement")
 local protocol = require("jobq.protocol.workflow")
+local schema = require("jobq.storage.schema")
 
 local children = { methods = {} }
 
@@ -49,11 +50,13 @@ end
 ---@return string? message
 ---@return string? code
 local function ask(router, address, words, positions)
-  local reply, message, code = router:call(Partition.at(router.config, address):request("children", words, positions))
+  local partition = Partition.at(router.config, address)
+  local replies, message, code =
+    schema.send_to_address(router, partition, partition:request("children", words, positions))
   if code == "schema" then
     return {}
   end
-  return reply, message, code
+  return replies and replies[1], message, code
 end
 
 --- Appends the records of an await's children. One that has not been enqueued yet is left out.

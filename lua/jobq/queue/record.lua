@@ -1,4 +1,4 @@
--- What q:get and q:list give for a job, from what the scripts return (src/scripts/lib/records.lua).
+-- What q:get and q:list give for a job, from what the scripts return (src/scripts/store/records.lua).
 local core = require("jobq.core")
 local protocol = require("jobq.protocol.workflow")
 
@@ -16,6 +16,7 @@ local record = {}
 ---@field enqueued_at? number
 ---@field run_at? number
 ---@field ended_at? number
+---@field reason? string why it is delayed or blocked
 ---@field worker? string
 ---@field progress? any
 ---@field result? any
@@ -96,6 +97,7 @@ function record.new(reply)
     enqueued_at = job.enqueued_at,
     run_at = seconds(fields["jobq:run_at"]) or job.enqueued_at,
     ended_at = seconds(fields["jobq:ended"]),
+    reason = (state == "delayed" or state == "blocked") and (fields["jobq:reason"] or "scheduled") or nil,
     worker = reply[4] or nil,
     progress = value(fields["jobq:progress"]),
     result = value(fields["jobq:result"]),

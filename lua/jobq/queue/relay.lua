@@ -2,6 +2,7 @@
 -- parent has, or that it asks after them. A message that is not settled comes due again, so a failure loses none.
 local ANSWER = require("jobq.protocol.workflow").ANSWER
 local Partition = require("jobq.storage.partition")
+local schema = require("jobq.storage.schema")
 
 ---@class jobq.Relay
 ---@field router jobq.Router
@@ -25,11 +26,12 @@ function Relay:note(partition)
   self.due[partition.address] = partition
 end
 
+---@param partition jobq.Partition
 ---@param request jobq.Request
 ---@return any reply
-function Relay:call(request)
+function Relay:call(partition, request)
   request.once = self.once
-  local replies, message = self.router:finish(self.router:begin(request))
+  local replies, message = schema.send_to_address(self.router, partition, request)
   if not replies or replies.unconfirmed then
     self.problem = message or replies and replies.unconfirmed
     return nil
@@ -50,7 +52,7 @@ function Relay:deliver(address, messages)
   local request = target:request("deliver_messages", words)
   self.known[address] = target
   request.confirm = true -- The sender forgets a message, so a failover must not.
-  local reply = self:call(request)
+  local reply = self:call(target, request)
   for i, message in ipairs(messages) do
     local answer = reply and reply[1]:sub(i, i) or ANSWER.failed
     if answer:byte() > message.answer:byte() then
@@ -66,7 +68,7 @@ end
 ---@param partition jobq.Partition
 ---@return boolean reached
 function Relay:forward(partition)
-  local taken = self:call(partition:request("take_messages"))
+  local taken = self:call(partition, partition:request("take_messages"))
   if not taken then
     return false
   end
@@ -87,7 +89,7 @@ function Relay:forward(partition)
     answers[2 * i] = message.answer
   end
   if answers[1] then
-    local has_more = self:call(partition:request("settle_messages", answers)) == 1
+    local has_more = self:call(partition, partition:request("settle_messages", answers)) == 1
     self.due[partition.address] = has_more and partition or nil
   end
   return true

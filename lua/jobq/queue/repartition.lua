@@ -15,10 +15,11 @@ local BOUND_TO_GROUPS = "queue '%s' cannot change its partitions while a group h
 ---@return string? code
 function repartition.close(partitions)
   local router = partitions.router
-  local deadline = router:deadline()
-  local freeze = { "freeze", math.ceil(router.config.timeout * 3000) }
-  for i, partition in ipairs(partitions.list) do
-    local reply, message, code = router:call(partition:request("shape", i == 1 and freeze or { "seal" }), deadline)
+  local freeze = { math.ceil(router.config.timeout * 3000) }
+  for _, partition in ipairs(partitions.list) do
+    local replies, message, code =
+      schema.send_to_address(router, partition, partition:request("close_partition", freeze))
+    local reply = replies and replies[1]
     if not reply then
       return nil, message, code
     elseif reply ~= 1 then
@@ -45,7 +46,7 @@ function repartition.reopen(partitions, count, stored)
   end
   for _, partition in ipairs(old) do
     if not is_current[partition.keys.meta] then
-      requests[#requests + 1] = partition:request("shape", { "retire" })
+      requests[#requests + 1] = partition:request("retire_partition")
     end
   end
   local deadline = partitions.router:deadline()

@@ -2,7 +2,7 @@
 local check = require("jobq.util.check")
 local declared_config = require("jobq.queue.declared_config")
 local foreign_options = require("jobq.queue.foreign_options")
-local parse_settings = require("jobq.protocol.parse_settings")
+local parse_settings = require("jobq.protocol.settings").parse
 local repartition = require("jobq.queue.repartition")
 local schema = require("jobq.storage.schema")
 

@@ -6,8 +6,8 @@ local stats = { methods = {} }
 stats.TOTALS = { "queued", "duplicates", "done", "retried", "died", "expired", "cancelled", "superseded", "lost" }
 
 -- Where the script's reply has each figure.
-local COUNTS = { waiting = 1, delayed = 2, running = 3, dead = 4, groups = 9, blocked = 10 }
-local OLDEST_AGE, WORKERS, META, TIMINGS = 5, 6, 7, 8
+local COUNTS = { waiting = 1, delayed = 2, running = 3, dead = 4, blocked = 10 }
+local OLDEST_AGE, WORKERS, META, TIMINGS, OF_FEATURES = 5, 6, 7, 8, 9
 
 ---@param sums table<string, number>
 ---@param name string
@@ -26,11 +26,14 @@ function stats.measure(queue)
   if not replies then
     return nil, message, code
   end
-  local figures = { paused = false, oldest_age = 0, workers = 0, totals = {} }
+  local figures = { paused = false, oldest_age = 0, workers = 0, groups = 0, totals = {} }
   local timings = {}
   for _, reply in ipairs(replies) do
     for name, position in pairs(COUNTS) do
       add(figures, name, reply[position])
+    end
+    for name, count in pairs(record.fields(reply[OF_FEATURES])) do
+      add(figures, name, count)
     end
     figures.oldest_age = math.max(figures.oldest_age, reply[OLDEST_AGE] / 1e6)
     figures.workers = math.max(figures.workers, reply[WORKERS])

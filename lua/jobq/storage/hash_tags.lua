@@ -1,7 +1,6 @@
 -- Some sharded servers take a key's hash tag up to its last "}", not its first. There an id or a group with that
 -- character has its keys on another shard than its queue, so it is refused before anything is stored.
 local Partition = require("jobq.storage.partition")
-local core = require("jobq.core")
 local keys = require("jobq.protocol.keys")
 local log = require("jobq.util.log")
 
@@ -9,19 +8,15 @@ local hash_tags = {}
 
 local is_greedy = setmetatable({}, { __mode = "k" }) ---@type table<jobq.Router, boolean>
 
---- Calls a script that does nothing, with a second key that ends in `suffix`.
+--- Returns a call of a script that does nothing, with a second key that ends in `suffix`.
 ---@param router jobq.Router
 ---@param suffix string
 ---@param queue? string one whose keys the user may read
----@return any reply
----@return string? message
----@return string? code
+---@return jobq.Request
 function hash_tags.probe(router, suffix, queue)
   local name = queue or "probe"
-  local script = Partition.scripts.probe
   local key = keys.meta(router.config.prefix, name)
-  local bytes = core.command({ "EVALSHA", script.sha, 2, key, key .. suffix })
-  return router:call({ slot = Partition.slot_of(name), script = script, bytes = bytes })
+  return Partition.bare_request("probe", Partition.slot_of(name), { key, key .. suffix })
 end
 
 --- Asks the server once.
@@ -32,7 +27,7 @@ end
 ---@return string? code
 function hash_tags.is_greedy(router, queue)
   if is_greedy[router] == nil then
-    local reply, message, code = hash_tags.probe(router, ":a}b", queue)
+    local reply, message, code = router:call(hash_tags.probe(router, ":a}b", queue))
     if not (reply or message and message:find("CROSSSLOT", 1, true)) then
       return nil, message, code
     end

@@ -1,23 +1,11 @@
 -- One partition of a queue: its keys, its slot, and the requests that call a script on it.
+local Loader = require("jobq.net.loader")
 local core = require("jobq.core")
 local keys = require("jobq.protocol.keys")
 
 local SLOTS = 16384
 -- The scripts that return records, and the first smaller reply that each can give.
-local FIRST_SMALLER = { list = "short", get = "brief", copies = "brief", watch = "brief" }
-
----@class jobq.Script
----@field name string
----@field sha string
-
---- A script's digest is worked out when it is first used.
----@type table<string, jobq.Script>
-local scripts = setmetatable({}, {
-  __index = function(known, name)
-    known[name] = { name = name, sha = core.sha1(core.script(name)) }
-    return known[name]
-  end,
-})
+local FIRST_SMALLER = { list = "short", list_group = "short", get = "brief", copies = "brief", watch = "brief" }
 
 ---@class jobq.Partition
 ---@field index integer from 0
@@ -26,14 +14,25 @@ local scripts = setmetatable({}, {
 ---@field address string "INDEX PARTITIONS QUEUE", by which parents and children know it
 ---@field keys table<string, string>
 ---@field heads table<string, table>
----@field receipt_life string milliseconds
-local Partition = { scripts = scripts }
+---@field terms string[] what follows the keys in every call: the schema with the life of a receipt in milliseconds
+local Partition = {}
 Partition.__index = Partition
 
 ---@param key string
 ---@return integer
 function Partition.slot_of(key)
   return core.crc16(key) % SLOTS
+end
+
+--- A request for a script that works on no partition.
+---@param script string
+---@param slot integer
+---@param key_list string[]
+---@param words? string[]
+---@return jobq.Request
+function Partition.bare_request(script, slot, key_list, words)
+  local head = { "FCALL", Loader.function_name(script), #key_list }
+  return { slot = slot, entry = script, bytes = core.command(head, key_list, words) }
 end
 
 --- Partitions are spaced evenly round the slots from the first, so that they use every node.
@@ -57,15 +56,16 @@ end
 function Partition.new(config, name, index, count)
   local tag = tag_of(name, index, count)
   local k = keys.of(keys.meta(config.prefix, tag), config.layout == "plain" and name)
-  local receipt_life = ("%.0f"):format(math.ceil(config.timeout * 2000) + 3000)
+  local schema = ("1 %s %d"):format(config.layout, count)
+  local receipt_life = math.ceil(config.timeout * 2000) + 3000
   return setmetatable({
     index = index,
     slot = Partition.slot_of(tag),
-    schema = ("1 %s %d"):format(config.layout, count),
+    schema = schema,
     address = ("%d %d %s"):format(index, count, name),
     keys = k,
     heads = {},
-    receipt_life = receipt_life,
+    terms = { ("%s %.0f"):format(schema, receipt_life) },
   }, Partition)
 end
 
@@ -85,11 +85,11 @@ function Partition:has_schema(stored)
 end
 
 ---@param script string
----@return table words that every call of the script starts with
+---@return table words those of every call of the script, up to its second key
 function Partition:head(script)
   local head = self.heads[script]
   if not head then
-    head = { "EVALSHA", scripts[script].sha, 2, self.keys.meta, self.keys.absent, self.schema }
+    head = { "FCALL", Loader.function_name(script), 2, self.keys.meta }
     self.heads[script] = head
   end
   return head
@@ -100,14 +100,14 @@ end
 ---@param more_words? (string|number)[]
 ---@return jobq.Request
 function Partition:request(script, words, more_words)
-  local request =
-    { slot = self.slot, script = scripts[script], bytes = core.command(self:head(script), words, more_words) }
+  local bytes = core.command(self:head(script), { self.keys.absent }, self.terms, words, more_words)
+  local request = { slot = self.slot, entry = script, bytes = bytes }
   request.smaller = FIRST_SMALLER[script] and self:smaller(FIRST_SMALLER[script], script, words, more_words)
   return request
 end
 
 --- Returns a function that makes a request for a smaller reply. A third key, which never exists, names the size.
----@param size "short"|"brief" see src/scripts/lib/records.lua
+---@param size "short"|"brief" see src/scripts/store/records.lua
 ---@param script string
 ---@param words? (string|number)[]
 ---@param more_words? (string|number)[]
@@ -115,8 +115,8 @@ end
 function Partition:smaller(size, script, words, more_words)
   return function()
     local k = self.keys
-    local head = { "EVALSHA", scripts[script].sha, 3, k.meta, k.absent, k.absent .. ":" .. size, self.schema }
-    local request = { slot = self.slot, script = scripts[script], bytes = core.command(head, words, more_words) }
+    local head = { "FCALL", Loader.function_name(script), 3, k.meta, k.absent, k.absent .. ":" .. size }
+    local request = { slot = self.slot, entry = script, bytes = core.command(head, self.terms, words, more_words) }
     request.smaller = size == "short" and self:smaller("brief", script, words, more_words) or nil
     return request
   end
@@ -127,9 +127,8 @@ end
 ---@param words (string|number)[]
 ---@return jobq.Request
 function Partition:change(script, words)
-  local request = self:request(script, { core.token(), self.receipt_life }, words)
-  request.writes = true
-  return request
+  local bytes = core.command(self:head(script), { self.keys.receipt .. core.token() }, self.terms, words)
+  return { slot = self.slot, entry = script, bytes = bytes, writes = true }
 end
 
 --- Enqueues as many of the encoded jobs from `first` on as one call may take.
@@ -138,8 +137,8 @@ end
 ---@return jobq.Request
 ---@return integer last
 function Partition:slice(encoded_jobs, first)
-  local bytes, last = core.slice(self:head("enqueue"), self.receipt_life, encoded_jobs, first)
-  return { slot = self.slot, script = scripts.enqueue, bytes = bytes, writes = true, confirm = true }, last
+  local bytes, last = core.slice(self:head("enqueue"), self.keys.receipt, self.terms, encoded_jobs, first)
+  return { slot = self.slot, entry = "enqueue", bytes = bytes, writes = true, confirm = true }, last
 end
 
 --- The same for the first of some children.
@@ -149,9 +148,8 @@ end
 ---@return integer last
 function Partition:slice_of_children(about, encoded_jobs)
   local head = self:head("enqueue_children")
-  head = table.move(head, 1, #head, 1, { [#head + 1] = about })
-  local bytes, last = core.slice(head, self.receipt_life, encoded_jobs, 1)
-  return { slot = self.slot, script = scripts.enqueue_children, bytes = bytes, writes = true, confirm = true }, last
+  local bytes, last = core.slice(head, self.keys.receipt, { self.terms[1], about }, encoded_jobs, 1)
+  return { slot = self.slot, entry = "enqueue_children", bytes = bytes, writes = true, confirm = true }, last
 end
 
 return Partition

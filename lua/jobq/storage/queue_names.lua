@@ -17,9 +17,7 @@ end
 ---@return jobq.Request
 function queue_names.request(router, name, force)
   local key = keys.registry(router.config.prefix)
-  local script = Partition.scripts.register
-  local bytes = core.command({ "EVALSHA", script.sha, 1, key, name, force })
-  return { slot = Partition.slot_of(key), script = script, bytes = bytes }
+  return Partition.bare_request("register", Partition.slot_of(key), { key }, { name, force })
 end
 
 ---@param router jobq.Router

@@ -1,6 +1,6 @@
 -- A queue's schema, and the recovery from a wrong guess at it. A client assumes a schema, and every script checks it.
 -- A script fails with the code "schema" if its partition is new, has another schema, or lacks something that the error
--- names. The first partition is the authority on the schema, the settings and the feature `groups`.
+-- names. The first partition is the authority on the schema, the settings and the features of jobs.
 local core = require("jobq.core")
 local features = require("jobq.protocol.features")
 local log = require("jobq.util.log")
@@ -12,6 +12,8 @@ local schema = { MAX_PARTITIONS = 256 }
 
 local LATEST_FORMAT = 2
 local PAUSE_WHILE_FROZEN = 0.02
+local KEEPS_CHANGING = "the partitions of queue '%s' keep changing"
+local STILL_UPGRADING = "what an older jobq has stored in queue '%s' is still being upgraded"
 local FROZEN =
   { message = "its partitions are being changed", code = "unavailable", kind = "TRYAGAIN", temporary = true }
 
@@ -29,19 +31,29 @@ local FROZEN =
 --- Sends requests, and gives each its `replies` or its `failure`.
 ---@alias jobq.Send fun(requests: jobq.BatchedRequest[])
 
---- The request that answers a refusal of the form "JOBQ_SHAPE word". It is sent before the schema is read.
----@type table<string, fun(mismatch: jobq.Mismatch): jobq.Request>
-local REMEDIES = {
-  -- Groups change where an id can be, and clients learn that from the first partition, so it has to know first.
-  groups = function(mismatch)
-    return mismatch.partitions.list[1]:request("add_feature", { "groups" })
-  end,
-}
+--- Returns what a refusal of the form "JOBQ_SHAPE word" says that a partition lacks.
+---@param refusal? string
+---@return string?
+local function find_lack(refusal)
+  return refusal and refusal:match("JOBQ_SHAPE ([%l_]+)")
+end
+
+--- Returns the request that gives a partition what it lacks. That is an upgrade of what an older release has stored,
+--- which takes one bounded call after another, or else a feature, of which the first partition has to know first.
+---@param mismatch jobq.Mismatch
+---@return jobq.Request?
+local function remedy(mismatch)
+  local lack = find_lack(mismatch.refusal)
+  if lack == "upgrade" then
+    return mismatch.partition:request("upgrade")
+  end
+  return lack and mismatch.partitions.list[1]:request("add_feature", { lack })
+end
 
 ---@param partitions jobq.Partitions
 ---@return jobq.Request
 local function read_request(partitions)
-  return partitions.list[1]:request("shape", { "read" })
+  return partitions.list[1]:request("read_schema")
 end
 
 ---@param reply table
@@ -68,7 +80,7 @@ end
 ---@param stored {settings: string, features: string}
 ---@return jobq.Request
 function schema.copy_request(partition, stored)
-  return partition:request("shape", { "copy", stored.settings, stored.features })
+  return partition:request("copy_schema", { stored.settings, stored.features })
 end
 
 --- A queue that does not exist counts as having one partition.
@@ -125,7 +137,7 @@ local function adopt(mismatch, stored, intent)
   local force = intent == "force" and "1" or "0"
   return {
     queue_names.request(partitions.router, partitions.name, force),
-    partitions.list[1]:request("shape", { "create", force }),
+    partitions.list[1]:request("create_partition", { force }),
   }
 end
 
@@ -164,10 +176,7 @@ end
 ---@param intent jobq.Intent
 ---@param send jobq.Send
 local function recover(mismatches, intent, send)
-  exchange(mismatches, send, function(mismatch)
-    local remedy = REMEDIES[(mismatch.refusal or ""):match("JOBQ_SHAPE (%l+)")]
-    return remedy and remedy(mismatch)
-  end)
+  exchange(mismatches, send, remedy)
 
   local reads = {}
   exchange(mismatches, send, function(mismatch)
@@ -196,7 +205,8 @@ end
 function schema.recover(mismatch, intent, deadline)
   local router = mismatch.partitions.router
   if core.now() >= deadline then
-    return nil, ("the partitions of queue '%s' keep changing"):format(mismatch.partitions.name), "unavailable"
+    local text = find_lack(mismatch.refusal) == "upgrade" and STILL_UPGRADING or KEEPS_CHANGING
+    return nil, text:format(mismatch.partitions.name), "unavailable"
   end
   recover({ mismatch }, intent, function(requests)
     local request = requests[1]
@@ -222,6 +232,31 @@ function schema.recover_all(router, mismatches)
     recover(mismatches, "force", function(requests)
       round_trip(router, requests):receive()
     end)
+  end
+end
+
+--- Sends a request to a partition that is known only by its address, and so has no schema to learn. It may still need
+--- its upgrade.
+---@param router jobq.Router
+---@param partition jobq.Partition
+---@param request jobq.Request
+---@return jobq.Replies?
+---@return string? message
+---@return string? code
+function schema.send_to_address(router, partition, request)
+  local deadline = router:deadline()
+  while true do
+    local replies, message, code = router:finish(router:begin(request, deadline))
+    if replies or find_lack(message) ~= "upgrade" then
+      return replies, message, code
+    end
+    local is_finished
+    is_finished, message, code = router:call(partition:request("upgrade"), deadline)
+    if not is_finished then
+      return nil, message, code
+    elseif is_finished == 0 and request.once then
+      return nil, STILL_UPGRADING:format(partition.address:match("%S+$")), "unavailable"
+    end
   end
 end
 

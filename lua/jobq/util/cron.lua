@@ -1,4 +1,4 @@
--- Reads a five-field cron expression into what src/scripts/lib/cron.lua takes.
+-- Reads a five-field cron expression into what src/scripts/features/schedules/cron.lua takes.
 local cron = {}
 
 local ALIASES = {

@@ -1,5 +1,5 @@
--- Reads a time zone's offsets from the system's zone files (TZif, RFC 8536), in the form that src/scripts/lib/cron.lua
--- takes: "TIME:OFFSET" words in order, each a Unix time and the seconds east of UTC from then on. The first time is 0.
+-- Reads a time zone's offsets from the system's zone files (TZif, RFC 8536), in the form that schedules take in
+-- Redis: "TIME:OFFSET" words in order, each a Unix time and the seconds east of UTC from then on. The first time is 0.
 local log = require("jobq.util.log")
 local posix_tz = require("jobq.util.posix_tz")
 local read_file = require("jobq.util.read_file")

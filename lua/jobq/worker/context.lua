@@ -18,8 +18,9 @@ local Context = {}
 Context.__index = Context
 
 ---@param worker jobq.Worker
+---@param plan jobq.Plan
 ---@return jobq.Identity
-local function new_identity(worker)
+local function new_identity(worker, plan)
   local partitions = 0
   for _, given in ipairs(worker._queues) do
     partitions = partitions + #given.partitions.list
@@ -28,6 +29,7 @@ local function new_identity(worker)
     worker = ("%s:%d:%s"):format(core.hostname(), core.pid(), core.token():sub(-8)),
     lease = worker._lease,
     partitions = partitions,
+    burst = plan.burst,
   }
 end
 
@@ -35,7 +37,7 @@ end
 ---@param plan jobq.Plan
 ---@return jobq.Context
 function Context.new(worker, plan)
-  local identity = new_identity(worker)
+  local identity = new_identity(worker, plan)
   local slots = worker._concurrency
   local about = { concurrency = slots, started_at = plan.started_at, release = worker._release }
   local claims = core.claims(identity.partitions, slots, worker._grace, core.pack(about, "about"))

@@ -40,6 +40,13 @@ local SOLO_INTERVAL = 0.2 -- While it drains for a job that runs alone, it asks 
 local Fetcher = {}
 Fetcher.__index = Fetcher
 
+--- Rounds up by at most a quarter, so that a measured time seldom changes what a sync asks.
+---@param number number
+---@return number
+local function round_up(number)
+  return math.ceil(1.25 ^ math.ceil(math.log(math.max(number, 1)) / math.log(1.25)))
+end
+
 ---@param context jobq.Context
 ---@param runner jobq.Runner
 ---@param health jobq.Health
@@ -190,8 +197,8 @@ function Fetcher:add_requests(round, survey)
       shared = shared,
       holding = holding[source] or 0,
       alone = involved == 1 and next(holding) == nil,
-      start_within = math.ceil((3 * self.round_trip + self.runner.start_margin) * 1000),
-      job_time = math.ceil(room:job_time(source.queue) * 1e6),
+      start_within = round_up((3 * self.round_trip + self.runner.start_margin) * 1000),
+      job_time = round_up(room:job_time(source.queue) * 1e6),
     }
     if source.queue.per_slot > 1 then
       fields.run_length = source.queue.per_slot

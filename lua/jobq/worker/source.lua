@@ -108,7 +108,7 @@ function Source:take_reply(sync, sent_at)
   local reply = self:succeed(sync)
   self.node = sync.node
   self.shared = fields.shared
-  self.born = reply.born
+  self.born = reply.born or self.born
   self.ready = reply.ready
   self.watch = reply.watch
   self.limited = reply.limited
@@ -116,7 +116,7 @@ function Source:take_reply(sync, sent_at)
   if not fields.want then
     return reply
   end
-  local ids = reply.ids and core.unpack(reply.ids) or {}
+  local ids = reply.ids or {}
   if not self.claims:add(self.number, fields.number, #ids) then
     if ids[1] then -- The claim was abandoned in flight, so report it now.
       self:sync_by(0)

@@ -35,7 +35,7 @@ function Checkpoints.new(router, partition, holder, token)
   return setmetatable({ router = router, partition = partition, holder = holder, token = token }, Checkpoints)
 end
 
---- Calls src/scripts/workflow/recall.lua.
+--- Calls the entry `recall`.
 ---@param ... string|integer
 ---@return any reply
 ---@return string? message
@@ -90,7 +90,7 @@ function Checkpoints:endings(entry, total)
   return endings
 end
 
---- Calls src/scripts/workflow/remember.lua.
+--- Calls the entry `remember`.
 ---@param fields table those of a jobq.RememberRequest that say what to remember
 ---@param value string
 ---@return table? reply

@@ -1,5 +1,5 @@
 -- Enqueues the children of an await, in slices. Before each, the parent says which of them it has not heard of, and
--- src/scripts/workflow/enqueue_children.lua leaves out those that it has already. So all this can be repeated.
+-- the entry `enqueue_children` leaves out those that it has already. So all this can be repeated.
 local core = require("jobq.core")
 local hash_tags = require("jobq.storage.hash_tags")
 local placement = require("jobq.queue.placement")
@@ -46,7 +46,7 @@ local clocks = setmetatable({}, { __mode = "k" }) ---@type table<jobq.Partition,
 local function read_clock(partitions, partition, deadline)
   local now = core.now()
   if not clocks[partition] or now - clocks[partition].read_at > CLOCK_LIFE then
-    local reply, message, code = partitions.router:call(partition:request("enqueue_children"), deadline)
+    local reply, message, code = partitions.router:call(partition:request("children_clock"), deadline)
     if not reply then
       return nil, message, code
     end

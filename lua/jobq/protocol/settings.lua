@@ -1,0 +1,30 @@
+-- A partition's stored settings, which are "name=value" words.
+local settings = {}
+
+--- These words are no settings of the user's. They say until when the partition refuses enqueues, until when it starts
+--- no job, whether it has ever adopted a foreign job, and how far what an older release stored has been upgraded.
+settings.BOOKKEEPING = { frozen = true, throttled = true, adopted = true, revision = true }
+
+---@param text string
+---@return table<string, any>
+function settings.parse(text)
+  local values = {}
+  for name, value in text:gmatch("([%w_]+)=(%S+)") do
+    values[name] = tonumber(value) or value
+  end
+  return values
+end
+
+---@param text string
+---@return string
+function settings.without_bookkeeping(text)
+  local words = {}
+  for word, name in text:gmatch("(([%w_]+)=%S*)") do
+    if not settings.BOOKKEEPING[name] then
+      words[#words + 1] = word
+    end
+  end
+  return table.concat(words, " ")
+end
+
+return settings

@@ -1,0 +1,28 @@
+-- Enqueues a slice of jobs, which src/redis/slice.c has written.
+-- Returns a status letter for each job, or "" if all were queued.
+local enqueue = require("transitions.enqueue")
+local letters = require("jobq.protocol.letters")
+local requests = require("transitions.requests")
+
+---@param call jobq.script.Call
+---@param slice string
+local function check(call, slice)
+  local batch = requests.unpack(call, slice)
+  return batch, enqueue.check(call, batch)
+end
+
+---@param call jobq.script.Call
+---@param batch jobq.script.Request[]
+---@param checked jobq.script.Checked
+local function run(call, batch, checked)
+  local statuses = enqueue.batch(call, batch, checked)
+  if not statuses then
+    return ""
+  end
+  for i = 1, #batch do
+    statuses[i] = statuses[i] or letters.STATUS.queued
+  end
+  return table.concat(statuses)
+end
+
+return { mode = "add", opens = "existing", receipt = true, check = check, run = run }

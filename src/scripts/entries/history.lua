@@ -1,0 +1,13 @@
+-- Returns {Redis's time, the fields of one span's hash}. It takes a sample first if one is due, since a queue with no
+-- worker has no upkeep.
+local commands = require("store.commands")
+local history = require("store.history")
+
+---@param call jobq.script.Call
+---@param span string
+local function run(call, span)
+  history.sample(call)
+  return { call.now, commands.checked("HGETALL", call.keys.history .. span) }
+end
+
+return { mode = "change", may_only_read = true, run = run }

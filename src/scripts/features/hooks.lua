@@ -1,0 +1,53 @@
+---@meta
+-- Where the core calls a feature. Each hook gets the call first. A hook that *answers* is called until one feature
+-- returns something. One that *filters* gets a value, and returns it as it should be.
+
+---@class jobq.script.Hooks
+--- Around a call:
+---@field check_keys? fun(call: jobq.script.Call) fails if one of its keys has the wrong type
+---@field flush? fun(call: jobq.script.Call) writes what it has gathered
+---@field success? fun(call: jobq.script.Call): string? answers with another word than "ok" for the client
+--- At every move, in this order:
+---@field left? fun(call: jobq.script.Call, move: jobq.script.Move) the jobs are out of their old state
+---@field entering? fun(call: jobq.script.Call, move: jobq.script.Move) their hashes have not been moved or deleted yet
+---@field entered? fun(call: jobq.script.Call, move: jobq.script.Move)
+--- Of one job:
+---@field find_live? fun(call: jobq.script.Call, id: string): string? answers with another key that has the live copy
+---@field live_key? fun(call: jobq.script.Call, job: jobq.script.Job): string? answers where it goes to become live
+---@field raw_header? fun(call: jobq.script.Call): string? answers with the header of a hash that has none
+---@field has_begun? fun(call: jobq.script.Call, job: jobq.script.Job): any answers if it counts as running between runs
+---@field record? fun(call: jobq.script.Call, job: jobq.script.Job, record: table) adds to what q:get returns
+--- At an enqueue:
+---@field prepare? fun(call: jobq.script.Call, requests: jobq.script.Request[]) reads what it needs, before any write
+---@field differs? fun(call: jobq.script.Call, copy: jobq.script.Job, new: jobq.script.Request): any answers
+---@field refusal? fun(call: jobq.script.Call, request: jobq.script.Request): string? answers with a status
+---@field rank? fun(call: jobq.script.Call, job: jobq.script.Job): string? answers with a new job's place
+---@field created? fun(call: jobq.script.Call, job: jobq.script.Job) its hash is written; it will move with its batch
+--- Where it keeps ready jobs itself:
+---@field push_ready? fun(call: jobq.script.Call, jobs: jobq.script.Job[], place: string): jobq.script.Job[] filters
+---@field pop_ready? fun(call: jobq.script.Call, count: number, solo: boolean, run?: number): jobq.script.Popped?
+---@field drain_ready? fun(call: jobq.script.Call, count: number): jobq.script.Popped? answers, whatever its limits are
+---@field remove_ready? fun(call: jobq.script.Call, job: jobq.script.Job): any answers if it has removed the job
+---@field holds_ready? fun(call: jobq.script.Call, job: jobq.script.Job): any answers
+---@field count_ready? fun(call: jobq.script.Call, count: number): number filters
+---@field count_available? fun(call: jobq.script.Call, count: number): number filters those that may start now
+---@field oldest_ready? fun(call: jobq.script.Call, ids: string[]): string[] filters
+---@field ready_sources? fun(call: jobq.script.Call, sources: jobq.script.Source[]): jobq.script.Source[] filters
+---@field listed_job? fun(call: jobq.script.Call, id: string): jobq.script.Job? answers for a listed id with no hash
+--- In a worker's sync:
+---@field withholds? fun(call: jobq.script.Call, id: string): any answers if an id from the list is not to run
+---@field claimed? fun(call: jobq.script.Call, ids: string[], reply: jobq.SyncReply) the worker will read these itself
+---@field spending? fun(call: jobq.script.Call, list: jobq.script.Spending[]) adds the rates that a fetch counts against
+---@field spent? fun(call: jobq.script.Call, list: jobq.script.Spending[])
+---@field refund? fun(call: jobq.script.Call, ids: string[], start_by: string) these were handed back unstarted
+---@field throttle? fun(call: jobq.script.Call, job: jobq.script.Job, time: number): any answers if it throttles less
+---@field suspend? fun(call: jobq.script.Call, job: jobq.script.Job, key: string): string?, number? answers why it waits
+---@field upkeep? fun(call: jobq.script.Call, request: jobq.SyncRequest, reply: jobq.SyncReply)
+---@field synced? fun(call: jobq.script.Call, request: jobq.SyncRequest, reply: jobq.SyncReply, ready: number)
+--- For an operator:
+---@field configured? fun(call: jobq.script.Call, changes: string)
+---@field stats? fun(call: jobq.script.Call, counts: (string|number)[]) adds names and numbers in turn
+---@field is_occupied? fun(call: jobq.script.Call): any answers if it has work left, although no job is
+---@field is_bound? fun(call: jobq.script.Call): any answers if it has something that belongs on this very partition
+---@field timed_keys? fun(call: jobq.script.Call, keys: string[]) adds those that make or move jobs by the clock
+---@field fixed_keys? fun(call: jobq.script.Call, keys: string[]) adds those that protocol/keys.lua does not name

@@ -1,0 +1,112 @@
+-- Acts on messages, whose ids and bodies are its arguments in turn. Each may come any number of times.
+-- Returns {an answer's letter for each, 1 if this partition has messages that are due}.
+local awaits = require("features.workflow.awaits")
+local cancel = require("transitions.cancel")
+local family = require("features.workflow.family")
+local jobs = require("store.jobs")
+local key_types = require("store.key_types")
+local lifecycle = require("features.workflow.lifecycle")
+local messages = require("features.workflow.messages")
+local meta = require("store.meta")
+local notes = require("store.notes")
+local protocol = require("jobq.protocol.workflow")
+local running = require("store.running")
+local workflow_keys = require("features.workflow.keys")
+
+local ANSWER, MESSAGE = protocol.ANSWER, protocol.MESSAGE
+local SAMPLE = 60
+local BUDGET = 1200
+local JOB_WEIGHT = 20 -- Ending a job takes about as long as hearing of this many.
+
+--- Each of these returns its answer, and how many jobs it has ended.
+---@type table<string, fun(call: jobq.script.Call, name: string, body: string): string, number>
+local ACTIONS = {}
+
+ACTIONS[MESSAGE.ended] = function(call, name, body)
+  local await = awaits.of_family(call, name)
+  if await then
+    local was_over = protocol.is_over(await.state)
+    awaits.hear(call, await, unpack((cmsgpack.unpack(body))))
+    if await.state.sealed and not was_over and protocol.is_over(await.state) then
+      lifecycle.resume(call, await.held.id, await.held.token)
+    end
+  end
+  return ANSWER.handled, 0
+end
+
+ACTIONS[MESSAGE.cancel] = function(call, name)
+  family.close(call, name)
+  local ids = family.sample(call, name, SAMPLE)
+  for _, id in ipairs(ids) do
+    if cancel.id(call, id) == 0 then
+      family.note_end(call, id, "lost")
+    end
+  end
+  family.commit(call)
+  local has_more = redis.call("EXISTS", workflow_keys.of(call).children .. name) == 1
+  return has_more and ANSWER.again or ANSWER.handled, #ids
+end
+
+-- Ends children that are lost or expired, since this queue may have no worker. One that can still run is reason enough
+-- for the parent to wait.
+ACTIONS[MESSAGE.ask] = function(call, name)
+  local ids = family.sample(call, name, SAMPLE)
+  for i, id in ipairs(ids) do
+    local job = jobs.own(jobs.live(call, id))
+    if running.holder(call, id) or job and not notes.is_expired(call, id) then
+      return ANSWER.busy, i - 1
+    elseif job then
+      cancel.expire(call, { id })
+    else
+      lifecycle.resume(call, id, redis.call("HGET", workflow_keys.of(call).tokens, id))
+      lifecycle.lose(call, id) -- A worker that meets its id counts it as lost.
+    end
+  end
+  if ids[1] then
+    return ANSWER.again, #ids
+  end
+  return family.is_busy(call, name) and ANSWER.busy or ANSWER.handled, 0
+end
+
+--- If the queue has been destroyed or has other partitions by now, whoever the messages are for is gone. If one of
+--- them is still here, the partition has only lost its schema.
+---@param call jobq.script.Call
+---@param words string[]
+local function refuse_if_awaited(call, words)
+  local keys = workflow_keys.of(call)
+  for i = 1, #words, 2 do
+    local _, name = messages.parse_id(words[i])
+    local parent = keys.checkpoints .. name:sub(1, protocol.TOKEN_DIGITS)
+    if redis.call("EXISTS", keys.children .. name) == 1 or redis.call("PTTL", parent) == -1 then
+      error("JOBQ_SHAPE", 0)
+    end
+  end
+end
+
+---@param call jobq.script.Call
+local function run(call, ...)
+  local words = { ... }
+  if call.partition.mismatch then
+    refuse_if_awaited(call, words)
+  end
+  if call.partition.mismatch or not workflow_keys.are_used(call) then
+    return { ANSWER.handled:rep(#words / 2), 0 }
+  end
+  call:refuse_if_outdated()
+  key_types.check(call)
+  meta.touch(call)
+  local answers, budget = {}, BUDGET
+  for i = 1, #words, 2 do
+    local kind, name, weight = messages.parse_id(words[i])
+    local answer, ended = ANSWER.again, 0
+    if budget > 0 then
+      answer, ended = ACTIONS[kind](call, name, words[i + 1])
+    end
+    answers[#answers + 1] = answer
+    budget = budget - weight - ended * JOB_WEIGHT
+  end
+  family.commit(call)
+  return { table.concat(answers), messages.wait(call) == 0 and 1 or 0 }
+end
+
+return { mode = "change", opens = "unchecked", run = run }

@@ -1,0 +1,61 @@
+-- Takes note of the answers to messages that were taken from this partition. Its arguments are each message's id and
+-- the answer's letter. Returns 1 if messages are due, and else 0.
+local awaits = require("features.workflow.awaits")
+local family = require("features.workflow.family")
+local key_types = require("store.key_types")
+local lifecycle = require("features.workflow.lifecycle")
+local messages = require("features.workflow.messages")
+local protocol = require("jobq.protocol.workflow")
+local workflow_keys = require("features.workflow.keys")
+
+local ANSWER, MESSAGE = protocol.ANSWER, protocol.MESSAGE
+local MIN_BETWEEN_ASKS, MAX_BETWEEN_ASKS = 1e6, 60e6
+
+--- No child is live, and every message about one has been delivered. So those not heard of are lost.
+---@param call jobq.script.Call
+---@param name string the family's
+---@param ask {parent: string}
+local function stop_waiting(call, name, ask)
+  local await = awaits.of_family(call, name)
+  if await then
+    awaits.give_up(call, await, "lost")
+  end
+  lifecycle.resume(call, ask.parent, name:sub(1, protocol.TOKEN_DIGITS))
+end
+
+---@param call jobq.script.Call
+---@param id string
+---@param answer string
+local function settle(call, id, answer)
+  local kind, name = messages.parse_id(id)
+  local body = kind == MESSAGE.ask and select(2, messages.read(call, id))
+  local ask = body and cmsgpack.unpack(body)
+  if answer == ANSWER.again then
+    redis.call("ZADD", workflow_keys.of(call).message_times, "XX", call.stamp, id)
+  elseif ask and answer == ANSWER.busy then
+    local pause = math.min(math.max(call.now - ask.since, MIN_BETWEEN_ASKS), MAX_BETWEEN_ASKS)
+    messages.schedule(call, id, call.now + pause)
+  elseif answer == ANSWER.handled and messages.remove(call, id) then
+    if ask then
+      stop_waiting(call, name, ask)
+    elseif kind == MESSAGE.ended then
+      family.delivered(call, name)
+    end
+  end
+end
+
+---@param call jobq.script.Call
+local function run(call, ...)
+  if not workflow_keys.are_used(call) then
+    return 0
+  end
+  key_types.check(call)
+  local words = { ... }
+  for i = 1, #words, 2 do
+    settle(call, words[i], words[i + 1])
+  end
+  family.commit(call)
+  return messages.wait(call) == 0 and 1 or 0
+end
+
+return { mode = "change", run = run }

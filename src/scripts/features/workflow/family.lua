@@ -1,0 +1,174 @@
+-- The children's side of job:await. A family is the children of one await on one partition. The hash children:FAMILY
+-- has the round of each that is live. The hash family:FAMILY has the parent's address and how the others ended, so that
+-- a child which is sent twice is enqueued once. It expires soon after the parent has heard of them all.
+local commands = require("store.commands")
+local indexed = require("store.indexed")
+local messages = require("features.workflow.messages")
+local protocol = require("jobq.protocol.workflow")
+local workflow_keys = require("features.workflow.keys")
+
+-- LIFE is how long an idle family is kept, in milliseconds. A slice of children is refused if it is older than that.
+local family = { LIFE = 10000 }
+
+local ERROR_PART = 500
+local MAX_IN_MESSAGE = 1000
+
+--- Children of one family that have ended in this call, and fit into one message.
+---@class jobq.script.Ended
+---@field name string
+---@field positions string[]
+---@field endings string[]
+---@field words string[] each position, and its ending without the result or the error
+---@field bytes number
+
+--- Tells whether a family has live children, or messages that are not delivered.
+---@param call jobq.script.Call
+---@param name string
+---@return boolean
+function family.is_busy(call, name)
+  local keys = workflow_keys.of(call)
+  return redis.call("EXISTS", keys.children .. name) == 1
+    or (tonumber(redis.call("HGET", keys.family .. name, "messages")) or 0) > 0
+end
+
+---@param call jobq.script.Call
+---@param name string
+local function expire_if_idle(call, name)
+  if not family.is_busy(call, name) then
+    redis.call("PEXPIRE", workflow_keys.of(call).family .. name, family.LIFE)
+  end
+end
+
+--- Records live children.
+---@param call jobq.script.Call
+---@param name string
+---@param parent string the address of its partition
+---@param words (string|number)[] positions and rounds in turn
+function family.join(call, name, parent, words)
+  if words[1] then
+    local keys = workflow_keys.of(call)
+    indexed.hset(keys.children .. name, words)
+    redis.call("HSET", keys.family .. name, "parent", parent)
+    indexed.expect_fields(keys.family .. name, #words / 2)
+    redis.call("PERSIST", keys.family .. name)
+  end
+end
+
+--- Makes a dead child that is being revived one of its family again, so that its parent hears if it succeeds.
+---@param call jobq.script.Call
+---@param job jobq.script.Job
+function family.rejoin(call, job)
+  local name, position = protocol.parse_child_id(job.id)
+  local _, parent = protocol.parse_parent(name and redis.call("HGET", job.key, "jobq:parent") or "")
+  if name and parent then
+    local ending = redis.call("HGET", workflow_keys.of(call).family .. name, position) or ""
+    family.join(call, name, parent, { position, ending:match("^f(%d+):") or "0" })
+  end
+end
+
+--- The end of an error is kept too, since that is where a parent's error has the first cause.
+---@param text string
+---@return string
+local function shorten(text)
+  return #text <= 2 * ERROR_PART and text or text:sub(1, ERROR_PART) .. " ... " .. text:sub(-ERROR_PART)
+end
+
+--- Returns the batch that has room for one more ending of a family.
+---@param call jobq.script.Call
+---@param name string
+---@return jobq.script.Ended
+local function batch_of(call, name)
+  call.ended_children = call.ended_children or { latest = {} }
+  local batches = call.ended_children
+  local batch = batches.latest[name]
+  if not batch or #batch.positions == MAX_IN_MESSAGE then
+    batch = { name = name, positions = {}, endings = {}, words = {}, bytes = 0 }
+    batches.latest[name] = batch
+    batches[#batches + 1] = batch
+  end
+  return batch
+end
+
+--- Notes the end of a job, if it is a child.
+---@param call jobq.script.Call
+---@param id string
+---@param state string
+---@param text? string its result, or its error
+function family.note_end(call, id, state, text)
+  local name, position = protocol.parse_child_id(id)
+  if not name then
+    return
+  end
+  local start = protocol.ENDING.done
+  if state ~= "done" then
+    local round = redis.call("HGET", workflow_keys.of(call).children .. name, position)
+    if not round then
+      return
+    end
+    start = protocol.ENDING.failed .. round .. ":" .. state .. ":"
+    text = text and shorten(text)
+  end
+  local batch = batch_of(call, name)
+  local count = #batch.positions + 1
+  batch.positions[count] = position
+  batch.endings[count] = text and start .. text or start
+  batch.words[2 * count - 1], batch.words[2 * count] = position, start
+  batch.bytes = batch.bytes + (text and #text or 0)
+end
+
+---@param call jobq.script.Call
+---@param batch jobq.script.Ended
+local function report(call, batch)
+  local keys, name = workflow_keys.of(call), batch.name
+  local key = keys.family .. name
+  local parent, is_closed = unpack(redis.call("HMGET", key, "parent", "closed"))
+  local were_live = redis.call("HDEL", keys.children .. name, unpack(batch.positions)) > 0
+  if not (were_live and parent) or is_closed then
+    return expire_if_idle(call, name)
+  end
+  commands.variadic("HSET", key, batch.words)
+  redis.call("HINCRBY", key, "messages", "1")
+  local weight = 10 + #batch.positions + batch.bytes / 1000
+  local id = messages.id(protocol.MESSAGE.ended, name, weight, call:unique_time())
+  messages.post(call, id, { parent }, { batch.positions, batch.endings })
+end
+
+--- Writes the ends that were noted, with one message to each parent.
+---@param call jobq.script.Call
+function family.commit(call)
+  for _, batch in ipairs(call.ended_children or {}) do
+    report(call, batch)
+  end
+  call.ended_children = nil
+end
+
+--- Notes that the parent has had a message.
+---@param call jobq.script.Call
+---@param name string
+function family.delivered(call, name)
+  redis.call("HINCRBY", workflow_keys.of(call).family .. name, "messages", "-1")
+  expire_if_idle(call, name)
+end
+
+--- Notes that the parent has ended. The family then takes no more children, and sends no more messages.
+---@param call jobq.script.Call
+---@param name string
+function family.close(call, name)
+  redis.call("HSET", workflow_keys.of(call).family .. name, "closed", "1")
+  expire_if_idle(call, name)
+end
+
+--- Returns the ids of some live children.
+---@param call jobq.script.Call
+---@param name string
+---@param count number
+---@return string[]
+function family.sample(call, name, count)
+  local ids = redis.call("HRANDFIELD", workflow_keys.of(call).children .. name, count)
+  for i, position in ipairs(ids) do
+    ids[i] = protocol.child_id(name, position + 0)
+  end
+  return ids
+end
+
+return family

@@ -1,0 +1,101 @@
+-- A workflow is a job with steps, sleeps or children.
+local checkpoints = require("features.workflow.checkpoints")
+local commands = require("store.commands")
+local family = require("features.workflow.family")
+local letters = require("jobq.protocol.letters")
+local lifecycle = require("features.workflow.lifecycle")
+local messages = require("features.workflow.messages")
+local workflow_keys = require("features.workflow.keys")
+
+local ENDS = { done = true, dead = true, expired = true, cancelled = true }
+
+---@param call jobq.script.Call
+local function commit_families(call)
+  if call.ended_children then
+    family.commit(call)
+  end
+end
+
+---@type jobq.script.Hooks
+local on = { flush = commit_families }
+
+function on.check_keys(call)
+  local keys = workflow_keys.of(call)
+  if redis.call("EXISTS", call.keys.blocked, keys.tokens, keys.message_times, keys.messages) > 0 then
+    call.may_have_messages = true
+    commands.checked("ZCARD", call.keys.blocked)
+    commands.checked("HLEN", keys.tokens)
+    commands.checked("ZCARD", keys.message_times)
+    commands.checked("HLEN", keys.messages)
+  end
+end
+
+--- "posted" asks the client to deliver the messages, since the queues may have no workers.
+function on.success(call)
+  commit_families(call)
+  return messages.has_posted(call) and "posted" or nil
+end
+
+function on.entering(call, move)
+  local from, to = move.from, move.to
+  if ENDS[to] then
+    -- The worker reports plain success only for a job that has neither checkpoints nor a parent.
+    if move.outcome ~= letters.OUTCOME.done or move.jobs then
+      lifecycle.end_jobs(call, move)
+    end
+  elseif to == "lost" and from ~= "followup" then
+    for _, id in ipairs(move.ids) do
+      lifecycle.lose(call, id)
+    end
+  elseif from == "dead" or from == "kept" then
+    for _, job in ipairs(move.jobs) do
+      if to == "removed" then
+        lifecycle.drop_record(call, job.key)
+      else
+        lifecycle.revive(call, job)
+      end
+    end
+  end
+end
+
+--- Stored steps belong to a job's arguments, until the job has ended.
+function on.has_begun(_, job)
+  return job.checkpoints
+end
+
+--- Adds {the entries' names, children in all, done, failed}.
+function on.record(call, job, record)
+  local held = checkpoints.read(call, job.checkpoints)
+  if held then
+    record[5] = { checkpoints.names(held), unpack(redis.call("HMGET", held.key, "total", "done", "failed")) }
+  end
+end
+
+function on.suspend(call, job, key)
+  return lifecycle.suspend(call, job, key)
+end
+
+function on.synced(call, _, reply)
+  commit_families(call)
+  if not (call.may_have_messages or messages.has_posted(call)) then
+    return
+  end
+  local wait = messages.wait(call)
+  if wait == 0 then
+    reply.messages = true
+  elseif wait < math.huge then
+    reply.sooner = wait
+  end
+end
+
+function on.is_occupied(call)
+  return redis.call("EXISTS", workflow_keys.of(call).message_times) == 1
+end
+
+function on.fixed_keys(call, keys)
+  for _, key in pairs(workflow_keys.of(call)) do
+    keys[#keys + 1] = key
+  end
+end
+
+return { on = on }

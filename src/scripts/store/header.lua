@@ -1,0 +1,83 @@
+-- The field jobq:job of a job's hash: "VERSION|TYPE TAGS|OPTIONS|NAME". The C core writes it.
+local memo = require("store.memo")
+local options = require("jobq.protocol.options")
+
+-- A header with the tags UNTYPED has only strings as arguments.
+local header = { UNTYPED = "*" }
+
+local MAX_STAMP_DIGITS, MAX_OPTION_DIGITS = 16, 13
+local DEFAULTS = { __index = options.DEFAULTS }
+
+-- These options matter only when a job runs or ends, or when its marker is written.
+local NOT_FOR_WAITING =
+  { attempts = true, backoff = true, dedup = true, keep = true, timeout = true, unique_until = true }
+
+---@class jobq.script.Header
+---@field text string
+---@field name string
+---@field tags string
+---@field attempts number
+---@field backoff number
+---@field pauses? number[] a list that was given as `backoff`
+---@field dedup number
+---@field keep number
+---@field priority number
+---@field stamp? string the enqueue time
+---@field has_options? boolean one may put the job elsewhere than at the end of the list, or need a note or a feature
+---@field [string] any
+
+---@param parsed jobq.script.Header
+---@param name string
+---@param digits string
+local function set_option(parsed, name, digits)
+  if name == "stamp" then
+    parsed.stamp = #digits <= MAX_STAMP_DIGITS and digits:match("^%d+") or nil
+  elseif #digits <= MAX_OPTION_DIGITS then
+    if name == "pause" then
+      parsed.pauses = parsed.pauses or {}
+      table.insert(parsed.pauses, tonumber(digits))
+    else
+      parsed[name] = tonumber(digits)
+    end
+    parsed.has_options = parsed.has_options or not NOT_FOR_WAITING[name]
+  end
+end
+
+--- A header that cannot be read gives the defaults. The worker then finds the damage, and reports the job as dead.
+---@type fun(text: string): jobq.script.Header
+header.parse = memo.of(function(text)
+  local tags, letters, name = text:match("^1|([^|]*)|([^|]*)|(.*)$")
+  local parsed = setmetatable({ text = text, tags = tags or "", name = name or "", has_options = false }, DEFAULTS)
+  for letter, digits in (letters or ""):gmatch("(%l)(%-?%d+)") do
+    local option = options.GIVEN[letter] or options.NOTED[letter]
+    if option then
+      set_option(parsed, option, digits)
+    end
+  end
+  return parsed
+end)
+
+--- Reads the header of a job that is being enqueued. With its enqueue time, it is `before_stamp`, that time and
+--- `after_stamp`.
+---@type fun(text: string): jobq.script.Header
+header.parse_new = memo.of(function(text)
+  local parsed = {}
+  for _, source in ipairs({ options.DEFAULTS, header.parse(text) }) do
+    for name, value in pairs(source) do
+      parsed[name] = value
+    end
+  end
+  local before, after = text:match("^([^|]*|[^|]*|)(.*)$")
+  parsed.before_stamp = before .. "q"
+  parsed.after_stamp = after
+  return parsed
+end)
+
+---@param name string
+---@param letters string its options
+---@return string
+function header.untyped(name, letters)
+  return "1|" .. header.UNTYPED .. "|" .. letters .. "|" .. name
+end
+
+return header

@@ -1,0 +1,65 @@
+-- Samples a partition's totals, depth and waiting time into rings of a fixed size, at no cost for each job.
+-- History is never worth failing a call for, so its keys may be refused or have the wrong type.
+local buckets = require("jobq.protocol.buckets")
+local numbers = require("store.numbers")
+local waiting = require("store.waiting")
+
+local history = {}
+
+local INTERVAL = 10 -- This many seconds are also the finest span's step.
+
+--- Updates the bucket of each span that holds a time.
+---@param call jobq.script.Call
+---@param time number seconds
+---@param update fun(bucket: table)
+local function each_bucket(call, time, update)
+  for _, span in ipairs(buckets.SPANS) do
+    local number = math.floor(time / span.step)
+    local key, slot = call.keys.history .. span.name, numbers.digits(number % span.size)
+    local bucket = buckets.parse(redis.pcall("HGET", key, slot))
+    if not bucket or bucket.number ~= number then
+      bucket = buckets.new(number)
+    end
+    update(bucket)
+    redis.pcall("HSET", key, slot, buckets.format(bucket))
+  end
+end
+
+---@param call jobq.script.Call
+---@return {queued: number, done: number, failed: number}
+local function read_totals(call)
+  local queued, done, retried, died = unpack(redis.call("HMGET", call.keys.meta, "queued", "done", "retried", "died"))
+  local failed = (tonumber(retried) or 0) + (tonumber(died) or 0)
+  return { queued = tonumber(queued) or 0, done = tonumber(done) or 0, failed = failed }
+end
+
+--- Does nothing if this interval has its sample.
+---@param call jobq.script.Call
+function history.sample(call)
+  local now, last = math.floor(call.now / 1e6), redis.call("HGET", call.keys.meta, "sampled")
+  local time, queued, done, failed = (last or ""):match("^(%d+) (%d+) (%d+) (%d+)$")
+  if not call.partition.shape or time and math.floor(time / INTERVAL) == math.floor(now / INTERVAL) then
+    return
+  end
+  local counts = read_totals(call)
+  local sampled = string.format("%d %d %d %d", now, counts.queued, counts.done, counts.failed)
+  if type(redis.pcall("HSET", call.keys.meta, "sampled", sampled)) == "table" then
+    return
+  end
+  if time and now > time + 0 then -- What was counted since the last sample belongs to that sample's buckets.
+    each_bucket(call, time + 0, function(bucket)
+      bucket.seconds = bucket.seconds + now - time
+      for name, before in pairs({ queued = queued, done = done, failed = failed }) do
+        bucket[name] = bucket[name] + math.max(counts[name] - before, 0)
+      end
+    end)
+  end
+  local depth = waiting.count(call)
+  local age = waiting.oldest_age(call) / 1000
+  each_bucket(call, now, function(bucket)
+    bucket.waiting = math.max(bucket.waiting, depth)
+    bucket.oldest_age = math.max(bucket.oldest_age, age)
+  end)
+end
+
+return history

@@ -1,0 +1,182 @@
+-- A worker's lease on this partition, and the claims under it. A claim is the jobs of one fetch.
+local commands = require("store.commands")
+local letters = require("jobq.protocol.letters")
+local memo = require("store.memo")
+local numbers = require("store.numbers")
+local running = require("store.running")
+local wakeup = require("store.wakeup")
+
+local lease = {}
+
+local OPEN = letters.RESULT.open
+
+-- A claim's number is written four times in its life.
+local field_of = memo.of(numbers.digits)
+
+--- A claim as it is stored.
+---@class jobq.script.Claim
+---@field number number
+---@field verdicts string the letter of each job's result
+---@field solo? boolean its one job runs with nothing else in the worker
+---@field start_by? string its entries in the rate limit's log
+
+--- A lease as it is stored.
+---@class jobq.script.Lease
+---@field worker string
+---@field claims jobq.script.Claim[] oldest first
+---@field high number the highest claim number that was used or given up
+---@field length number milliseconds
+---@field shared? boolean the worker may have other jobs running than those of these claims
+
+---@param call jobq.script.Call
+---@param worker string
+---@return jobq.script.Lease
+---@return boolean is_missing whether nothing usable was stored
+function lease.read(call, worker)
+  local ok, held = pcall(cmsgpack.unpack, redis.pcall("HGET", call.keys.lease .. worker, "state"))
+  if ok and type(held) == "table" and type(held.claims) == "table" then
+    return held, false
+  end
+  return { worker = worker, claims = {}, high = 0, length = 0 }, true
+end
+
+--- Reads a worker's lease, and extends or starts it. One that was extended a moment ago stays as it is.
+---@param call jobq.script.Call
+---@param request jobq.SyncRequest
+---@return jobq.script.Lease
+---@return boolean is_new
+function lease.renew(call, request)
+  local worker = request.worker
+  local held, is_missing = lease.read(call, worker)
+  if request.renews or is_missing then
+    local expiry = call.now + request.lease * 1000
+    if commands.checked("ZADD", call.keys.leases, numbers.digits(expiry), worker) == 1 then
+      commands.checked("ZREM", call.keys.doomed, worker)
+    end
+    wakeup.due_at(call, expiry)
+    held.length = request.lease
+  end
+  if is_missing then
+    redis.call("DEL", call.keys.lease .. worker)
+  end
+  return held, is_missing
+end
+
+--- Stores a lease. The ids of a claim get a field of their own, so that a sync reads only those that it needs.
+---@param call jobq.script.Call
+---@param held jobq.script.Lease
+---@param packed_ids? string those of its last claim, if that is new
+function lease.write(call, held, packed_ids)
+  local key = call.keys.lease .. held.worker
+  if packed_ids then
+    redis.call("HSET", key, "state", cmsgpack.pack(held), field_of(held.high), packed_ids)
+  else
+    redis.call("HSET", key, "state", cmsgpack.pack(held))
+  end
+end
+
+--- Stores what client:workers shows.
+---@param call jobq.script.Call
+---@param worker string
+---@param status string as src/worker/status.c writes it
+function lease.write_status(call, worker, status)
+  redis.call("HSET", call.keys.lease .. worker, "status", status, "status_at", call.stamp)
+end
+
+---@param call jobq.script.Call
+---@param worker string
+function lease.remove(call, worker)
+  redis.call("ZREM", call.keys.doomed, worker)
+  redis.call("ZREM", call.keys.leases, worker)
+  redis.call("DEL", call.keys.lease .. worker)
+end
+
+--- Adds a claim. The caller passes its ids to `lease.write`.
+---@param held jobq.script.Lease
+---@param number number
+---@param count number of its jobs
+---@return jobq.script.Claim
+function lease.add(held, number, count)
+  local claim = { number = number, verdicts = count == 1 and OPEN or OPEN:rep(count) }
+  held.high = number
+  held.claims[#held.claims + 1] = claim
+  return claim
+end
+
+---@param call jobq.script.Call
+---@param held jobq.script.Lease
+---@param claim jobq.script.Claim
+---@return string ids in MessagePack
+function lease.packed_ids(call, held, claim)
+  return redis.call("HGET", call.keys.lease .. held.worker, field_of(claim.number))
+end
+
+---@param call jobq.script.Call
+---@param held jobq.script.Lease
+---@param claim jobq.script.Claim
+---@return string[]
+function lease.ids(call, held, claim)
+  return (cmsgpack.unpack(lease.packed_ids(call, held, claim)))
+end
+
+---@param call jobq.script.Call
+---@param held jobq.script.Lease
+---@param claim jobq.script.Claim
+function lease.drop(call, held, claim)
+  redis.call("HDEL", call.keys.lease .. held.worker, field_of(claim.number))
+end
+
+--- Returns what `running` holds for each job of a claim.
+---@param worker string
+---@param number number
+---@return string
+function lease.holder(worker, number)
+  return worker .. "/" .. field_of(number)
+end
+
+---@param holder string
+---@return string worker
+---@return number? number
+function lease.parse_holder(holder)
+  local worker, number = holder:match("^(.*)/(%d+)$")
+  return worker or holder, tonumber(number)
+end
+
+--- Tells whether a worker may still write to a job: its claim holds the id, and the job has not been cancelled.
+---@param call jobq.script.Call
+---@param id string
+---@param worker string
+---@param number number
+---@return boolean
+function lease.holds(call, id, worker, number)
+  return running.holder(call, id) == lease.holder(worker, number) and not running.is_cancelled(call, id)
+end
+
+---@param held jobq.script.Lease
+---@param number number?
+---@return jobq.script.Claim?
+function lease.find(held, number)
+  local claims = held.claims
+  for i = 1, #claims do
+    if claims[i].number == number then
+      return claims[i]
+    end
+  end
+end
+
+--- Returns the ids that have no result yet, in the order of their fetch.
+---@param call jobq.script.Call
+---@param held jobq.script.Lease
+---@return string[]
+function lease.open_ids(call, held)
+  local open = {}
+  for _, claim in ipairs(held.claims) do
+    local ids = claim.verdicts:find(OPEN, 1, true) and lease.ids(call, held, claim) or {}
+    for position in claim.verdicts:gmatch("()%" .. OPEN) do
+      open[#open + 1] = ids[position]
+    end
+  end
+  return open
+end
+
+return lease

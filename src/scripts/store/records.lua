@@ -1,0 +1,113 @@
+-- What q:get and q:list return for a copy: {id, state, the fields of its hash, worker}. A feature may add to that.
+local arguments = require("store.arguments")
+local blocked = require("store.blocked")
+local dead = require("store.dead")
+local followups = require("store.followups")
+local jobs = require("store.jobs")
+local kept = require("store.kept")
+local lease = require("store.lease")
+local running = require("store.running")
+
+local records = {}
+
+local MAX_BRIEF_PART = 16 * 1024
+local PARTS = { ["jobq:result"] = "result", ["jobq:progress"] = "progress" }
+
+---@param field string
+---@return string?
+local function part_of(field)
+  return arguments.is_argument(field) and "args" or PARTS[field]
+end
+
+--- Returns a hash without its large values, for a client whose connection Redis closes when it asks for them all.
+--- The field `jobq:omitted` names the parts that are left out.
+---@param key string
+---@return string[] fields and values in turn
+local function read_briefly(key)
+  local _, by_field = jobs.measure(key)
+  local by_part, omitted, fields = { args = 0, result = 0, progress = 0 }, {}, {}
+  for field, bytes in pairs(by_field) do
+    local part = part_of(field)
+    if part then
+      by_part[part] = by_part[part] + bytes
+    end
+  end
+  for field in pairs(by_field) do
+    if (by_part[part_of(field) or ""] or 0) <= MAX_BRIEF_PART then
+      fields[#fields + 1], fields[#fields + 2] = field, redis.call("HGET", key, field)
+    end
+  end
+  for part, bytes in pairs(by_part) do
+    if bytes > MAX_BRIEF_PART then
+      omitted[#omitted + 1] = part
+    end
+  end
+  if omitted[1] then
+    fields[#fields + 1], fields[#fields + 2] = "jobq:omitted", table.concat(omitted, " ")
+  end
+  return fields
+end
+
+--- Returns the state that users see of a live copy or a follow-up that is not running.
+---@param call jobq.script.Call
+---@param job jobq.script.Job
+---@return string
+function records.waiting_state(call, job)
+  if blocked.has(call, job.id) and not followups.is_followup(call, job) then
+    return "blocked"
+  end
+  return job.run_at and job.run_at > call.now and "delayed" or "waiting"
+end
+
+---@param call jobq.script.Call
+---@param job jobq.script.Job the live copy
+---@return string
+function records.live_state(call, job)
+  return running.holder(call, job.id) and "running" or records.waiting_state(call, job)
+end
+
+---@param call jobq.script.Call
+---@param job jobq.script.Job
+---@param state string
+---@return table
+function records.of(call, job, state)
+  local holder, fields = state == "running" and running.holder(call, job.id), {}
+  if not job.broken then
+    fields = call.reply_size == "brief" and read_briefly(job.key) or redis.call("HGETALL", job.key)
+  end
+  local record = { job.id, state, fields, holder and (lease.parse_holder(holder)) or false }
+  call:notify("record", job, record)
+  return record
+end
+
+--- Returns the copy that ended last, of those that left a record.
+---@param call jobq.script.Call
+---@param id string
+---@return jobq.script.Job? copy
+---@return string? state
+function records.ended(call, id)
+  local finished = kept.read(call, id)
+  if finished and finished.state then -- A death removes this record, so it is the later of the two.
+    return finished, finished.state
+  end
+  local job = dead.get(call, id)
+  return job, job and "dead"
+end
+
+---@param call jobq.script.Call
+---@param id string
+---@return jobq.script.Job? copy
+---@return string? state
+function records.newest(call, id)
+  local followup = followups.get(call, id)
+  if followup then
+    return followup, records.waiting_state(call, followup)
+  end
+  local job = jobs.live(call, id)
+  if job and not job.elsewhere and not running.is_cancelled(call, id) then
+    return job, records.live_state(call, job)
+  end
+  return records.ended(call, id)
+end
+
+return records

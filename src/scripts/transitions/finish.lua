@@ -1,0 +1,267 @@
+-- Ends runs. It decides job by job where each goes, and then moves those that go the same way together.
+local arguments = require("store.arguments")
+local followups = require("store.followups")
+local jobs = require("store.jobs")
+local letters = require("jobq.protocol.letters")
+local limits = require("store.limits")
+local marker = require("store.marker")
+local move = require("transitions.move")
+local remove = require("transitions.remove")
+local retry = require("transitions.retry")
+local running = require("store.running")
+local wake = require("transitions.wake")
+
+local finish = {}
+
+local OUTCOME, RESULT = letters.OUTCOME, letters.RESULT
+local NO_NOTES = {}
+local IS_DONE = { [OUTCOME.done] = true, [OUTCOME.done_with_record] = true, [OUTCOME.done_in_workflow] = true }
+local IS_HANDED_BACK =
+  { [OUTCOME.unstarted] = true, [OUTCOME.interrupted] = true, [OUTCOME.suspect] = true, [OUTCOME.throttled] = true }
+
+--- Runs that have the same outcome.
+---@class jobq.script.Runs
+---@field ids string[]
+---@field outcome string
+---@field notes? table<integer, string> by position: a result, or what transitions/retry.lua takes
+---@field results? string|false once they have ended, a letter for each
+
+--- Where the jobs go that have not succeeded.
+---@class jobq.script.Plan
+---@field handed_back jobq.script.Job[]
+---@field retried jobq.script.Job[]
+---@field put_off jobq.script.Job[] these wait without having used an attempt
+---@field blocked jobq.script.Job[]
+---@field dead jobq.script.Job[]
+---@field stopped jobq.script.Job[] these were cancelled while they ran
+---@field lost string[]
+
+--- Only one copy may wait, so the follow-up of a job that has to run again takes its place.
+---@param call jobq.script.Call
+---@param job jobq.script.Job
+---@param followup jobq.script.Job
+---@param fields table those for the job's next run; they are changed to suit the follow-up
+---@return jobq.script.Job live
+---@return boolean is_equal whether it has the same arguments, and so inherits the attempts used and the backoff
+local function hand_over(call, job, followup, fields)
+  local is_equal = arguments.are_equal(arguments.read(job), arguments.read(followup))
+  local total = "superseded" ---@type string|false
+  if is_equal then
+    total = not fields.run_at and "died" -- Both copies die, and only the follow-up leaves a record.
+  end
+  marker.release(call, job, "endless")
+  move.copies(call, { job }, { from = "taken", to = "removed", total = total })
+  local live = assert(wake.take_followup(call, job.id))
+  jobs.set(call, live, { watched = job.watched or nil })
+  if fields.run_at and (live.run_at or 0) > fields.run_at then
+    fields.run_at = live.run_at
+    fields.reason = nil -- It goes on waiting for its own reason.
+  end
+  fields.rank = job.rank
+  fields.solo = fields.solo or job.solo or nil
+  return live, is_equal
+end
+
+--- Plans for a run that has failed, or has asked for a later one.
+---@param call jobq.script.Call
+---@param plan jobq.script.Plan
+---@param job jobq.script.Job
+---@param outcome string
+---@param note string
+---@return string result
+local function plan_retry(call, plan, job, outcome, note)
+  local fields = retry.fields(call, job, outcome, note)
+  local followup = call.optional.followups and jobs.own(followups.get(call, job.id))
+  if followup and not call:ask("has_begun", job) then
+    local is_equal
+    job, is_equal = hand_over(call, job, followup, fields)
+    if not is_equal then
+      table.insert(plan.put_off, job)
+      return RESULT.superseded
+    end
+  end
+  if job.header.debounce then
+    fields.since = fields.run_at -- For the next run, debounce_max counts from here.
+  end
+  jobs.set(call, job, fields)
+  if not fields.run_at then
+    table.insert(plan.dead, job)
+    return RESULT.dead
+  end
+  job.has_run = true
+  if outcome == OUTCOME.later or outcome == OUTCOME.unhandled then
+    table.insert(plan.put_off, job)
+    return RESULT.postponed
+  end
+  table.insert(plan.retried, job)
+  return RESULT.retried
+end
+
+--- Plans for a run that has ended at a point from which it will go on. A feature says what it waits for.
+---@param call jobq.script.Call
+---@param plan jobq.script.Plan
+---@param job jobq.script.Job
+---@param key string
+---@return string result
+local function plan_suspension(call, plan, job, key)
+  local reason, run_at = call:ask("suspend", job, key)
+  if not reason then
+    run_at = call.now
+  end
+  jobs.set(call, job, { reason = reason or false, run_at = run_at, expires = false, solo = false, unhandled = false })
+  job.has_run = true
+  table.insert(run_at and plan.put_off or plan.blocked, job)
+  return RESULT.postponed
+end
+
+--- Plans for a run that has not succeeded.
+---@param call jobq.script.Call
+---@param plan jobq.script.Plan
+---@param id string
+---@param outcome string
+---@param note? string
+---@return string result
+local function plan_run(call, plan, id, outcome, note)
+  local job = jobs.own(jobs.live(call, id))
+  if outcome == OUTCOME.missing or not job then
+    table.insert(plan.lost, id)
+    return RESULT.lost
+  elseif outcome == OUTCOME.suspended then
+    return plan_suspension(call, plan, job, note or "")
+  end
+  local is_last_attempt = job.failures + 1 >= job.header.attempts
+  if outcome == OUTCOME.fatal_together or outcome == OUTCOME.failed_together and is_last_attempt then
+    jobs.set(call, job, { alone = "1", expires = false }) -- No job dies of a neighbour's fault.
+  elseif not IS_HANDED_BACK[outcome] then
+    return plan_retry(call, plan, job, outcome, note or "0:")
+  elseif outcome ~= OUTCOME.unstarted then
+    jobs.set(call, job, { solo = outcome == OUTCOME.suspect and "1" or nil, expires = false })
+  end
+  if outcome == OUTCOME.throttled then
+    limits.throttle(call, tonumber(note) or 0, job)
+  end
+  table.insert(plan.handed_back, job)
+  return RESULT.handed_back
+end
+
+---@param call jobq.script.Call
+---@param plan jobq.script.Plan
+local function carry_out(call, plan)
+  local stopped, dead = { from = "taken", to = "removed" }, { from = "taken", to = "dead" }
+  move.copies(call, plan.stopped, stopped)
+  move.copies(call, plan.dead, dead)
+  move.copies(call, plan.blocked, { from = "taken", to = "blocked" })
+  move.to_waiting(call, plan.retried, "taken", "back", "retried")
+  move.to_waiting(call, plan.put_off, "taken")
+  move.to_waiting(call, plan.handed_back, "taken", "front")
+  wake.followups(call, stopped.ids)
+  wake.followups(call, dead.ids)
+  wake.after_loss(call, { from = "taken", ids = plan.lost })
+  if plan.dead[1] then
+    remove.outdated(call, #plan.dead)
+  end
+end
+
+--- Adds runs to the one move of those that have succeeded in the same way. It takes over their lists.
+---@param call jobq.script.Call
+---@param done table<string, jobq.script.Move|false> by outcome
+---@param runs jobq.script.Runs
+---@param from jobq.script.State
+local function add_done(call, done, runs, from)
+  local outcome, ids, notes = runs.outcome, runs.ids, runs.notes
+  local batch, count = done[outcome], 0
+  if batch then
+    count = #batch.ids
+    for i = 1, #ids do
+      batch.ids[count + i] = ids[i]
+    end
+  else
+    batch = { from = from, to = "done", ids = ids, outcome = outcome }
+    done[outcome] = batch
+  end
+  if notes then
+    batch.results = batch.results or {}
+    for i = 1, #ids do
+      batch.results[count + i] = notes[i]
+    end
+  end
+  if outcome == OUTCOME.done_with_record or not jobs.are_keys_known(call) then
+    batch.jobs = batch.jobs or {}
+    for i = 1, #ids do
+      batch.jobs[count + i] = jobs.own(jobs.live(call, ids[i]))
+    end
+  end
+end
+
+--- Plans for runs one by one. A cancel overrides a run's outcome: it has ended the job, and left the details for the
+--- worker to read.
+---@param call jobq.script.Call
+---@param plan jobq.script.Plan
+---@param done table<string, jobq.script.Move|false>
+---@param runs jobq.script.Runs
+---@return string results
+local function plan_each(call, plan, done, runs)
+  local results, notes = {}, runs.notes or NO_NOTES
+  for i, id in ipairs(runs.ids) do
+    if running.take_cancel(call, id) then
+      table.insert(plan.stopped, jobs.own(jobs.live(call, id)) or { id = id, key = call.keys.absent })
+      results[i] = RESULT.cancelled
+    elseif IS_DONE[runs.outcome] then
+      add_done(call, done, { ids = { id }, outcome = runs.outcome, notes = { notes[i] } }, "taken")
+      results[i] = RESULT.done
+    else
+      results[i] = plan_run(call, plan, id, runs.outcome, notes[i])
+    end
+  end
+  return table.concat(results)
+end
+
+--- Takes runs out of `running` together, and plans for each.
+---@param call jobq.script.Call
+---@param batches jobq.script.Runs[]
+---@param done table<string, jobq.script.Move|false>
+---@return jobq.script.Plan
+local function plan_all(call, batches, done)
+  local ids = {}
+  for _, runs in ipairs(batches) do
+    for _, id in ipairs(runs.ids) do
+      ids[#ids + 1] = id
+    end
+  end
+  move.jobs(call, { from = "running", to = "taken", ids = ids })
+  local plan = { handed_back = {}, retried = {}, put_off = {}, blocked = {}, dead = {}, stopped = {}, lost = {} }
+  for _, runs in ipairs(batches) do
+    runs.results = plan_each(call, plan, done, runs)
+  end
+  return plan
+end
+
+--- Ends runs, and gives each batch its `results`. Jobs that are handed back keep their order.
+---@param call jobq.script.Call
+---@param batches jobq.script.Runs[]
+function finish.runs(call, batches)
+  local done, others = { [OUTCOME.done] = false }, nil -- A table that has room for an entry is cheaper to fill.
+  local any_cancelled = call.optional.cancelling
+  for i = 1, #batches do
+    local runs = batches[i]
+    if IS_DONE[runs.outcome] and not any_cancelled then
+      runs.results = runs.ids[2] and RESULT.done:rep(#runs.ids) or RESULT.done
+      add_done(call, done, runs, "running")
+    else
+      others = others or {}
+      others[#others + 1] = runs
+    end
+  end
+  local plan = others and plan_all(call, others, done)
+  for _, batch in next, done do
+    if batch then
+      move.jobs(call, batch)
+      wake.followups(call, batch.ids)
+    end
+  end
+  if plan then
+    carry_out(call, plan)
+  end
+end
+
+return finish

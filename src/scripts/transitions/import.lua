@@ -1,0 +1,78 @@
+-- Stores a job of `jobq import`, with what has happened to it so far.
+local dead = require("store.dead")
+local enqueue = require("transitions.enqueue")
+local jobs = require("store.jobs")
+local letters = require("jobq.protocol.letters")
+local marker = require("store.marker")
+local move = require("transitions.move")
+local requests = require("transitions.requests")
+
+local import = {}
+
+local STATUS = letters.STATUS
+
+---@class jobq.script.Imported: jobq.script.Request
+---@field restored table
+---@field ending? jobq.script.State its state, if it is no longer live
+---@field result? string
+
+--- The marker has to carry the job's first enqueue time, and lives for what is left of its time.
+---@param call jobq.script.Call
+---@param job jobq.script.Imported
+local function backdate_marker(call, job)
+  local dedup, at = job.header.dedup, job.restored.at
+  local left = dedup > 0 and math.max(dedup - math.floor((call.now - at) / 1000), 0) or dedup
+  local had_marker = redis.call("EXISTS", call.keys.marker .. job.id) == 1
+  marker.release(call, { id = job.id, stamp = call.stamp }, "any")
+  if had_marker then
+    marker.take(call, job.id, marker.value(at), math.min(left, dedup))
+  end
+end
+
+---@param call jobq.script.Call
+---@param request jobq.script.Imported
+---@return string status
+local function add_live(call, request)
+  local live = jobs.live(call, request.id)
+  if live and not live.broken and enqueue.is_alike(call, live, request) then
+    return STATUS.duplicate -- An import neither replaces a copy nor follows up a running one.
+  end
+  request.has_run = request.restored.rank ~= nil
+  local status = enqueue.one(call, request)
+  if status == STATUS.queued and request.restored.at then
+    backdate_marker(call, request)
+  end
+  return status
+end
+
+---@param call jobq.script.Call
+---@param request jobq.script.Imported
+---@return string status
+local function add_ended(call, request)
+  local keys, is_dead = call.keys, request.ending == "dead"
+  local ended = math.min(request.restored.ended or call:unique_time(), call.now + 1000)
+  if redis.call("EXISTS", (is_dead and keys.dead_job or keys.finished) .. request.id) == 1 then
+    return STATUS.duplicate
+  end
+  local fits = ended + request.header.keep * 1000 > call.now
+  if is_dead then
+    fits = dead.has_room(call, ended)
+  end
+  if not fits then
+    return letters.IMPORT_STATUS.outdated
+  end
+  request.key = keys.absent -- Ending it moves it to its own key.
+  request.restored.ended = ended
+  requests.write(call, request)
+  move.copies(call, { request }, { from = "new", to = request.ending, results = { request.result } })
+  return STATUS.queued
+end
+
+---@param call jobq.script.Call
+---@param request jobq.script.Imported
+---@return string status
+function import.job(call, request)
+  return (request.ending and add_ended or add_live)(call, request)
+end
+
+return import

@@ -1,0 +1,144 @@
+-- A request is a job that is asked for. Once its hash is written, it is that job.
+local commands = require("store.commands")
+local delayed = require("store.delayed")
+local header = require("store.header")
+local jobs = require("store.jobs")
+local numbers = require("store.numbers")
+local values = require("store.values")
+
+local requests = {}
+
+local COMPACT_VALUE = 64 -- Redis stores a hash compactly while no value is longer than this.
+local MAX_WORDS = 3000
+
+---@class jobq.script.Request: jobq.script.Job
+---@field words string[] has the fields that were given and their values, from position `first` to `last`
+---@field first integer
+---@field last integer
+---@field shared? string[] further fields and values
+
+---@param call jobq.script.Call
+---@param id string
+---@param text string its header
+---@param words string[] fields and values
+---@return jobq.script.Request
+function requests.new(call, id, text, words)
+  local key, options = call.keys.details .. id, header.parse_new(text)
+  return { id = id, key = key, header = options, stamp = call.stamp, words = words, first = 1, last = #words }
+end
+
+--- Reads a slice that src/redis/slice.c has written. For each job that has the number of its words, its id, its header
+--- or false if that is the one before, and then its fields and values.
+---@param call jobq.script.Call
+---@param slice string
+---@return jobq.script.Request[]
+function requests.unpack(call, slice)
+  local words, prefix, stamp = values.unpack(slice), call.keys.details, call.stamp
+  local batch = { false } ---@type any[] a list that starts with room for one is cheaper to fill
+  local count, at, options = 0, values.FIRST, nil
+  while words[at] do
+    local id, text, last = words[at + 1], words[at + 2], at + 2 + words[at]
+    options = text and header.parse_new(text) or options
+    count = count + 1
+    batch[count] =
+      { id = id, key = prefix .. id, header = options, stamp = stamp, words = words, first = at + 3, last = last }
+    at = last + 1
+  end
+  return batch
+end
+
+--- Returns the value that a request has for a field.
+---@param request jobq.script.Request
+---@param field string
+---@return string?
+function requests.value_of(request, field)
+  local words = request.words
+  for i = request.last - 1, request.first, -2 do
+    if words[i] == field then
+      return words[i + 1]
+    end
+  end
+end
+
+--- Writes the fields that a request was given into a hash, with some others.
+---@param request jobq.script.Request
+---@param key string
+---@param others string[] fields and values; the list is extended
+function requests.write_fields(request, key, others)
+  local words, count = request.words, #others - request.first + 1
+  for i = request.first, request.last do
+    others[count + i] = words[i]
+  end
+  commands.variadic("HSET", key, others)
+end
+
+--- Gives a job the time at which it may start, or else its rank if it needs one. Returns that field and its value.
+---@param call jobq.script.Call
+---@param job jobq.script.Request
+---@return string? field
+---@return string? value
+local function place(call, job)
+  local options = job.header
+  if options.delay or options.at or options.debounce then
+    job.run_at = delayed.start_time(call, options, call.now)
+  end
+  if job.run_at then
+    return "jobq:run_at", numbers.digits(job.run_at)
+  end
+  local rank = call.hooks.rank and call:ask("rank", job) or options.priority ~= 0 and numbers.rank(call:unique_time())
+  if rank then
+    job.rank = rank
+    return "jobq:rank", rank
+  end
+end
+
+--- Writes a hash that needs more reserved fields than its header and its place.
+---@param call jobq.script.Call
+---@param job jobq.script.Request
+---@param stamped string its header with the enqueue time
+---@param field? string of its place
+---@param value? string
+local function write_in_full(call, job, stamped, field, value)
+  -- The enqueue time goes in the header if it fits, because a field of its own costs as much as an argument.
+  local others = #stamped <= COMPACT_VALUE and { "jobq:job", stamped }
+    or { "jobq:at", call.stamp, "jobq:job", job.header.text }
+  if call.partition.is_plain then
+    others[#others + 1], others[#others + 2] = "jobq:queue", call.partition.name
+  end
+  for _, word in ipairs(job.shared or {}) do
+    others[#others + 1] = word
+  end
+  others[#others + 1], others[#others + 2] = field, value
+  requests.write_fields(job, job.key, others)
+end
+
+--- Writes a request's hash. The caller then moves it from the state "new".
+---@param call jobq.script.Call
+---@param job jobq.script.Request
+function requests.write(call, job)
+  local options, first, last = job.header, job.first, job.last
+  local stamped, field, value = options.before_stamp .. job.stamp .. options.after_stamp, nil, nil
+  if options.has_options then
+    field, value = place(call, job)
+  end
+  if #stamped > COMPACT_VALUE or last - first > MAX_WORDS or job.shared or call.partition.is_plain then
+    write_in_full(call, job, stamped, field, value)
+  elseif field then
+    redis.call("HSET", job.key, "jobq:job", stamped, field, value, unpack(job.words, first, last))
+  else
+    redis.call("HSET", job.key, "jobq:job", stamped, unpack(job.words, first, last))
+  end
+  if options.has_options and (options.expires or options.deadline or options.debounce) then
+    jobs.set(call, job, {
+      expires = options.expires and call.now + options.expires * 1000,
+      deadline = options.deadline and call.now + options.deadline * 1000,
+      reason = options.debounce and "debounce",
+    })
+  end
+  if job.restored then
+    job.stamp = job.restored.at or job.stamp
+    jobs.set(call, job, job.restored)
+  end
+end
+
+return requests

@@ -1,0 +1,97 @@
+-- What a failed or postponed run leaves for the next one: the reserved fields that transitions/finish.lua sets.
+local letters = require("jobq.protocol.letters")
+local unhandled = require("store.unhandled")
+
+local retry = {}
+
+local OUTCOME = letters.OUTCOME
+local MAX_BACKOFF = 3600 * 1000
+local GOLDEN_RATIO = 0.6180339887 -- Steps of this length spread a batch's jitter evenly.
+local UNHANDLED_PATIENCE, FIRST_UNHANDLED_PAUSE, LONGEST_UNHANDLED_PAUSE = 24 * 3600e6, 1e6, 60e6
+
+--- Returns a number from 0 to 1. Redis seeds math.random the same for every script.
+---@param call jobq.script.Call
+---@param job jobq.script.Job
+---@return number
+local function next_jitter(call, job)
+  local last = call.jitter or tonumber(redis.sha1hex(job.id .. call.stamp):sub(1, 4), 16) / 65536
+  call.jitter = (last + GOLDEN_RATIO) % 1
+  return call.jitter
+end
+
+--- The pause doubles or comes from a list, and gets up to a quarter added.
+---@param options jobq.script.Header
+---@param failures number
+---@param jitter number from 0 to 1
+---@return number microseconds
+local function backoff(options, failures, jitter)
+  local pauses, factor = options.pauses, 1 + jitter / 4
+  if pauses then
+    return pauses[math.min(failures, #pauses)] * factor * 1000
+  end
+  local most = options.backoff_max or math.max(MAX_BACKOFF, options.backoff)
+  return math.min(options.backoff * 2 ^ math.min(failures - 1, 40) * factor, most) * 1000
+end
+
+--- A deploy may bring the handler, so the job is put off without using an attempt, for a day.
+---@param call jobq.script.Call
+---@param job jobq.script.Job
+---@param message string
+---@return table fields
+local function without_handler(call, job, message)
+  local since = unhandled.since(job) or call.now
+  local waited = math.max(call.now - since, 0)
+  if waited >= UNHANDLED_PATIENCE then
+    return { failures = job.failures + 1, error = message, traceback = false, unhandled = false }
+  end
+  unhandled.note(call, job)
+  return {
+    reason = "unhandled",
+    run_at = math.floor(call.now + math.min(FIRST_UNHANDLED_PAUSE + waited / 2, LONGEST_UNHANDLED_PAUSE)),
+    failures = job.failures,
+    error = message,
+    traceback = false,
+    unhandled = since,
+  }
+end
+
+---@param call jobq.script.Call
+---@param job jobq.script.Job
+---@param outcome string
+---@param note string milliseconds for `later`; otherwise the traceback's length, perhaps a slash and the pause
+--- that the handler named, a colon, the traceback and the message
+---@return table fields without `run_at`, the job is dead
+function retry.fields(call, job, outcome, note)
+  if outcome == OUTCOME.later then
+    local run_at = call.now + tonumber(note) * 1000
+    -- stylua: ignore
+    return {
+      reason = "later", run_at = run_at, failures = job.failures, expires = false, progress = false, unhandled = false,
+    }
+  end
+  local length, pause, text = note:match("^(%d+)/?(%d*):(.*)$")
+  if outcome == OUTCOME.unhandled then
+    return without_handler(call, job, text)
+  end
+  local traceback, failures = text:sub(1, tonumber(length)), job.failures + 1
+  local fields = { failures = failures, traceback = traceback ~= "" and traceback, expires = false, unhandled = false }
+  if not job.broken then -- Otherwise jobs.own has said what the key held.
+    fields.error = text:sub(#traceback + 1)
+  end
+  if outcome == OUTCOME.fatal or failures >= job.header.attempts then
+    return fields
+  end
+  fields.reason = "backoff"
+  fields.progress = false
+  if outcome == OUTCOME.crashed then
+    fields.run_at = call.now
+    fields.solo = "1"
+  elseif pause ~= "" then
+    fields.run_at = call.now + pause * 1000
+  else
+    fields.run_at = math.floor(call.now + backoff(job.header, failures, next_jitter(call, job)))
+  end
+  return fields
+end
+
+return retry
