@@ -105,6 +105,11 @@ end
 --- many keys of each slot and returns how many it did, and `finish()`.
 function Cluster:begin_move(slots, to)
   local source, target, move = self.primaries[self.owners[slots[1]]], self.primaries[to], {}
+  -- A target that has not heard of the source's epoch takes no higher one, and gossip then gives the slots back.
+  Lab.eventually(function()
+    local epoch = must(source, "CLUSTER", "INFO"):match("cluster_my_epoch:(%d+)")
+    return must(target, "CLUSTER", "INFO"):match("cluster_current_epoch:(%d+)") + 0 >= epoch + 0
+  end)
   set_slots(target, slots, "IMPORTING", source)
   set_slots(source, slots, "MIGRATING", target)
   function move.keys(count)
