@@ -22,6 +22,12 @@ describe("a queue's history", function()
     return sum
   end
 
+  it("counts waiting jobs of any priority or group when there is no worker", function()
+    assert(lab.q:enqueue_many(Lab.numbered(50, { priority = 5 })))
+    assert(lab.q:enqueue_many(Lab.numbered(7, { group = "g" })))
+    assert.equal(57, summary("recent").waiting)
+  end)
+
   it("is sampled by workers, and adds up over partitions in every span", function()
     assert(lab.q:configure({ partitions = 3 }))
     lab:drain()

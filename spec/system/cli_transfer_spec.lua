@@ -178,6 +178,17 @@ describe("export and import", function()
     assert.same({ imported = 6, repeated = 4, duplicate = 0, outdated = 0, refused = 0 }, import("q", text))
   end)
 
+  it("bring in dead jobs that ended at one time, which are all listed and revived", function()
+    local lines, ended_at = {}, math.floor(lab:now()) - 5
+    for n = 1, 400 do
+      lines[n] = ('{"id":"%d","name":"job","state":"dead","ended_at":%d}'):format(n, ended_at)
+    end
+    assert.equal(400, import("q", table.concat(lines, "\n")).imported)
+    assert.equal(400, #assert(lab.q:list("dead", { limit = 1000 })))
+    assert.equal(400, lab.q:retry_dead())
+    assert.same({ 400, 0 }, { lab.q:stats().waiting, lab.q:stats().dead })
+  end)
+
   it("push out no dead job, and say what was left out on either way", function()
     assert(lab.q:configure({ max_dead = 1 }))
     local text = '{"id":"old","name":"a","state":"dead","ended_at":1000000000}\n'
