@@ -74,7 +74,7 @@ $(BUILD)/%.o: src/%.c $(wildcard src/*.h src/*/*.h) $(BUILD)/options.inc $(BUILD
 
 $(BUILD)/core.o: $(BUILD)/scripts.inc
 
-$(BUILD)/scripts.inc: tools/embed.lua $(shell find src/scripts lua/jobq/protocol)
+$(BUILD)/scripts.inc: tools/embed.lua tools/linker.lua tools/statements.lua $(shell find src/scripts lua/jobq/protocol)
 	@mkdir -p $(@D)
 	@$(LUA) tools/embed.lua $(ENTRIES) > $@
 

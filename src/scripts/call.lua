@@ -133,11 +133,9 @@ end
 --- Does that for each feature that a job's options, or the queue's settings, need.
 ---@param options table
 function Call:need_features_of(options)
-  for _, feature in ipairs(features.all) do
-    for i = 1, feature.options and #feature.options or 0 do
-      if options[feature.options[i]] then
-        self:need_feature(feature.name)
-      end
+  for option, name in pairs(features.NAME_BY_OPTION) do
+    if options[option] then
+      self:need_feature(name)
     end
   end
 end

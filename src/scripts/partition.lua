@@ -32,24 +32,41 @@ local FORMAT_2 = "2" -- A shape starts with its format, and format 1 has no feat
 ---@field hooks jobq.script.ActiveHooks
 
 ---@class jobq.script.ActiveHooks
----@field job_fields {names: string[], fields: string[]}
+---@field job_fields? {names: string[], fields: string[]}
 ---@field [string] function[]?
+
+---@param hooks jobq.script.ActiveHooks
+---@param fields table<string, string>
+local function add_fields(hooks, fields)
+  hooks.job_fields = hooks.job_fields or { names = {}, fields = {} }
+  for name, field in pairs(fields) do
+    table.insert(hooks.job_fields.names, name)
+    table.insert(hooks.job_fields.fields, field)
+  end
+end
+
+---@param hooks jobq.script.ActiveHooks
+---@param feature jobq.script.Hooks
+local function add_hooks(hooks, feature)
+  for name, hook in pairs(feature) do
+    if name == "fields" then
+      add_fields(hooks, hook)
+    elseif hooks[name] then
+      table.insert(hooks[name], hook)
+    else
+      hooks[name] = { hook }
+    end
+  end
+end
 
 --- Gathers by name the hooks of the features that a partition uses.
 ---@param found jobq.script.Partition
 ---@return jobq.script.ActiveHooks
 local function gather_hooks(found)
-  local hooks = { job_fields = { names = {}, fields = {} } }
-  for _, feature in ipairs(features.all) do
-    if feature.hooks and (found.features[feature.name] or feature.is_used and feature.is_used(found)) then
-      for name, hook in pairs(feature.hooks.on) do
-        hooks[name] = hooks[name] or {}
-        table.insert(hooks[name], hook)
-      end
-      for name, field in pairs(feature.job_fields or {}) do
-        table.insert(hooks.job_fields.names, name)
-        table.insert(hooks.job_fields.fields, field)
-      end
+  local hooks = {}
+  for _, feature in ipairs(features.hooks_of(found)) do
+    if feature then
+      add_hooks(hooks, feature)
     end
   end
   return hooks

@@ -3,6 +3,7 @@
 -- returns something. One that *filters* gets a value, and returns it as it should be.
 
 ---@class jobq.script.Hooks
+---@field fields? table<string, string> no hook: the fields of a job's hash that it reads, by their names in a job
 --- Around a call:
 ---@field check_keys? fun(call: jobq.script.Call) fails if one of its keys has the wrong type
 ---@field flush? fun(call: jobq.script.Call) writes what it has gathered

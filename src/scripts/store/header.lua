@@ -44,32 +44,33 @@ local function set_option(parsed, name, digits)
 end
 
 --- A header that cannot be read gives the defaults. The worker then finds the damage, and reports the job as dead.
----@type fun(text: string): jobq.script.Header
-header.parse = memo.of(function(text)
+---@param text string
+---@return jobq.script.Header
+local function read(text)
   local tags, letters, name = text:match("^1|([^|]*)|([^|]*)|(.*)$")
   local parsed = setmetatable({ text = text, tags = tags or "", name = name or "", has_options = false }, DEFAULTS)
-  for letter, digits in (letters or ""):gmatch("(%l)(%-?%d+)") do
-    local option = options.GIVEN[letter] or options.NOTED[letter]
-    if option then
-      set_option(parsed, option, digits)
+  if letters and letters ~= "" then
+    for letter, digits in letters:gmatch("(%l)(%-?%d+)") do
+      local option = options.GIVEN[letter] or options.NOTED[letter]
+      if option then
+        set_option(parsed, option, digits)
+      end
     end
   end
   return parsed
-end)
+end
+
+header.parse = memo.of(read)
 
 --- Reads the header of a job that is being enqueued. With its enqueue time, it is `before_stamp`, that time and
 --- `after_stamp`.
 ---@type fun(text: string): jobq.script.Header
 header.parse_new = memo.of(function(text)
-  local parsed = {}
-  for _, source in ipairs({ options.DEFAULTS, header.parse(text) }) do
-    for name, value in pairs(source) do
-      parsed[name] = value
-    end
-  end
+  local parsed = read(text)
   local before, after = text:match("^([^|]*|[^|]*|)(.*)$")
   parsed.before_stamp = before .. "q"
   parsed.after_stamp = after
+  parsed.dedup = parsed.dedup -- Every enqueue reads this, so it should not take a look at the defaults.
   return parsed
 end)
 

@@ -6,9 +6,10 @@ local numbers = require("store.numbers")
 local jobs = {}
 
 local OWN_FIELDS = 11
+local NO_FIELDS = { names = {}, fields = {} }
 local FRAMING = 16 -- A field and its value take about this many more bytes in a reply.
 
---- Features add their `job_fields`.
+--- Features add their `fields`.
 ---@class jobq.script.Job
 ---@field id string
 ---@field key string
@@ -40,7 +41,7 @@ end
 ---@param key string
 ---@return jobq.script.Job?
 function jobs.read(call, id, key)
-  local extra = call.hooks.job_fields
+  local extra = call.hooks.job_fields or NO_FIELDS
   -- stylua: ignore
   local values = redis.pcall("HMGET", key, "jobq:job", "jobq:at", "jobq:failures", "jobq:run_at", "jobq:rank",
     "jobq:expires", "jobq:solo", "jobq:watched", "jobq:state", "jobq:ended", "jobq:queue", unpack(extra.fields))

@@ -62,4 +62,4 @@ function on.timed_keys(call, keys)
   keys[#keys + 1] = call.keys.aside
 end
 
-return { on = on }
+return on

@@ -78,4 +78,4 @@ function on.synced(call, _, reply, count)
   end
 end
 
-return { on = on }
+return on

@@ -16,7 +16,7 @@ local HASHES, SORTED_SETS = { "states", "running", "parked" }, { "turns", "sizes
 local ENDS_WITHOUT_SUCCESS = { dead = true, expired = true, cancelled = true, lost = true }
 
 ---@type jobq.script.Hooks
-local on = {}
+local on = { fields = { group = "jobq:group" } }
 
 function on.check_keys(call)
   local keys = groups.of(call).keys
@@ -219,4 +219,4 @@ function on.fixed_keys(call, keys)
   end
 end
 
-return { on = on }
+return on

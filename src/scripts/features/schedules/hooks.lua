@@ -21,4 +21,4 @@ function on.timed_keys(call, keys)
   keys[#keys + 1] = call.keys.ticks
 end
 
-return { on = on }
+return on

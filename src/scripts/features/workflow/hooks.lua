@@ -17,7 +17,7 @@ local function commit_families(call)
 end
 
 ---@type jobq.script.Hooks
-local on = { flush = commit_families }
+local on = { fields = { checkpoints = "jobq:memory" }, flush = commit_families }
 
 function on.check_keys(call)
   local keys = workflow_keys.of(call)
@@ -98,4 +98,4 @@ function on.fixed_keys(call, keys)
   end
 end
 
-return { on = on }
+return on

@@ -18,11 +18,11 @@ local SAMPLE = 60
 local BUDGET = 1200
 local JOB_WEIGHT = 20 -- Ending a job takes about as long as hearing of this many.
 
---- Each of these returns its answer, and how many jobs it has ended.
----@type table<string, fun(call: jobq.script.Call, name: string, body: string): string, number>
-local ACTIONS = {}
+--- It returns its answer, and how many jobs it has ended.
+---@alias jobq.script.Action fun(call: jobq.script.Call, name: string, body: string): string, number
 
-ACTIONS[MESSAGE.ended] = function(call, name, body)
+---@type jobq.script.Action
+local function note_endings(call, name, body)
   local await = awaits.of_family(call, name)
   if await then
     local was_over = protocol.is_over(await.state)
@@ -34,7 +34,8 @@ ACTIONS[MESSAGE.ended] = function(call, name, body)
   return ANSWER.handled, 0
 end
 
-ACTIONS[MESSAGE.cancel] = function(call, name)
+---@type jobq.script.Action
+local function cancel_children(call, name)
   family.close(call, name)
   local ids = family.sample(call, name, SAMPLE)
   for _, id in ipairs(ids) do
@@ -49,7 +50,8 @@ end
 
 -- Ends children that are lost or expired, since this queue may have no worker. One that can still run is reason enough
 -- for the parent to wait.
-ACTIONS[MESSAGE.ask] = function(call, name)
+---@type jobq.script.Action
+local function check_children(call, name)
   local ids = family.sample(call, name, SAMPLE)
   for i, id in ipairs(ids) do
     local job = jobs.own(jobs.live(call, id))
@@ -67,6 +69,8 @@ ACTIONS[MESSAGE.ask] = function(call, name)
   end
   return family.is_busy(call, name) and ANSWER.busy or ANSWER.handled, 0
 end
+
+local ACTIONS = { [MESSAGE.ended] = note_endings, [MESSAGE.cancel] = cancel_children, [MESSAGE.ask] = check_children }
 
 --- If the queue has been destroyed or has other partitions by now, whoever the messages are for is gone. If one of
 --- them is still here, the partition has only lost its schema.
