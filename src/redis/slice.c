@@ -1,5 +1,7 @@
 /* Encoded jobs to one call that adds them; src/scripts/transitions/requests.lua reads it. Redis takes one string of
  * MessagePack much faster than as many words. */
+#include <string.h>
+
 #include "codec/id.h"
 #include "codec/pack.h"
 #include "codec/strlist.h"
@@ -12,11 +14,33 @@ enum { SLICE_JOBS = 500, SLICE_BYTES = 1000000, SLICE_WORDS = 10000 };
 /* The stack of core.slice. */
 enum { HEAD = 1, RECEIPT_PREFIX, TAIL, ENCODED_JOBS, FIRST };
 
+/* The ids of a slice, in a hash table that stays at most half full. */
+enum { ID_SLOTS = 1024 };
+typedef struct {
+  text ids[SLICE_JOBS];
+  uint16_t slots[ID_SLOTS]; /* A slot has a position in `ids` plus one, or 0. */
+} id_set;
+
+/* Adds the id of the job at a position, and tells whether an earlier job has it. */
+static bool is_repeated(id_set *seen, int position, text id) {
+  uint32_t hash = 0;
+  for (size_t i = 0; i < id.size; i++) hash = hash * 31 + (unsigned char)id.data[i];
+  uint32_t slot = hash % ID_SLOTS;
+  for (; seen->slots[slot]; slot = (slot + 1) % ID_SLOTS) {
+    if (text_is(seen->ids[seen->slots[slot] - 1], id)) return true;
+  }
+  seen->ids[position] = id;
+  seen->slots[slot] = (uint16_t)(position + 1);
+  return false;
+}
+
 /* Writes the jobs that fit into one call, and returns how many. The list keeps their bytes alive. */
 static int put_jobs(lua_State *L, packer *p, int first, int most) {
   text last_header = LITERAL("");
   size_t all_bytes = 0;
   size_t all_words = 0;
+  id_set seen;
+  memset(seen.slots, 0, sizeof seen.slots);
   for (int count = 0; count < most; count++) {
     lua_rawgeti(L, ENCODED_JOBS, first + count);
     text fields = check_text(L, -1);
@@ -27,7 +51,7 @@ static int put_jobs(lua_State *L, packer *p, int first, int most) {
     size_t words = strlist_count(fields);
     all_words += words;
     if (count > 0 && (all_bytes > SLICE_BYTES || all_words > SLICE_WORDS)) return count;
-    msgpack_pack_uint64(&p->out, words);
+    msgpack_pack_uint64(&p->out, words + is_repeated(&seen, count, id));
     pack_text(p, id);
     if (count > 0 && text_is(header, last_header)) msgpack_pack_false(&p->out);
     else pack_text(p, header);

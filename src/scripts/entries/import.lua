@@ -19,8 +19,7 @@ local function to_request(call, packed)
   for _, name in ipairs(NUMBERS) do
     fields[name] = fields[name] and tonumber(fields[name])
   end
-  local request = requests.new(call, items[3], items[4], items) --[[@as jobq.script.Imported]]
-  request.first = 5
+  local request = requests.new(call, items[3], items[4], items, 5) --[[@as jobq.script.Imported]]
   request.restored = fields
   request.ending = items[1].ending
   request.result = items[2] or nil

@@ -1,5 +1,6 @@
 -- The field jobq:job of a job's hash: "VERSION|TYPE TAGS|OPTIONS|NAME". The C core writes it.
 local memo = require("store.memo")
+local numbers = require("store.numbers")
 local options = require("jobq.protocol.options")
 
 -- A header with the tags UNTYPED has only strings as arguments.
@@ -63,14 +64,14 @@ end
 header.parse = memo.of(read)
 
 --- Reads the header of a job that is being enqueued. With its enqueue time, it is `before_stamp`, that time and
---- `after_stamp`.
+--- `after_stamp`. Its `marker_life` is `dedup` in digits.
 ---@type fun(text: string): jobq.script.Header
 header.parse_new = memo.of(function(text)
   local parsed = read(text)
   local before, after = text:match("^([^|]*|[^|]*|)(.*)$")
   parsed.before_stamp = before .. "q"
   parsed.after_stamp = after
-  parsed.dedup = parsed.dedup -- Every enqueue reads this, so it should not take a look at the defaults.
+  parsed.marker_life = numbers.digits(parsed.dedup)
   return parsed
 end)
 

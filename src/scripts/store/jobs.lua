@@ -98,7 +98,7 @@ function jobs.any_exists(list)
   if not list[2] then
     return redis.call("EXISTS", list[1].key) > 0
   end
-  local keys = {}
+  local keys = { unpack(list) } ---@type any[] this gives it its size at once
   for i = 1, #list do
     keys[i] = list[i].key
   end

@@ -1,12 +1,6 @@
 -- The marker that refuses equal jobs. Its value is the negated enqueue time of the job that owns it: Redis stores
 -- that as an integer, and no other program writes one like it.
-local memo = require("store.memo")
-local numbers = require("store.numbers")
-local options = require("jobq.protocol.options")
-
-local marker = { SIGN = "-" }
-
-local life_of = memo.of(numbers.digits)
+local marker = { SIGN = "-", ENDLESS = "-1" } -- The last is an endless `dedup` in digits.
 
 --- Returns the value of the markers of the jobs that were enqueued at a time.
 ---@param stamp string
@@ -19,16 +13,16 @@ end
 ---@param call jobq.script.Call
 ---@param id string
 ---@param value string
----@param dedup number milliseconds; with 0 it writes none
+---@param life string milliseconds, or marker.ENDLESS; with "0" it writes none
 ---@return any free
-function marker.take(call, id, value, dedup)
+function marker.take(call, id, value, life)
   local key = call.keys.marker .. id
-  if dedup > 0 then
-    return redis.call("SET", key, value, "NX", "PX", life_of(dedup))
-  elseif dedup == options.FOREVER then
+  if life == "0" then
+    return redis.call("EXISTS", key) == 0
+  elseif life == marker.ENDLESS then
     return redis.call("SET", key, value, "NX")
   end
-  return redis.call("EXISTS", key) == 0
+  return redis.call("SET", key, value, "NX", "PX", life)
 end
 
 --- Tells whether a job that jobq accepted owns the marker.

@@ -113,7 +113,7 @@ local function admit(call, request, checked, room, value)
     refusal = call:ask("refusal", request)
   end
   local ignores_marker = checked.unmarked or options.has_options and (options.replace or options.debounce)
-  if not ignores_marker and not marker.take(call, request.id, value, refusal and 0 or options.dedup) then
+  if not ignores_marker and not marker.take(call, request.id, value, refusal and "0" or options.marker_life) then
     return STATUS.duplicate
   end
   return not checked.unlimited and refusal or nil
@@ -161,11 +161,12 @@ end
 function enqueue.batch(call, batch, checked)
   local limit, count, value = call.settings.max_waiting, #batch, marker.SIGN .. call.stamp
   local room = limit and find_room(call, limit) or count
-  local ids, seen, statuses, unplaced, duplicates = { "" }, count > 1 and {}, nil, 1, 0
+  local ids = count > 1 and { unpack(batch) } or { false } ---@type any[] this gives it its size at once
+  local statuses, unplaced, duplicates = nil, 1, 0
   for i = 1, count do
     local request = batch[i]
     local id, status, has_begun = request.id, nil, nil
-    if seen and seen[id] then -- The copy that this request meets has to be in its place.
+    if request.is_repeated then -- The copy that this request meets has to be in its place.
       place_some(call, batch, statuses, unplaced, i - 1)
       unplaced = i
       status, has_begun = meet_copies(call, request)
@@ -181,9 +182,6 @@ function enqueue.batch(call, batch, checked)
       statuses = statuses or {}
       statuses[i] = status
       duplicates = duplicates + (status == STATUS.duplicate and 1 or 0)
-    end
-    if seen then
-      seen[id] = true
     end
     ids[i] = id
   end

@@ -5,6 +5,7 @@ local jobs = require("store.jobs")
 local letters = require("jobq.protocol.letters")
 local marker = require("store.marker")
 local move = require("transitions.move")
+local numbers = require("store.numbers")
 local requests = require("transitions.requests")
 
 local import = {}
@@ -25,7 +26,7 @@ local function backdate_marker(call, job)
   local had_marker = redis.call("EXISTS", call.keys.marker .. job.id) == 1
   marker.release(call, { id = job.id, stamp = call.stamp }, "any")
   if had_marker then
-    marker.take(call, job.id, marker.value(at), math.min(left, dedup))
+    marker.take(call, job.id, marker.value(at), numbers.digits(math.min(left, dedup)))
   end
 end
 

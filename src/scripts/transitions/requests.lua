@@ -12,36 +12,54 @@ local COMPACT_VALUE = 64 -- Redis stores a hash compactly while no value is long
 local MAX_WORDS = 3000
 
 ---@class jobq.script.Request: jobq.script.Job
----@field words string[] has the fields that were given and their values, from position `first` to `last`
+---@field words string[] has the fields that were given and their values, from position `first` to `last`. The two
+--- before those are "jobq:job" and the header with the enqueue time.
 ---@field first integer
 ---@field last integer
+---@field is_repeated? boolean an earlier request of its batch has its id
 ---@field shared? string[] further fields and values
 
 ---@param call jobq.script.Call
 ---@param id string
 ---@param text string its header
----@param words string[] fields and values
+---@param given string[] has fields and values
+---@param first? integer from this position on
 ---@return jobq.script.Request
-function requests.new(call, id, text, words)
+function requests.new(call, id, text, given, first)
   local key, options = call.keys.details .. id, header.parse_new(text)
-  return { id = id, key = key, header = options, stamp = call.stamp, words = words, first = 1, last = #words }
+  local words = { "jobq:job", options.before_stamp .. call.stamp .. options.after_stamp }
+  for i = first or 1, #given do
+    words[#words + 1] = given[i]
+  end
+  return { id = id, key = key, header = options, stamp = call.stamp, words = words, first = 3, last = #words }
 end
 
 --- Reads a slice that src/redis/slice.c has written. For each job that has the number of its words, its id, its header
---- or false if that is the one before, and then its fields and values.
+--- or false if that is the one before, and then its fields and values. The number is one more, and so odd, if an
+--- earlier job of the slice has the same id.
 ---@param call jobq.script.Call
 ---@param slice string
 ---@return jobq.script.Request[]
 function requests.unpack(call, slice)
   local words, prefix, stamp = values.unpack(slice), call.keys.details, call.stamp
   local batch = { false } ---@type any[] a list that starts with room for one is cheaper to fill
-  local count, at, options = 0, values.FIRST, nil
+  local count, at, options, stamped = 0, values.FIRST, nil, nil
   while words[at] do
-    local id, text, last = words[at + 1], words[at + 2], at + 2 + words[at]
-    options = text and header.parse_new(text) or options
+    local size, id, text = words[at], words[at + 1], words[at + 2]
+    local odd = size % 2
+    local last = at + 2 + size - odd
+    if text then
+      options = header.parse_new(text)
+      stamped = options.before_stamp .. stamp .. options.after_stamp
+    end
+    words[at + 1] = "jobq:job" -- The words from here on are then all that most hashes need.
+    words[at + 2] = stamped
     count = count + 1
     batch[count] =
       { id = id, key = prefix .. id, header = options, stamp = stamp, words = words, first = at + 3, last = last }
+    if odd == 1 then
+      batch[count].is_repeated = true
+    end
     at = last + 1
   end
   return batch
@@ -116,17 +134,17 @@ end
 ---@param call jobq.script.Call
 ---@param job jobq.script.Request
 function requests.write(call, job)
-  local options, first, last = job.header, job.first, job.last
-  local stamped, field, value = options.before_stamp .. job.stamp .. options.after_stamp, nil, nil
+  local options, words, first, last = job.header, job.words, job.first, job.last
+  local stamped, field, value = words[first - 1], nil, nil
   if options.has_options then
     field, value = place(call, job)
   end
   if #stamped > COMPACT_VALUE or last - first > MAX_WORDS or job.shared or call.partition.is_plain then
     write_in_full(call, job, stamped, field, value)
   elseif field then
-    redis.call("HSET", job.key, "jobq:job", stamped, field, value, unpack(job.words, first, last))
+    redis.call("HSET", job.key, field, value, unpack(words, first - 2, last))
   else
-    redis.call("HSET", job.key, "jobq:job", stamped, unpack(job.words, first, last))
+    redis.call("HSET", job.key, unpack(words, first - 2, last))
   end
   if options.has_options and (options.expires or options.deadline or options.debounce) then
     jobs.set(call, job, {

@@ -27,7 +27,7 @@ function revive.id(call, id)
   })
   local header = job.header
   if header.dedup == options.FOREVER and job.stamp and not (header.replace or header.debounce) then
-    marker.take(call, id, marker.value(job.stamp), options.FOREVER) -- Its death removed the marker.
+    marker.take(call, id, marker.value(job.stamp), marker.ENDLESS) -- Its death removed the marker.
   end
   move.copies(call, { job }, { from = "dead", to = "ready", total = "retried" })
   return "ok"
