@@ -60,6 +60,13 @@ describe("a wait's reason", function()
     end
   end)
 
+  it("is no longer a backoff once the job has other arguments", function()
+    assert(lab.q:enqueue("job", { v = 1 }, { id = "k", backoff = 100 }))
+    lab:drain(error)
+    assert(lab.q:enqueue("job", { v = 2 }, { id = "k", replace = true }))
+    assert.not_equal("backoff", lab.q:get("k").reason)
+  end)
+
   it("is `unhandled` where a worker lacks the handler", function()
     local id = assert(lab.q:enqueue("unknown"))
     assert(lab.client:worker({ queues = { "q" } }):handle("job", print):run({ burst = true }))

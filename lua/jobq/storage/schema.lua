@@ -14,6 +14,7 @@ local LATEST_FORMAT = 2
 local PAUSE_WHILE_FROZEN = 0.02
 local KEEPS_CHANGING = "the partitions of queue '%s' keep changing"
 local STILL_UPGRADING = "what an older jobq has stored in queue '%s' is still being upgraded"
+local NEEDS_A_WRITER = "an older jobq has stored queue '%s', and a user who may write has to open it first: %s"
 local FROZEN =
   { message = "its partitions are being changed", code = "unavailable", kind = "TRYAGAIN", temporary = true }
 
@@ -218,6 +219,8 @@ function schema.recover(mismatch, intent, deadline)
   end)
   if mismatch.failure == FROZEN then
     runtime.current().sleep(PAUSE_WHILE_FROZEN)
+  elseif mismatch.failure and mismatch.failure.code == "auth" and find_lack(mismatch.refusal) == "upgrade" then
+    return nil, NEEDS_A_WRITER:format(mismatch.partitions.name, mismatch.failure.message), "auth"
   elseif mismatch.failure then
     return nil, mismatch.failure.message, mismatch.failure.code
   end

@@ -34,23 +34,34 @@ local function longest_backoff(job)
   return math.min(options.backoff * 2 ^ math.min(job.failures - 1, 40) * MAX_JITTER, most) * 1000
 end
 
---- A sleep left an earlier error in place. So a job that has both is asleep if no backoff of its own is that long.
+--- Tells whether a job still has the start that its enqueue gave it. A second allows for jobs that share one time.
+---@param call jobq.script.Call
+---@param job jobq.script.Job
+---@return boolean
+local function has_first_start(call, job)
+  local options = job.header
+  local latest = options.at and options.at * 1000 or (tonumber(job.stamp) or 0) + (options.delay or 0) * 1000
+  if options.debounce then
+    latest = call.now + options.debounce * 1000
+  end
+  return (job.run_at or 0) <= latest + 1e6
+end
+
+--- A sleep or `jobq.later` left an earlier error in place. So a job is in backoff only if one of its own is that long.
 ---@param call jobq.script.Call
 ---@param job jobq.script.Job
 ---@return string?
 local function infer(call, job)
   local unhandled, token = unpack(redis.call("HMGET", job.key, "jobq:unhandled", "jobq:memory"))
-  local may_back_off = job.failures > 0 and (job.run_at or 0) - call.now <= longest_backoff(job)
-  local options = job.header
   if unhandled then
     return "unhandled"
-  elseif token and not may_back_off and has_slept_last(call, token) then
-    return "sleep"
-  elseif job.failures > 0 then
+  elseif job.failures > 0 and (job.run_at or 0) - call.now <= longest_backoff(job) then
     return "backoff"
-  elseif token or job.run_at and not (options.debounce or options.delay or options.at) then
+  elseif token and has_slept_last(call, token) then
+    return "sleep"
+  elseif job.failures > 0 or token or not has_first_start(call, job) then
     return "later"
-  elseif options.debounce then
+  elseif job.header.debounce then
     return "debounce"
   end
 end

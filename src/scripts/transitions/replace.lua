@@ -63,7 +63,7 @@ function replace.copy(call, copy, request)
   -- With equal arguments it keeps its attempts and its backoff, or equal requests would keep a failing job alive.
   local is_same_failure = overwrite(call, copy, request)
   if not is_same_failure then
-    fields.failures, fields.error, fields.traceback = false, false, false
+    fields.failures, fields.error, fields.traceback, fields.reason = false, false, false, false
   end
   if moves and start and not (is_same_failure and start < (copy.run_at or 0)) then
     fields.run_at = start
