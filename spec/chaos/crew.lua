@@ -2,6 +2,7 @@
 local Lab = require("spec.support.lab")
 local core = require("jobq.core")
 local ledger = require("spec.chaos.ledger")
+local leftovers = require("spec.chaos.leftovers")
 local members = require("spec.chaos.members")
 local merged = require("spec.support.merged")
 local workloads = require("spec.chaos.workloads")
@@ -260,6 +261,21 @@ function Crew:await_empty()
   until least == 0 or least == before
 end
 
+--- Waits until the leases of killed workers have been ended, which only a running worker does.
+function Crew:await_reaping()
+  self:await(10 * Crew.LEASE, function()
+    local holders, count = {}, 0
+    for _, key in ipairs(leftovers(self.scene.primaries())) do
+      local worker = key:match(":lease:(.*)")
+      if worker and not holders[worker] then
+        holders[worker] = true
+        count = count + 1
+      end
+    end
+    return count <= #self.workers
+  end)
+end
+
 --- Stops the producers, lets the workers empty the queues, stops them, and notes the totals.
 function Crew:finish()
   self:tend()
@@ -272,6 +288,7 @@ function Crew:finish()
   for _, worker in ipairs(self.workers) do
     self:await_listed(worker)
   end
+  self:await_reaping()
   for _, worker in ipairs(self.workers) do
     worker:drain()
   end
