@@ -151,7 +151,15 @@ describe("Redis", function()
   it("flushing its scripts and functions causes no error, loss, repeat or change of order", function()
     local flusher = lab:lua([[
       local loader, server = require("spec.support.loader"), { socket = ]] .. ("%q"):format(lab.server.socket) .. [[ }
-      while true do loader.flush(server) note("flush", "") core.sleep(0.01) end
+      local function count_runs()
+        return require("spec.support.servers").info(server, "commandstats", "cmdstat_time")
+      end
+      while true do -- A flush right behind every load would let nothing run, so each waits for a call that has.
+        loader.flush(server)
+        note("flush", "")
+        local before = count_runs()
+        repeat core.sleep(0.01) until count_runs() ~= before
+      end
     ]])
     lab:await_notes("flush")
     local ids = assert(lab.q:enqueue_many(numbered(20000)))

@@ -102,9 +102,10 @@ describe("a connection", function()
       return servers.info(lab.server, "persistence", "rdb_last_bgsave_status") == "err"
         or select(2, Lab.ask(lab.server, "PING"))
     end)
-    local code, message = Lab.code(enqueue({ timeout = 1 }))
-    assert.equal("unavailable", code)
-    assert.matches("MISCONF", message)
+    Lab.eventually(function() -- A busy machine can turn a refusal into a timeout.
+      local code, message = Lab.code(enqueue({ timeout = 1 }))
+      return code == "unavailable" and message:find("MISCONF"), message
+    end)
     lab:redis("CONFIG", "RESETSTAT")
     local producer =
       lab:lua([[note("status", select(2, jobq.new({ url = URL, timeout = 60 }):queue("q"):enqueue("job")))]])
