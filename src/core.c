@@ -7,12 +7,16 @@
 
 /* Pushes the program between two texts. tools/linker.lua says what its three marks are for. */
 static int push_program(lua_State *L, const char *start, bool is_library, const char *end) {
-  const char *marked = luaL_gsub(L, PROGRAM, "\1", is_library ? "_" : "[");
-  marked = luaL_gsub(L, marked, "\2", is_library ? "" : "]");
-  lua_pushstring(L, start);
-  luaL_gsub(L, marked, "\3", is_library ? "" : "--");
-  lua_pushstring(L, end);
-  lua_concat(L, 3);
+  static const char *const MARKS[2][3] = {{"[", "]", "--"}, {"_", "", ""}};
+  luaL_Buffer out;
+  luaL_buffinit(L, &out);
+  luaL_addstring(&out, start);
+  for (const char *each = PROGRAM; *each; each++) {
+    if (*each >= 1 && *each <= 3) luaL_addstring(&out, MARKS[is_library][*each - 1]);
+    else luaL_addchar(&out, *each);
+  }
+  luaL_addstring(&out, end);
+  luaL_pushresult(&out);
   return 1;
 }
 

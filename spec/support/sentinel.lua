@@ -49,9 +49,16 @@ end
 
 --- A manual failover. As in production, the old primary goes on taking writes: `rejoin` ends that.
 function Sentinel:failover()
-  Lab.eventually(function()
-    return Lab.ask(self.sentinels[1], "SENTINEL", "failover", self.name)
-  end)
+  local sentinel = self.sentinels[1]
+  Lab.eventually(function() -- On a busy machine a Sentinel can give a failover up, and then has to be asked again.
+    local state = table.concat(must(sentinel, "SENTINEL", "master", self.name), " ")
+    if tonumber(must(sentinel, "SENTINEL", "get-master-addr-by-name", self.name)[2]) == self.replica.port then
+      return true
+    elseif not state:find("failover_in_progress", 1, true) then
+      Lab.ask(sentinel, "SENTINEL", "failover", self.name)
+    end
+    return false, state
+  end, 90)
   self:await_promotion()
 end
 
