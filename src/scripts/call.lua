@@ -34,7 +34,7 @@ local function admit(partition, entry)
   end
   -- Jobs can be added as soon as an upgrade has begun, so that a long one refuses no request from outside.
   if not (partition.settings.revision and entry.mode == "add") then
-    error("JOBQ_SHAPE upgrade", 0)
+    error("JOBQ_SHAPE lacks=upgrade", 0)
   end
 end
 
@@ -81,7 +81,7 @@ end
 --- Fails unless what an older release stored here has been upgraded, for an entry that opens a partition unchecked.
 function Call:refuse_if_outdated()
   if self.partition.shape and self.settings.revision ~= meta.REVISION then
-    error("JOBQ_SHAPE upgrade", 0)
+    error("JOBQ_SHAPE lacks=upgrade", 0)
   end
 end
 
@@ -125,7 +125,7 @@ end
 ---@param name string
 function Call:need_feature(name)
   if self.partition.index > 0 and not self.partition.features[name] then
-    error("JOBQ_SHAPE " .. name, 0)
+    error("JOBQ_SHAPE lacks=" .. name, 0)
   end
   self:add_feature(name)
 end

@@ -32,11 +32,11 @@ local FROZEN =
 --- Sends requests, and gives each its `replies` or its `failure`.
 ---@alias jobq.Send fun(requests: jobq.BatchedRequest[])
 
---- Returns what a refusal of the form "JOBQ_SHAPE word" says that a partition lacks.
+--- Returns what a refusal of the form "JOBQ_SHAPE lacks=word" names. Servers add words of their own to an error.
 ---@param refusal? string
 ---@return string?
 local function find_lack(refusal)
-  return refusal and refusal:match("JOBQ_SHAPE ([%l_]+)")
+  return refusal and refusal:match("JOBQ_SHAPE lacks=([%l_]+)")
 end
 
 --- Returns the request that gives a partition what it lacks. That is an upgrade of what an older release has stored,
