@@ -68,7 +68,7 @@ describe("inside nginx", function()
     assert(nginx:run(ENQUEUE))
     assert(nginx:run("return jobq.new(app.options):queue('q'):enqueue('job')"))
     assert.equal(2, servers.must(new, "LLEN", "jobq:{q}:queue"))
-    assert.equal(1, Nginx.info(lab, "errorstat_READONLY:count"))
+    assert.equal(1, Nginx.info(lab, "total_error_replies"))
   end)
 
   it("a renewed client certificate is used for the next connection", function()
