@@ -6,9 +6,10 @@ local server = testing.server()
 local client = jobq.new({ url = server.url, log = function() end })
 local charges, mails = 0, 0
 
-local function charge_card(order)
+-- A real provider charges once for each key, even if the worker dies before the step is stored.
+local function charge_card(order, idempotency_key)
   charges = charges + 1
-  return { id = "ch_" .. order }
+  return { id = "ch_" .. order, key = idempotency_key }
 end
 
 local function send_receipt(charge)
@@ -20,7 +21,7 @@ end
 local worker = client:worker({ queues = { "orders" } })
 worker:handle("pay", function(args, job)
   local charge = job:step("charge", function()
-    return charge_card(args.order)
+    return charge_card(args.order, job.idempotency_key)
   end)
   job:step("receipt", function()
     send_receipt(charge)

@@ -25,6 +25,7 @@ void open_signals(lua_State *L);
 void open_runner(lua_State *L);
 void open_renewer(lua_State *L);
 void open_watchdog(lua_State *L);
+void open_crash(lua_State *L);
 void open_timings(lua_State *L);
 void open_clock(lua_State *L);
 

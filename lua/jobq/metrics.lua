@@ -14,6 +14,7 @@ local TOTALS = {
   cancelled = "Jobs cancelled or purged.",
   superseded = "Failed runs that gave way to a newer copy.",
   lost = "Jobs whose details were missing.",
+  discarded = "Dead jobs removed by dead_ttl or max_dead, or because their id died again.",
 }
 
 --- Samples gathered by family, since the format wants each family in one piece.
@@ -67,6 +68,7 @@ function Exposition:measure(queue, stats, timings)
   self:family(queue, "workers", "gauge", "Workers that hold a lease on the queue.")(stats.workers)
   self:family(queue, "groups", "gauge", "Groups that have a job, an override or a pause.")(stats.groups)
   self:family(queue, "paused", "gauge", "1 while the queue is paused.")(stats.paused and 1 or 0)
+  self:family(queue, "throttled", "gauge", "1 while a handler has throttled it.")(stats.throttled_until and 1 or 0)
   for _, total in ipairs(inspect.TOTALS) do
     self:family(queue, total .. "_total", "counter", TOTALS[total] or "A total of the queue.")(stats.totals[total])
   end

@@ -14,6 +14,7 @@ Queue.__index = Queue
 for _, part in ipairs({
   require("jobq.queue.enqueue"),
   require("jobq.queue.get"),
+  require("jobq.queue.explain"),
   require("jobq.queue.list"),
   require("jobq.queue.list_children"),
   require("jobq.queue.stats"),

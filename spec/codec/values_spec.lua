@@ -138,7 +138,7 @@ describe("arguments", function()
 
   it("are accepted up to each limit", function()
     local wide, large = {}, { s = ("x"):rep(16 * 1024 * 1024 - 1) }
-    for i = 1, 20000 do
+    for i = 1, 10000 do
       wide["k" .. i] = i
     end
     local name, id = ("\0"):rep(512), ("\255"):rep(512)

@@ -169,7 +169,7 @@ describe("a queue", function()
     local empty =
       { waiting = 0, delayed = 0, blocked = 0, running = 0, dead = 0, paused = false, oldest_age = 0, workers = 0 }
     empty.totals = { queued = 0, duplicates = 0, done = 0, retried = 0, died = 0, expired = 0, cancelled = 0 }
-    empty.totals.superseded, empty.totals.lost, empty.groups = 0, 0, 0
+    empty.totals.superseded, empty.totals.lost, empty.totals.discarded, empty.groups = 0, 0, 0, 0
     assert.same({ empty, {}, {} }, { lab.q:stats(), listed("waiting"), lab:keys("*") })
     for _, priority in ipairs({ -1, 0 }) do
       local id = lab.q:enqueue("job", { p = priority }, { priority = priority })

@@ -176,9 +176,14 @@ describe("deduplication", function()
       assert.equal(1, lab.q:purge("waiting"))
     end,
   }) do
-    it("accepts an endlessly marked id again at once after " .. name, function()
+    local has_started = name == "death" or name == "cancel while running"
+    it(("%s an endless marker after %s"):format(has_started and "keeps" or "removes", name), function()
       send({ dedup = math.huge, expires = name == "expiry" and 0.05 or nil })
       finish()
+      if has_started then
+        assert.equal("duplicate", send({ dedup = math.huge }))
+        assert(lab.q:forget("k"))
+      end
       assert.equal("queued", send({ dedup = math.huge }))
     end)
   end

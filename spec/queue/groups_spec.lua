@@ -233,7 +233,8 @@ describe("groups", function()
     end)
 
     it("one by one, with their waiting and delayed jobs", function()
-      assert.same({ waiting = 0, delayed = 0, running = 0, paused = false, oldest_age = 0 }, lab.q:group("a"):stats())
+      local empty = { waiting = 0, delayed = 0, blocked = 0, running = 0, paused = false, oldest_age = 0 }
+      assert.same(empty, lab.q:group("a"):stats())
       assert.same({ {}, 0, {} }, { lab.q:group("a"):list(), lab.q:group("a"):purge(), (lab.q:groups()) })
       fill("a1 b1")
       jobq.sleep(0.2)

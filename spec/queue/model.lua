@@ -4,7 +4,7 @@ Model.__index = Model
 
 function Model.new()
   local totals = { queued = 0, duplicates = 0, done = 0, retried = 0, died = 0, cancelled = 0, superseded = 0 }
-  totals.expired, totals.lost = 0, 0
+  totals.expired, totals.lost, totals.discarded = 0, 0, 0
   return setmetatable(
     { live = {}, followup = {}, dead = {}, ended = {}, markers = {}, totals = totals, tick = 0 },
     Model
@@ -24,8 +24,9 @@ function Model:line_up(job)
   self.live[job.id], job.running, job.place, job.priority = job, false, self:stamp(), job.options.priority or 0
 end
 
-function Model:unmark(job, only_endless)
-  if self.markers[job.id] == job and not (only_endless and job.marked_for < math.huge) then
+--- An endless marker outlives a job that has started.
+function Model:unmark(job)
+  if self.markers[job.id] == job and not (job.marked_for == math.huge and (job.running or job.has_run)) then
     self.markers[job.id] = nil
   end
 end
@@ -58,6 +59,20 @@ function Model:is_full()
   return stats and stats.waiting + stats.delayed >= self.max_waiting
 end
 
+--- With another argument it is a fresh job, which no run has put off.
+function Model:replace(job, v, options)
+  local is_fresh, has_start = job.v ~= v, (options.delay or options.debounce) ~= nil
+  job.failures = is_fresh and 0 or job.failures
+  job.v, job.options = v, options
+  if has_start then
+    job.is_head = job.is_head and job.delayed and not is_fresh
+    job.delayed, job.is_put_off = true, false
+  elseif is_fresh and job.delayed and job.is_put_off then
+    job.delayed = false
+    self:line_up(job)
+  end
+end
+
 function Model:enqueue(name, v, o)
   local id, followup, slot = o.id, self.followup[o.id], self.live[o.id]
   local live = slot and not slot.cancelled and slot
@@ -68,8 +83,7 @@ function Model:enqueue(name, v, o)
   end
   local waiting, replaces = followup or live and not live.running and live, o.replace or o.debounce
   if waiting and replaces then
-    waiting.failures = waiting.v == v and waiting.failures or 0
-    waiting.v, waiting.options, waiting.delayed = v, o, waiting.delayed or o.debounce ~= nil
+    self:replace(waiting, v, o)
     return "replaced"
   elseif waiting or live and (o.unique_until or live.options.unique_until) or not replaces and self.markers[id] then
     self:count("duplicates")
@@ -117,6 +131,7 @@ end
 --- `how` is "done", "fail", "back off", "fatal" or "later". Only the first of the two failures is retried at once.
 function Model:settle(job, how)
   local id, followup = job.id, self.followup[job.id]
+  job.has_run = true
   if job.cancelled or how == "done" then
     if not job.cancelled then
       self:finish(job, "done")
@@ -128,7 +143,6 @@ function Model:settle(job, how)
   local failures = job.failures + (how == "later" and 0 or 1)
   local dies = how == "fatal" or how == "fail" and failures >= job.options.attempts
   if followup then
-    self:unmark(job, true)
     if followup.v ~= job.v then
       self:count("superseded")
       return self:make_way(id)
@@ -136,10 +150,10 @@ function Model:settle(job, how)
     job, self.followup[id] = followup, nil
     self.totals.died = self.totals.died + (dies and 1 or 0)
   end
-  job.failures = failures
+  job.failures, job.has_run, job.is_put_off = failures, true, waits
   if dies then
     self:count("died")
-    self:unmark(job, true)
+    self.totals.discarded = self.totals.discarded + (self.dead[id] and 1 or 0)
     self.live[id], self.ended[id], self.dead[id], job.at = nil, nil, job, self:stamp()
   else
     job.delayed = waits or followup and followup.delayed or false
@@ -168,9 +182,6 @@ function Model:retry(id)
     return job and "conflict" or "not_found"
   end
   self.dead[id], job.failures, job.delayed = nil, 0, false
-  if job.options.dedup == math.huge and not (self.markers[id] or job.options.replace or job.options.debounce) then
-    self.markers[id], job.marked_for = job, math.huge
-  end
   self:count("retried")
   self:line_up(job)
   return "ok"

@@ -34,7 +34,7 @@ function Grouped:limit(name, setting)
 end
 
 function Grouped:group_stats(name)
-  local stats = { waiting = 0, delayed = 0, running = 0, paused = self:group(name).paused or false }
+  local stats = { waiting = 0, delayed = 0, blocked = 0, running = 0, paused = self:group(name).paused or false }
   for _, copies in ipairs({ self.live, self.followup }) do
     for _, job in pairs(copies) do
       local state = Model.state_of(job)
@@ -117,6 +117,7 @@ end
 function Grouped:settle(job, how)
   local name, followup = name_of(job), self.followup[job.id]
   if (how == "throttle" or how == "yield") and not job.cancelled then
+    job.has_run = true
     job.running, self:group(name).throttled = false, how == "throttle" or self:group(name).throttled
     job.place = name == NONE and -self:stamp() or job.place
     job.priority = self:is_ordered(name) and 0 or job.options.priority or 0

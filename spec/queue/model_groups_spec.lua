@@ -24,6 +24,7 @@ local function operate_on_group(random, q, model)
   local value = random:one_of({ false, setting == "concurrency" and random:pick(3) or 2 + random:pick(40) })
   if roll <= 3 then
     model:group(name).paused = roll == 1
+    model:group(name).throttled = roll == 1 and model:group(name).throttled
     return q:group(name)[roll == 1 and "pause" or "resume"](q:group(name)), true
   elseif roll <= 5 then
     model:group(name).own[setting] = value or nil
@@ -40,7 +41,8 @@ local function compare(q, model, ids)
   local expected, found = model:listed(), {}
   for _, record in ipairs((assert(q:groups()))) do
     found[record.name] = merged(assert(q:group(record.name):stats()))
-    found[record.name].oldest_age = nil
+    assert.equal(model:group(record.name).throttled or false, found[record.name].throttled_until ~= nil)
+    found[record.name].oldest_age, found[record.name].throttled_until = nil, nil
     assert.same({ found[record.name].running, found[record.name].paused }, { record.running, record.paused })
   end
   assert.same(expected, found)
@@ -72,9 +74,9 @@ describe("random operations on groups", function()
         assert(q:group(name):configure({ concurrency = false, max_waiting = false, weight = false }))
       end
     end
-    for _, key in ipairs(groups.keys(lab)) do -- Only throttles remain.
-      assert.truthy(key:find(":group_timers$") or key:find(":groups$"), key)
-    end
+    assert(q:resume() and q:purge("waiting"))
+    lab:drain() -- The jobs with no group keep their turn until a fetch finds none.
+    assert.same({}, groups.keys(lab))
     assert.equal(0, q:stats().groups)
   end
 
@@ -146,7 +148,7 @@ describe("random operations on groups", function()
 
       local function handle(args, job, batch)
         local is_ordered = model:is_ordered(job.group or "")
-        if is_ordered and batch and batch[job.group] then -- It goes back, behind the one that failed.
+        if is_ordered and batch and batch[job.group] then -- It goes back, behind the one that runs again.
           return "done"
         end
         local started, ending = start(job), random:one_of(steps.ENDINGS)
@@ -157,7 +159,7 @@ describe("random operations on groups", function()
         replace_group(model, ending == "throttle" and job.group)
         model:settle(started, ending)
         if batch and is_ordered then
-          batch[job.group] = ending ~= "done"
+          batch[job.group] = model.live[job.id] ~= nil
         end
         return ending
       end

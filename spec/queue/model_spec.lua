@@ -73,7 +73,8 @@ describe("random operations", function()
         if other and random:pick(3) == 1 then
           cancelled[other.id] = "under way"
           assert.equal(model:cancel(other.id), answer(q:cancel(other.id)))
-          cancelled[other.id] = true
+          cancelled[other.id], model.markers[other.id] = true, nil
+          assert(q:forget(other.id)) -- A job that has been fetched counts as started, so an endless marker may stay.
         end
       end
 

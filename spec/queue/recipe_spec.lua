@@ -73,7 +73,7 @@ describe("unlike the recipe, jobq", function()
       local stats = lab.q:stats()
       return stats.dead == 1 and stats.totals.done == 100
     end)
-    assert.matches("the worker died", lab.q:get("poison").error)
+    assert.matches("its handler made the worker exit", lab.q:get("poison").error)
     assert.equal(1, lab.q:stats().totals.retried)
     assert.is_true(#lab:notes("poison") == 2 or #lab:notes("poison") == 3)
   end)

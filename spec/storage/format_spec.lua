@@ -10,15 +10,16 @@ describe("the documented format", function()
 
   it("has test vectors that give the ids", function()
     local vectors = 0
-    for source, hex, id in DOC:gmatch("\n| `({[^`]*)` | `(%x+)` | `(%x+)` |") do
+    for source, remark, hex, id in DOC:gmatch("\n| `({[^`]*)` ([^|]*)| `(%x+)` | `(%x+)` |") do
+      local options = { delay = tonumber(remark:match("`delay = (%d+)`") or "") }
       local bytes = hex:gsub("..", function(pair)
         return string.char(tonumber(pair, 16))
       end)
-      assert.equal(id, lab.q:id("job", assert(load("local jobq = ... return " .. source))(jobq)))
+      assert.equal(id, lab.q:id("job", assert(load("local jobq = ... return " .. source))(jobq), options))
       assert.equal(id, lab:shell("sha256sum " .. Lab.write(lab:path(), bytes)):sub(1, 32))
       vectors = vectors + 1
     end
-    assert.equal(6, vectors)
+    assert.equal(7, vectors)
   end)
 
   it("is what an enqueue writes", function()

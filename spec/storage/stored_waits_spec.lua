@@ -1,5 +1,6 @@
 -- Every kind of wait, as release 2822724 stored it. The fixture's first lines say what each queue has.
 local Lab = require("spec.support.lab")
+local jobq = require("jobq")
 local leftovers = require("spec.chaos.leftovers")
 
 local QUEUES = { "q", "ordered", "flows", "parts", "small", "crashed", "batches" }
@@ -90,14 +91,19 @@ describe("the waits that release 2822724 stored", function()
     assert.same({ "b1/1", "b2/1", "b3/1" }, runs.ordered)
   end)
 
-  it("run the jobs of a crash with nothing beside them", function()
-    local most_running = {}
+  it("run the jobs of a crash at full concurrency", function()
+    local running, started = {}, 0
     local worker = lab.client:worker({ queues = { "crashed" }, concurrency = 3 })
     worker:handle("job", function(_, job)
-      most_running[job.id] = lab.client:queue("crashed"):stats().running
+      started = started + 1
+      local deadline = os.time() + 10
+      while started < 3 and os.time() < deadline do
+        jobq.sleep(0.01)
+      end
+      running[job.id] = started
     end)
     assert(worker:run({ burst = true }))
-    assert.same({ solo1 = 1, solo2 = 1, beside = 1 }, most_running)
+    assert.same({ solo1 = 3, solo2 = 3, beside = 3 }, running)
   end)
 
   it("all run to their end, and leave nothing behind", function()

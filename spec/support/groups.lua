@@ -12,11 +12,11 @@ function groups.fill(queue, words, options)
   return assert(queue:enqueue_many(jobs))
 end
 
---- The keys of groups, apart from rates' histories, which run out by themselves.
+--- The keys of groups, apart from rates' histories and latest requests, which run out by themselves.
 function groups.keys(lab)
   local found = {}
   for _, key in ipairs(lab:keys("*}:group*")) do
-    found[#found + 1] = not key:find(":group_rate:") and key or nil
+    found[#found + 1] = lab:redis("PTTL", key) == -1 and key or nil
   end
   return found
 end

@@ -1,5 +1,6 @@
 -- Real servers and processes for a spec. `Lab.each()` in a describe block gives a lab that is fresh for every test,
 -- and that stops whatever the test started, by pid. The files in lab/ have its other methods.
+local Clock = require("spec.support.clock")
 local Endpoint = require("jobq.net.endpoint")
 local core = require("jobq.core")
 local loader = require("spec.support.loader")
@@ -77,12 +78,26 @@ function Lab.each(before_each, after_each, bare)
   return lab
 end
 
+--- The same, with a server whose clock is `lab.clock`.
+function Lab.each_with_clock(before_each, after_each)
+  local lab = Lab.each(before_each, after_each, true)
+  before_each(function()
+    lab:use_clock()
+  end)
+  return lab
+end
+
+function Lab:use_clock()
+  self.clock = Clock.new(self)
+  self:use(self:start_server(nil, self.clock.command))
+end
+
 function Lab:defer(cleanup)
   table.insert(self.cleanups, cleanup)
 end
 
-function Lab:start_server(config)
-  local server = testing.server({ config = loader.config(config) })
+function Lab:start_server(config, command)
+  local server = testing.server({ config = loader.config(config), command = command })
   self:defer(function()
     server:stop()
   end)

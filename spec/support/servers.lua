@@ -90,8 +90,8 @@ function servers.start_node(lab, config, certs, command)
 end
 
 --- A server that is safe to kill and restart: see `quiet_port`.
-function servers.server(lab, config)
-  return servers.start_node(lab, config or {})
+function servers.server(lab, config, command)
+  return servers.start_node(lab, config or {}, nil, command)
 end
 
 --- A server with `tls_port` and `tls_url` beside its plain `port` and `url`. To demand client certificates, pass

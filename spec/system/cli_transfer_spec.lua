@@ -27,7 +27,9 @@ assert(worker:handle("*", function(_, job)
   job:progress(1.0)
   return job.id == "\255\0" and args.keys or error("no \255")
 end):run({ burst = true }))
-assert(q:enqueue("job", args, { id = "waiting", priority = -2, timeout = math.huge, expires = 900 }))
+assert(q:enqueue("job", args, {
+  id = "waiting", priority = -2, timeout = math.huge, expires = 900, dedup = math.huge,
+}))
 assert(q:enqueue("job", {}, { id = "cancelled" }) and q:cancel("cancelled"))
 assert(q:enqueue("job", {}, { id = "debounced", debounce = 600, debounce_max = 700 }))
 ]]
@@ -49,6 +51,7 @@ describe("export and import", function()
     local fields = require("jobq.queue.record").fields(lab:redis("HGETALL", key))
     local header, stamp = fields["jobq:job"]:gsub("|q%d+", "|"), fields["jobq:job"]:match("|q(%d+)")
     fields["jobq:job"], fields["jobq:at"], fields["jobq:rank"] = header, fields["jobq:at"] or stamp, nil
+    fields["jobq:timed"] = nil
     fields["jobq:run_at"] = fields["jobq:run_at"] or fields["jobq:at"]
     return fields
   end
@@ -74,8 +77,9 @@ describe("export and import", function()
       lab:redis("ZRANGE", "jobq:{q}:expiring", 0, -1, "WITHSCORES"),
       lab:redis("ZRANGE", "jobq:{copy}:expiring", 0, -1, "WITHSCORES")
     )
-    assert.is_true(copy:retry("dead") and copy:cancel("backoff"))
-    assert.equal("queued", select(2, copy:enqueue("job", {}, { id = "backoff" })), "the endless marker was not its own")
+    assert.is_true(copy:retry("dead") and copy:cancel("backoff") and copy:cancel("waiting"))
+    assert.equal("queued", select(2, copy:enqueue("job", {}, { id = "waiting" })), "the endless marker was not its own")
+    assert.equal("duplicate", select(2, copy:enqueue("job", {}, { id = "backoff" })), "it had started")
   end)
 
   it("keep the order, and a second import adds nothing even after the jobs have run", function()

@@ -107,7 +107,7 @@ describe("a hosted server", function()
       return (select(3, q:enqueue("job", {}, { id = "c}" })))
     ]])
     assert.equal("invalid", code)
-    nginx:await_log("enqueue_later failed for 1 of 3 jobs")
+    nginx:await_log("enqueue_later has dropped job } of queue q")
     assert.equal(2, lab.q:stats().waiting)
   end)
 

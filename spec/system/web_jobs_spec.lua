@@ -39,7 +39,7 @@ describe("the dashboard", function()
     lab:redis("HSET", "jobq:{q}:jobDetails:new", "jobq:run_at", "4000000000000000")
     lab:redis("ZADD", "jobq:{q}:delayed", "4000000000000000", "new")
     assert_reason("later", "enqueued for a later time")
-    assert_reason("new", "No worker has had a handler")
+    assert_reason("new", "No worker has a handler")
     assert.matches("q no handler", site:text(""))
 
     assert(lab.q:enqueue("job", {}, { id = "first", dedup = false }) and lab.q:enqueue("job", {}, { id = "second" }))

@@ -14,7 +14,7 @@ describe("testing.client", function()
     local q, answers = client:queue("q", { attempts = 5 }), {}
     for i, call in ipairs({
       { "enqueue", "job", { n = 1.5 }, { delay = 60 } },
-      { "enqueue", "job", { n = 1.5 } },
+      { "enqueue", "job", { n = 1.5 }, { delay = 60 } },
       { "enqueue_later", "job", { n = 2 }, { id = 7 } },
       { "enqueue", "job", { n = 3 }, { id = 7, replace = true } },
       { "enqueue", "other", {}, { id = 7 } },
@@ -34,6 +34,18 @@ describe("testing.client", function()
     end
     return answers
   end
+
+  it("merges a request of an ordered group only with the latest", function()
+    for _, client in ipairs({ lab.client, testing.client() }) do
+      local q, statuses, ids = client:queue("q", { group = "lamp" }), {}, {}
+      assert(q:configure({ ordered = true }))
+      for i, name in ipairs({ "on", "on", "off", "on", "on" }) do
+        ids[i], statuses[i] = assert(q:enqueue(name))
+      end
+      assert.same({ "queued", "duplicate", "queued", "queued", "duplicate" }, statuses)
+      assert.same({ true, true, false }, { ids[1] == ids[2], ids[4] == ids[5], ids[1] == ids[4] })
+    end
+  end)
 
   it("answers and records as a real client and Redis do", function()
     local client = testing.client()

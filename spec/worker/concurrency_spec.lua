@@ -164,27 +164,21 @@ describe("a concurrent worker", function()
     )
   end)
 
-  it("charges none of the jobs in a crash, across queues too, and then runs each with nothing else", function()
+  it("charges none of the jobs in a crash, across queues too, until one has been at several", function()
     assert(lab.client:queue("other"):enqueue("poison", {}, { id = "p", attempts = 2 }))
     fill(1, { attempts = 1 })
     local body = [[
-      running = (running or 0) + 1
-      jobq.sleep(0.3)
-      note("ran", job.name, running)
-      if job.name == "poison" then os.exit(1) end
-      jobq.sleep(0.3)
-      running = running - 1
+      jobq.sleep(0.2)
+      if job.name == "poison" then require("jobq.process").kill(core.pid(), "KILL") end
+      jobq.sleep(0.2)
     ]]
     local options = { queues = { "other", "q" }, concurrency = 10, lease = 0.5 }
-    for _ = 1, 3 do
-      assert.same({ "exit", 1 }, { lab:worker(body, options):wait() })
+    for _ = 1, 4 do
+      assert.same({ "signal", 9 }, { lab:worker(body, options):wait() })
     end
     lab:worker(body, options)
     lab:await_stat("dead", 1, lab.client:queue("other"))
     assert.equal(0, lab:await_stat("done", 1).dead)
-    local notes = lab:notes("ran")
-    assert.matches(" 2$", notes[1])
-    assert.same({ " 1", " 1", " 1" }, { notes[#notes - 2]:sub(-2), notes[#notes - 1]:sub(-2), notes[#notes]:sub(-2) })
   end)
 
   it("shows its slots and its 20 oldest jobs, on at most four connections", function()

@@ -66,7 +66,9 @@ static void read_reserved(const field *f, text *header, details *d) {
   else if (text_is(f->name, LITERAL("jobq:lineage"))) d->lineage = f->value;
   else if (!parse_integer(f->value, &number) || number < 0) return;
   else if (text_is(f->name, LITERAL("jobq:failures"))) d->failures = number < INT32_MAX ? number : INT32_MAX;
-  else if (text_is(f->name, LITERAL("jobq:alone"))) d->alone = true;
+  else if (text_is(f->name, LITERAL("jobq:alone"))) d->batch_limit = number;
+  else if (text_is(f->name, LITERAL("jobq:suspects"))) d->suspects = number;
+  else if (text_is(f->name, LITERAL("jobq:replaced"))) d->replaced_us = number;
   else if (text_is(f->name, LITERAL("jobq:at"))) d->enqueued_us = number;
   else if (text_is(f->name, LITERAL("jobq:run_at"))) d->ready_us = number;
 }
@@ -137,7 +139,7 @@ bool details_push(lua_State *L, text list, details *d) {
   field few[FEW_FIELDS];
   field *fields = pairs <= FEW_FIELDS ? few : lua_newuserdata(L, pairs * sizeof *fields);
   text header = {NULL, 0};
-  *d = (details){.name = LITERAL(""), .timeout_ms = DEFAULT_TIMEOUT};
+  *d = (details){.name = LITERAL(""), .timeout_ms = DEFAULT_TIMEOUT, .suspects = -1};
   size_t count = gather(&list, pairs, fields, &header, d);
   bool whole = read_header(L, header, d) && push_arguments(L, fields, count, d->tags);
   if (d->ready_us < d->enqueued_us) d->ready_us = d->enqueued_us;
@@ -165,8 +167,8 @@ static void describe(lua_State *L, const details *d) {
   set_text(L, "group", d->group);
 }
 
-/* core.describe(strlist) -> {enqueued_at, opts, meta, group, _checkpoints, _parent, _lineage}, without decoding the
- * arguments */
+/* core.describe(strlist) -> {enqueued_at, opts, meta, group, _checkpoints, _parent, _lineage, version}, without
+ * decoding the arguments. The version is when it got those, in microseconds. */
 static int describe_details(lua_State *L) {
   text header = {NULL, 0};
   details d = {.letters = LITERAL("")};
@@ -181,6 +183,8 @@ static int describe_details(lua_State *L) {
   set_text(L, "_checkpoints", d.checkpoints);
   set_text(L, "_parent", d.parent);
   set_text(L, "_lineage", d.lineage);
+  lua_pushnumber(L, (double)(d.replaced_us ? d.replaced_us : d.enqueued_us));
+  lua_setfield(L, -2, "version");
   return 1;
 }
 

@@ -9,7 +9,9 @@ typedef struct {
   text name, tags, letters, meta, group;
   text checkpoints, parent, lineage; /* for steps and children; see docs/format.md */
   int64_t failures, timeout_ms, keep_ms, enqueued_us, ready_us;
-  bool alone; /* It has failed in a batch, and runs in one of its own. */
+  int64_t replaced_us; /* when it last got other arguments, or 0 */
+  int64_t batch_limit; /* the size of the largest batch that it may join since one has failed, or 0 */
+  int64_t suspects;    /* see lua/jobq/worker/suspects.lua; it is -1 if the job is under no suspicion */
 } details;
 
 /* Reads a strlist of fields and values. Pushes the arguments and returns true, or pushes what is wrong. */

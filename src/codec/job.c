@@ -10,6 +10,8 @@
 /* The slots of the Lua stack. Only encode_jobs has the last three. */
 enum { QUEUE = 1, DEFAULTS, NAME, ARGS, OPTS, SCRATCH, LIST, IDS, ENCODED_JOBS };
 
+enum { MAX_ARGUMENTS = 10000 }; /* Redis writes each by itself, and does nothing else meanwhile. */
+
 typedef struct {
   lua_State *L;
   scratch *scratch;
@@ -46,6 +48,8 @@ static bool sort_arguments(encoder *e, buffer *arguments) {
     if (lua_type(L, -2) != LUA_TSTRING)
       return refuse(&e->packer, "invalid", "must have only string keys, but has a key that is a ",
                     luaL_typename(L, -2));
+    if (arguments->size == MAX_ARGUMENTS * sizeof(argument))
+      return refuse(&e->packer, "too_big", "is past the limit of 10,000 keys: put them in a table within it", "");
     buffer_add(arguments, &(argument){to_text(L, -2), scalar_read(L, -1)}, sizeof(argument));
   }
   size_t count = arguments->size / sizeof(argument);
@@ -97,9 +101,12 @@ static bool add_argument(encoder *e, const argument *a, bool derive) {
   return true;
 }
 
-/* Writes the fields, the header's type tags and, with `derive`, the canonical form. */
-static bool add_arguments(encoder *e, bool derive) {
+/* Writes the fields, the header's type tags and, for a derived id, the canonical form. */
+static bool add_arguments(encoder *e, const options *o) {
   packer *p = &e->packer;
+  bool derive = !o->has_id && !o->random_id;
+  int64_t start = 0;
+  const char *start_name = options_start(o, &start);
   buffer *arguments = emptied(e, BUF_ARGUMENTS);
   packer_init(p, e->L, e->scratch, ARGS);
   if (!sort_arguments(e, arguments)) return false;
@@ -108,7 +115,7 @@ static bool add_arguments(encoder *e, bool derive) {
   e->bytes = 0;
 
   packer_aim(p, emptied(e, BUF_CANONICAL), FORM_CANONICAL, SIZE_MAX);
-  msgpack_pack_array(&p->out, e->group.size > 0 ? 4 : 3);
+  msgpack_pack_array(&p->out, 3 + (e->group.size > 0) + (start_name != NULL));
   pack_text(p, to_text(e->L, QUEUE));
   pack_text(p, to_text(e->L, NAME));
   if (e->group.size > 0) pack_text(p, e->group);
@@ -116,6 +123,12 @@ static bool add_arguments(encoder *e, bool derive) {
   for (size_t i = 0; i < e->count; i++) {
     const argument *a = (argument *)(void *)arguments->data + i;
     if (!add_argument(e, a, derive)) return refuse_under(p, &(scalar){KIND_STRING, .string = a->name});
+  }
+  if (derive && start_name) {
+    packer_aim(p, &e->scratch->buffers[BUF_CANONICAL], FORM_CANONICAL, SIZE_MAX);
+    msgpack_pack_map(&p->out, 1);
+    pack_text(p, (text){start_name, strlen(start_name)});
+    msgpack_pack_int64(&p->out, start);
   }
   return true;
 }
@@ -207,7 +220,7 @@ static bool push_job(encoder *e) {
   buffer_add_text(header, LITERAL(FORMAT_VERSION "|"));
   e->group = LITERAL("");
   if (o.group_from && !add_group(e, &o)) return false;
-  if (!add_arguments(e, !o.has_id && !o.random_id)) return fail(e, e->packer.code, push_refusal(&e->packer, "args"));
+  if (!add_arguments(e, &o)) return fail(e, e->packer.code, push_refusal(&e->packer, "args"));
   if (o.meta_from && !add_meta(e, &o)) return false;
   finish_header(e, &o, header);
   if (!push_id(e, &o)) return false;

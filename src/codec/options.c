@@ -55,7 +55,7 @@ static const int START_OPTIONS[] = {OPT_DELAY, OPT_AT, OPT_DEBOUNCE};
 
 void options_init(options *o) {
   for (int i = 0; i < OPT_COUNT; i++) o->values[i] = OPTIONS[i].fallback;
-  o->has_id = o->random_id = false;
+  o->has_id = o->random_id = o->has_dedup = o->has_delay = false;
   o->meta_from = o->group_from = o->pauses_from = 0;
 }
 
@@ -158,6 +158,9 @@ const char *options_merge(lua_State *L, int index, options *o) {
     if (i == OPT_DEDUP) o->random_id = !lua_toboolean(L, -1);
     given |= BIT(i);
   }
+  if (given & BIT(OPT_DEDUP)) o->has_dedup = true;
+  if (given & BIT(OPT_DELAY)) o->has_delay = true;
+  else if (given & (BIT(OPT_AT) | BIT(OPT_DEBOUNCE))) o->has_delay = false;
   return choose_start(o, given);
 }
 
@@ -167,6 +170,12 @@ const char *options_check(const options *o) {
   if (o->values[OPT_DEBOUNCE_MAX] != UNSET && !debounced) return "option 'debounce_max' needs option 'debounce'";
   if (debounced && o->random_id && !o->has_id) return "option 'debounce' needs a stable id, but 'dedup' is false";
   return NULL;
+}
+
+const char *options_start(const options *o, int64_t *milliseconds) {
+  int option = o->values[OPT_AT] != UNSET ? OPT_AT : OPT_DELAY;
+  *milliseconds = o->values[option];
+  return o->values[option] == OPTIONS[option].fallback ? NULL : OPTIONS[option].name;
 }
 
 static void push_given(lua_State *L, int index, const char *name) {
@@ -191,9 +200,14 @@ void options_write(const options *o, buffer *header) {
     buffer_add_char(header, LETTER_GROUPED);
     buffer_add_integer(header, 1);
   }
+  if (o->group_from && !o->has_id && !o->has_dedup && o->values[OPT_DEBOUNCE] == UNSET) {
+    buffer_add_char(header, LETTER_IN_TURN);
+    buffer_add_integer(header, 1);
+  }
   if (o->pauses_from) write_pauses(header->L, o->pauses_from, header);
   for (int i = 0; i < OPT_COUNT; i++) {
-    if (o->values[i] == OPTIONS[i].fallback) continue;
+    bool moves_start = i == OPT_DELAY && o->has_delay && o->values[OPT_REPLACE];
+    if (o->values[i] == OPTIONS[i].fallback && !moves_start) continue;
     buffer_add_char(header, OPTIONS[i].letter);
     buffer_add_integer(header, o->values[i]);
   }

@@ -25,7 +25,8 @@ enum {
 
 typedef struct {
   int64_t values[OPT_COUNT]; /* times in milliseconds */
-  bool has_id, random_id;
+  bool has_id, random_id, has_dedup;
+  bool has_delay; /* It was given, perhaps as 0. */
   /* The stack index of the options that have `meta`, `group`, and a list as `backoff`; or 0. */
   int meta_from, group_from, pauses_from;
 } options;
@@ -35,6 +36,8 @@ void options_init(options *o);
 const char *options_merge(lua_State *L, int index, options *o);
 const char *options_check(const options *o);
 void options_write(const options *o, buffer *header);
+/* Returns the name of the option `delay` or `at` and gives its value, if one puts the start off. */
+const char *options_start(const options *o, int64_t *milliseconds);
 /* Appends the MessagePack of option `meta`. Returns NULL, or a message and its code. */
 const char *options_pack_meta(const options *o, scratch *s, buffer *out, const char **code);
 

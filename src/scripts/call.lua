@@ -1,5 +1,6 @@
 -- All that one call knows of its partition, and all that it has yet to write. No module keeps any of this.
 local features = require("features.list")
+local memo = require("store.memo")
 local meta = require("store.meta")
 local partitions = require("partition")
 
@@ -18,6 +19,11 @@ local Call = {}
 Call.__index = Call
 
 local NO_HOOKS = {}
+
+-- Reading a long number is slow, and `due` stays the same for many calls.
+local read_due = memo.of(function(digits)
+  return tonumber(digits) or 0
+end)
 
 --- What an entry needs of its partition: that it exists, that it has any schema, or that there is no partition at all.
 ---@alias jobq.script.Opening "existing"|"unchecked"|"nothing"
@@ -65,7 +71,7 @@ function Call.open(key, terms, entry)
     hooks = hooks,
     stamp = stamp,
     now = now,
-    due = tonumber(due) or 0,
+    due = read_due(due),
     wakes = nil, -- The ninth field gives it room for 16.
     optional = false,
   }, Call)

@@ -87,8 +87,13 @@ local function find_mismatch(found)
   return unknown and "JOBQ_SHAPE" or nil
 end
 
----@type fun(key: string, terms: string, shape: any, settings: any, list: string): jobq.script.Partition
-local describe = memo.of_latest(function(key, terms, shape, settings, feature_list)
+---@param key string
+---@param terms string
+---@param shape string|false|nil
+---@param settings string|false
+---@param feature_list string
+---@return jobq.script.Partition
+local function describe(key, terms, shape, settings, feature_list)
   local schema, receipt_life = terms:match("^(.*) (%d+)$")
   local name, index = key:match("{([^#}]+)#?(%d*)")
   local is_plain = schema:find("plain", 1, true) ~= nil
@@ -114,6 +119,11 @@ local describe = memo.of_latest(function(key, terms, shape, settings, feature_li
   found.is_usable = not found.mismatch and found.settings.revision == meta.REVISION
   found.hooks = gather_hooks(found)
   return found
+end
+
+-- Clients with different terms take turns on one partition, so each has a memo of its own.
+local describer_for = memo.of(function(_)
+  return memo.of_latest(describe)
 end)
 
 --- Reads a partition.
@@ -135,7 +145,7 @@ function partition.read(key, terms, with_due)
   elseif shape and shape >= FORMAT_2 then
     list = redis.call("HGET", key, "features") or ""
   end
-  return describe(key, terms, shape, stored[2], list), stored[3]
+  return describer_for(terms)(key, terms, shape, stored[2], list), stored[3]
 end
 
 return partition

@@ -20,7 +20,10 @@ enum {
   JOB_STARTED = '>',
   JOB_CONFIRMED = '-', /* Redis has given its result. */
   OUTCOME_DONE = 'd',
-  OUTCOME_FAILED = 'f',
+  OUTCOME_DONE_WITH_RECORD = 'k',
+  OUTCOME_DONE_IN_WORKFLOW = 'r',
+  OUTCOME_ABANDONED = 'a',
+  OUTCOME_CRASHED = 'c',
   OUTCOME_FAILED_TOGETHER = 'g',
   OUTCOME_UNSTARTED = 'b',
   OUTCOME_INTERRUPTED = 'u',
@@ -28,6 +31,8 @@ enum {
 enum { RESULT_OPEN = '.', RESULT_CANCELLING = '?', RESULT_STALE = '!' };
 
 typedef enum { UNINTERRUPTED, TIMED_OUT, SHUT_DOWN } interruption;
+
+enum { NO_CRASH, CRASH_SEEN, CRASH_RECORDED, CRASH_REPORTED }; /* See worker/crash.h. */
 
 typedef struct job_state job_state;
 
@@ -37,9 +42,11 @@ typedef struct {
   text id, name;            /* The claim's Lua table keeps these alive. */
   int partition, job_count; /* A batch has several jobs, and `job` is its first. */
   double started, timeout, interrupted_at;
+  double held_base; /* The claims' `held`, less this, is the time in which others have held the process. */
+  int batch_limit;
   volatile sig_atomic_t interruption;
   bool abandoned; /* It has not obeyed an interruption, and its outcome was recorded without it. */
-  bool keep, alone, has_checkpoints, has_parent;
+  bool keep, has_checkpoints, has_parent;
 } slot;
 
 struct job_state {
@@ -84,10 +91,14 @@ typedef struct {
   slot *volatile current;  /* the one whose handler the worker's thread is in */
   lua_State *volatile current_thread;
 
+  double held;               /* all the time in which a handler has kept the others from running */
+  double resumed_at;         /* when the current slot's thread was resumed, or 0 */
+  double seen_at;            /* Without threads, this is when a handler last let jobq run. */
   double busy_since, budget; /* The worker's thread has run users' code since then, or 0. */
   bool slow;                 /* It has done so for longer than the budget. */
   bool news;                 /* The watchdog has changed something that Redis has to hear. */
   double stopped_at, grace;
+  _Atomic int crash, crash_signal;
 
   bool watchdog_parked, closing;
   pthread_t worker_thread, threads[2];

@@ -4,6 +4,7 @@
 
 #include "core.h"
 #include "os/thread.h"
+#include "worker/crash.h"
 #include "worker/renewer.h"
 #include "worker/signals.h"
 #include "worker/watchdog.h"
@@ -56,6 +57,7 @@ static int claims_close(lua_State *L) {
   free(handle->report.data);
   *handle = (claims_handle){0};
   if (!frees) return 0;
+  crash_await_report(c, 0); /* os.exit can close the Lua state first. */
   join_threads(c);
   signals_forget(c);
   for (int i = 0; i < c->partition_count; i++) free_claims(c, &c->partitions[i]);

@@ -47,21 +47,21 @@ void *renewer_main(void *shared) {
   return NULL;
 }
 
-/* claims:await(deadline, deadline_if_slow) -> {news, slow, stuck} | nothing once the worker is closing */
+/* claims:await(deadline, deadline_if_slow) -> {news, slow, stuck, crashed} | nothing once the worker is closing */
 static int await(lua_State *L) {
   claims *c = check_claims(L);
   double deadline = luaL_checknumber(L, 2);
   double if_slow = luaL_checknumber(L, 3);
   claims_lock(c);
   if (!c->closing && !c->news) condition_wait(&c->renewer_wake, &c->lock, c->slow ? if_slow : deadline);
-  bool flags[] = {c->news, c->slow, c->current && c->current->abandoned};
+  bool flags[] = {c->news, c->slow, c->current && c->current->abandoned, c->crash == CRASH_RECORDED};
   bool closing = c->closing;
   c->news = false;
   claims_unlock(c);
-  lua_createtable(L, 0, 3);
-  for (int i = 0; i < 3; i++) {
+  lua_createtable(L, 0, 4);
+  for (int i = 0; i < 4; i++) {
     lua_pushboolean(L, flags[i]);
-    lua_setfield(L, -2, (const char *[]){"news", "slow", "stuck"}[i]);
+    lua_setfield(L, -2, (const char *[]){"news", "slow", "stuck", "crashed"}[i]);
   }
   return closing ? 0 : 1;
 }

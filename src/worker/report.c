@@ -6,24 +6,32 @@
 #include "os/clock.h"
 #include "worker/status.h"
 
-/* A report takes no more outcomes than this, and no further note once it has that many bytes. The rest waits. */
-enum { MAX_OUTCOMES = 3000, MAX_NOTE_BYTES = 8 << 20, KEPT_BYTES = 128 << 10 };
+/* A report takes outcomes up to this weight, and no further note once it has that many bytes. The rest waits. */
+enum { MAX_WEIGHT = 3000, MAX_NOTE_BYTES = 8 << 20, KEPT_BYTES = 128 << 10 };
 
 #define TIMINGS_INTERVAL 1 /* The histograms go out this often. */
 
 typedef struct {
   msgpack_packer out;
-  int outcomes;
+  int weight;
   size_t note_bytes;
 } writer;
 
-/* Writes three values: the number, a letter for each job, and the notes by position or false. */
+/* Returns about how long Redis takes over an outcome, compared with a bare success. */
+static int weight_of(char outcome) {
+  if (outcome == OUTCOME_DONE) return 1;
+  return outcome == OUTCOME_DONE_WITH_RECORD || outcome == OUTCOME_DONE_IN_WORKFLOW ? 3 : 6;
+}
+
+/* Jobs that are handed back go to the front, so the last ones are reported first, and all keep their order.
+ * Writes three values: the number, a letter for each job, and the notes by position or false. */
 static void put_claim(writer *w, const claim *each) {
   char letters[MAX_CLAIM_JOBS];
   size_t notes = 0;
-  for (int i = 0; i < each->size; i++) {
+  for (int i = each->size - 1; i >= 0; i--) {
     const job_state *job = &each->jobs[i];
-    bool waits = has_outcome(job) && (w->outcomes++ >= MAX_OUTCOMES || w->note_bytes >= MAX_NOTE_BYTES);
+    bool waits = has_outcome(job) && (w->weight >= MAX_WEIGHT || w->note_bytes >= MAX_NOTE_BYTES);
+    w->weight += has_outcome(job) ? weight_of(job->outcome) : 0;
     letters[i] = (char)(waits ? JOB_STARTED : job->outcome);
     notes += !waits && job->note;
     w->note_bytes += job->note_size;

@@ -57,7 +57,9 @@ static void push_job(lua_State *L, const claim *from, int position, const detail
   lua_setmetatable(L, -2);
 }
 
-static void occupy(claims *c, double now) {
+static void occupy(claims *c, slot *s, double now) {
+  watchdog_note_time(c, now);
+  s->held_base = c->held;
   status_count_running(c, 1, now);
   if (c->watchdog_parked) pthread_cond_signal(&c->watchdog_wake);
 }
@@ -75,14 +77,14 @@ static int take_job(claims *c, slot *s, partition_state *p, claim *from, double 
     *job = (job_state){.outcome = JOB_STARTED, .result = job->result, .in_use = true, .slot = s};
     *s = (slot){.job = job, .partition = (int)(p - c->partitions), .job_count = 1, .started = now};
     from->next_job++;
-    occupy(c, now);
+    occupy(c, s, now);
   }
   claims_unlock(c);
   return s->job ? from->next_job : 0;
 }
 
-/* claims:start(slot, claim) -> job | job, problem | false if outcomes have to be reported first | nothing if
- * the claim has no job left to start */
+/* claims:start(slot, claim) -> job | job, problem | job, nil, suspects | false if outcomes have to be reported first |
+ * nothing if the claim has no job left to start */
 static int start(lua_State *L) {
   claims *c = check_claims(L);
   slot *s = check_slot(L, c);
@@ -110,7 +112,7 @@ static int start(lua_State *L) {
   s->name = d.name;
   s->timeout = (double)d.timeout_ms / 1000;
   s->keep = d.keep_ms > 0;
-  s->alone = d.alone;
+  s->batch_limit = d.batch_limit < INT32_MAX ? (int)d.batch_limit : 0;
   s->has_checkpoints = d.checkpoints.data;
   s->has_parent = d.parent.data;
   if (d.ready_us > 0) histogram_add(&p->timings.wait, s->started - ready_at);
@@ -118,8 +120,12 @@ static int start(lua_State *L) {
 
   push_job(L, from, position, &d);
   lua_pushvalue(L, ARGS);
-  if (whole) lua_setfield(L, -2, "args");
-  return whole ? 1 : 2;
+  if (!whole) return 2;
+  lua_setfield(L, -2, "args");
+  if (d.suspects < 0) return 1;
+  lua_pushnil(L);
+  push_int64(L, d.suspects);
+  return 3;
 }
 
 /* Describing an error runs users' __tostring, so the message handler is protected in turn. */
@@ -151,12 +157,12 @@ static int call(lua_State *L) {
   claims_lock(c);
   c->current_thread = thread ? thread : L;
   c->current = s;
-  if (thread) watchdog_set_busy(c, monotonic());
+  if (thread) watchdog_resume(c, monotonic());
   claims_unlock(c);
   bool returned = lua_pcall(L, lua_gettop(L) - FUNCTION, LUA_MULTRET, thread ? 0 : MESSAGE_HANDLER) == 0;
   claims_lock(c);
   c->current = NULL;
-  if (thread) watchdog_set_busy(c, 0);
+  if (thread) watchdog_yield(c, s, monotonic());
   claims_unlock(c);
   signals_aim(outer);
   if (lua_gethook(L) != hook) lua_sethook(L, hook, hook_mask, hook_count);
@@ -179,6 +185,7 @@ static void release_job(claims *c, job_state *job, char outcome, text note) {
 /* Frees a slot, and returns what it was. It needs the lock. */
 static slot vacate(claims *c, slot *s, double now) {
   slot was = *s;
+  watchdog_note_time(c, now);
   s->job->slot = NULL;
   s->job = NULL;
   s->interruption = UNINTERRUPTED;
@@ -196,7 +203,8 @@ static void set_flag(lua_State *L, const char *name, bool value) {
 static int push_run(lua_State *L, const slot *was) {
   lua_createtable(L, 0, 4);
   set_flag(L, "keep", was->keep);
-  set_flag(L, "alone", was->alone);
+  if (was->batch_limit > 0) set_integer(L, "batch_limit", was->batch_limit);
+  if (was->abandoned && was->job_count == 1) set_flag(L, "abandoned", true);
   if (was->has_checkpoints) set_flag(L, "has_checkpoints", true);
   if (was->has_parent) set_flag(L, "has_parent", true);
   lua_pushnumber(L, was->timeout);
@@ -255,7 +263,7 @@ static int join(lua_State *L) {
   bool joins = job->outcome == JOB_STARTED && job->result == RESULT_OPEN;
   if (joins && !s->job) {
     *s = first;
-    occupy(c, s->started);
+    occupy(c, s, s->started);
   }
   if (joins) {
     job->slot = s;

@@ -2,14 +2,20 @@
 
 #include <errno.h>
 #include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "core.h"
 #include "os/clock.h"
+#include "worker/crash.h"
 
 #define TRAP "jobq.trap"
 
 enum { SIGNAL_COUNT = 4 };
 static const int SIGNALS[SIGNAL_COUNT] = {SIGTERM, SIGINT, SIGQUIT, SIGURG};
+
+enum { FATAL_COUNT = 5 };
+static const int FATAL_SIGNALS[FATAL_COUNT] = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL};
 
 /* Handlers belong to the process, so the first trap installs them and the last restores the old ones. */
 static pthread_mutex_t traps_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -54,8 +60,33 @@ static void on_signal(int number) {
   errno = saved;
 }
 
+/* The default action is back by now, and ends the process when this returns. Another process's signal blames no job. */
+static void on_fatal_signal(int number, siginfo_t *info, void *context) {
+  (void)context;
+  if (info->si_code > 0 || info->si_pid == getpid()) crash_await_report(running, number);
+  (void)raise(number);
+}
+
+static void on_exit_of_process(void) { crash_await_report(running, 0); }
+
+/* A program that has its own handler for a fatal signal keeps it. */
+static void catch_fatal_signals(void) {
+  struct sigaction action = {.sa_sigaction = on_fatal_signal, .sa_flags = SA_SIGINFO | SA_RESETHAND};
+  sigemptyset(&action.sa_mask);
+  for (int i = 0; i < FATAL_COUNT; i++) {
+    struct sigaction current;
+    sigaction(FATAL_SIGNALS[i], NULL, &current);
+    if (current.sa_handler == SIG_DFL) sigaction(FATAL_SIGNALS[i], &action, NULL);
+  }
+}
+
 static void restore_handlers(void) {
   for (int i = 0; i < SIGNAL_COUNT; i++) sigaction(SIGNALS[i], &previous[i], NULL);
+  for (int i = 0; i < FATAL_COUNT; i++) {
+    struct sigaction current;
+    sigaction(FATAL_SIGNALS[i], NULL, &current);
+    if (current.sa_sigaction == on_fatal_signal) (void)signal(FATAL_SIGNALS[i], SIG_DFL);
+  }
 }
 
 /* A child that a handler forks is no worker, and has to be stoppable. */
@@ -64,7 +95,10 @@ static void after_fork(void) {
   traps = 0;
 }
 
-static void watch_forks(void) { pthread_atfork(NULL, NULL, after_fork); }
+static void watch_process(void) {
+  pthread_atfork(NULL, NULL, after_fork);
+  (void)atexit(on_exit_of_process);
+}
 
 /* core.trap() -> trap: catches the signals until it is closed */
 static int trap_new(lua_State *L) {
@@ -75,6 +109,7 @@ static int trap_new(lua_State *L) {
   if (traps++ == 0) {
     stopped_at = 0;
     for (int i = 0; i < SIGNAL_COUNT; i++) sigaction(SIGNALS[i], &action, &previous[i]);
+    catch_fatal_signals();
   }
   pthread_mutex_unlock(&traps_lock);
   *open = true;
@@ -94,7 +129,7 @@ void open_signals(lua_State *L) {
   static const luaL_Reg methods[] = {{"close", trap_close}, {"__gc", trap_close}, {NULL, NULL}};
   static const luaL_Reg functions[] = {{"trap", trap_new}, {NULL, NULL}};
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, watch_forks);
+  pthread_once(&once, watch_process);
   define_class(L, TRAP, methods);
   add_functions(L, functions);
 }

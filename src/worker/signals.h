@@ -1,4 +1,5 @@
-/* The signals of a running worker: SIGTERM, SIGINT and SIGQUIT ask it to stop, and SIGURG interrupts its handler. */
+/* The signals of a running worker: SIGTERM, SIGINT and SIGQUIT ask it to stop, and SIGURG interrupts its handler.
+ * A fatal signal or an exit goes to worker/crash.h first. */
 #ifndef JOBQ_SIGNALS_H
 #define JOBQ_SIGNALS_H
 

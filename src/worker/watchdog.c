@@ -7,10 +7,12 @@
 
 #include "core.h"
 #include "os/thread.h"
+#include "worker/crash.h"
 #include "worker/signals.h"
 
 #define TICK 0.015
 #define PARK_AFTER 1.0    /* With nothing to watch for this long, it sleeps until there is. */
+#define LONGEST_TICK 0.05 /* Without threads, a longer gap means that a handler has held the process. */
 #define ABANDON_AFTER 0.3 /* A handler gets this long to obey an interruption. */
 
 double watchdog_stopped_at(const claims *c) { return c->stopped_at > 0 ? c->stopped_at : signals_stopped_at(); }
@@ -21,12 +23,37 @@ void watchdog_set_busy(claims *c, double since) {
   if (c->watchdog_parked) pthread_cond_signal(&c->watchdog_wake);
 }
 
+void watchdog_note_time(claims *c, double now) {
+  if (c->thread_count > 0) return;
+  if (c->running > 1 && now - c->seen_at > LONGEST_TICK) c->held += now - c->seen_at - LONGEST_TICK;
+  c->seen_at = now;
+}
+
+void watchdog_resume(claims *c, double now) {
+  c->resumed_at = now;
+  watchdog_set_busy(c, now);
+}
+
+void watchdog_yield(claims *c, slot *s, double now) {
+  c->held += now - c->resumed_at;
+  s->held_base += now - c->resumed_at;
+  c->resumed_at = 0;
+  watchdog_set_busy(c, 0);
+}
+
+/* Returns how long a slot's handler has run, without the time in which others have held the process. */
+static double own_time(const claims *c, const slot *s, double now) {
+  double held = c->held - s->held_base;
+  if (c->resumed_at > 0 && s != c->current) held += now - c->resumed_at;
+  return now - s->started - held;
+}
+
 /* Records the outcome of a slot's jobs without waiting for their handler. */
 static void abandon(claims *c, slot *s) {
   char message[128];
   int size = snprintf(message, sizeof message, "0:timeout: still running after %g s", s->timeout);
   text note = s->interruption == TIMED_OUT ? (text){message, (size_t)size} : (text){NULL, 0};
-  char outcome = s->job_count > 1 ? OUTCOME_FAILED_TOGETHER : OUTCOME_FAILED;
+  char outcome = s->job_count > 1 ? OUTCOME_FAILED_TOGETHER : OUTCOME_ABANDONED;
   if (!note.data) outcome = OUTCOME_INTERRUPTED;
   for (partition_state *p = c->partitions; p < c->partitions + c->partition_count; p++)
     for (claim *each = p->claims; each; each = each->next)
@@ -39,7 +66,7 @@ static void check_slot(claims *c, slot *s, double now) {
   double stopped_at = watchdog_stopped_at(c);
   if (!s->interruption) {
     s->interrupted_at = now;
-    if (s->timeout > 0 && now - s->started >= s->timeout) s->interruption = TIMED_OUT;
+    if (s->timeout > 0 && own_time(c, s, now) >= s->timeout) s->interruption = TIMED_OUT;
     else if (stopped_at > 0 && now - stopped_at >= c->grace) s->interruption = SHUT_DOWN;
   }
   if (s->interruption && now - s->interrupted_at > ABANDON_AFTER) abandon(c, s);
@@ -47,6 +74,7 @@ static void check_slot(claims *c, slot *s, double now) {
 }
 
 static void check(claims *c, double now) {
+  if (c->crash == CRASH_SEEN) crash_record(c);
   for (slot *s = c->slots; s < c->slots + c->slot_count; s++)
     if (s->job && !s->abandoned) check_slot(c, s, now);
   if (c->busy_since > 0 && !c->slow && now - c->busy_since > c->budget) {
@@ -73,8 +101,10 @@ void *watchdog_main(void *shared) {
 /* claims:interrupted() -> the slots whose handlers have to end. Without threads, as in nginx, this is the watchdog. */
 static int interrupted(lua_State *L) {
   claims *c = check_claims(L);
+  double now = monotonic();
   claims_lock(c);
-  check(c, monotonic());
+  watchdog_note_time(c, now);
+  check(c, now);
   claims_unlock(c);
   lua_newtable(L);
   for (int i = 0, found = 0; i < c->slot_count; i++) {

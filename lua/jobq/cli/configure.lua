@@ -32,7 +32,7 @@ local SETTINGS = {
   { "concurrency", "<n>", values.whole(), "Jobs running at once, over all workers.", of = "both" },
   { "max_waiting", "<n>", values.whole(), "Refuse enqueues beyond this many jobs.", of = "both" },
   { "weight", "<n>", values.whole(), "With --group: jobs in each of its turns (default: 1).", of = "group" },
-  { "max_dead", "<n>", values.whole(), "Dead jobs kept (default: 10000)." },
+  { "max_dead", "<n>", values.whole(), "Dead jobs kept (default: all)." },
   { "dead_ttl", "<time>", values.period, "How long they are kept (default: 14d).", show = show_time },
   { "foreign", "<mode>", tostring, "Run jobs that other programs push: details, bare or none." },
   {

@@ -26,6 +26,19 @@ local function report(args, is_new, past, result)
   output.result(args, result, "%s %s%s", past, output.count(result[past], "job"), is_new and NO_SUCH_QUEUE or "")
 end
 
+--- Prints what a bulk change did, and why it skipped any jobs.
+---@param args table
+---@param is_new? true
+---@param past string
+---@param count integer
+---@param skipped? table<string, integer> by reason
+local function report_bulk(args, is_new, past, count, skipped)
+  report(args, is_new, past, { [past] = count, skipped = skipped, failed = {} })
+  if skipped then
+    output.note("%s", errors.skipped(skipped))
+  end
+end
+
 --- Tries every id, whatever becomes of the others.
 ---@param args table
 ---@param options table
@@ -57,10 +70,7 @@ local function retry_like(args, queue)
     exit.fail("the job '%s' is %s, not dead", job.id, job.state)
   end
   local tally = exit.unless(errors.change(queue, "retry", { cause = (causes.of(job)) }))
-  output.result(args, { retried = tally.changed, failed = {} }, "retried %s", output.count(tally.changed, "job"))
-  if errors.skipped(tally) then
-    output.note("%s", errors.skipped(tally))
-  end
+  report_bulk(args, nil, "retried", tally.changed, errors.skipped_by_reason(tally))
 end
 
 ---@param command any
@@ -100,8 +110,7 @@ function control.retry.run(args, options)
   if args.like then
     return retry_like(args, queue)
   end
-  local count = exit.unless(queue:retry_dead(filter))
-  report(args, is_new, "retried", { retried = count, failed = {} })
+  report_bulk(args, is_new, "retried", exit.unless(queue:retry_dead(filter)))
 end
 
 function control.promote.describe(command)
@@ -114,17 +123,14 @@ function control.promote.run(args, options)
     return for_each_id(args, options, "promote", "promoted")
   end
   local queue, is_new = connection.queue(options, args.queue)
-  local count
-  if args.like then
-    local job = exit.unless(queue:get(args.like)) -- It may have come due since, and still names the cause.
-    if not job.error then
-      exit.fail("the job '%s' is %s, and has no error", job.id, job.state)
-    end
-    count = exit.unless(backoff.promote(queue, (causes.of(job))))
-  else
-    count = exit.unless(queue:promote_all(filter))
+  if not args.like then
+    return report_bulk(args, is_new, "promoted", exit.unless(queue:promote_all(filter)))
   end
-  report(args, is_new, "promoted", { promoted = count, failed = {} })
+  local job = exit.unless(queue:get(args.like)) -- It may have come due since, and still names the cause.
+  if not job.error then
+    exit.fail("the job '%s' is %s, and has no error", job.id, job.state)
+  end
+  report_bulk(args, is_new, "promoted", exit.unless(backoff.promote(queue, (causes.of(job)))))
 end
 
 function control.cancel.describe(command)
@@ -146,7 +152,7 @@ end
 function control.purge.describe(command)
   command:argument("queue")
   command:argument("state"):choices({ "waiting", "delayed", "blocked", "dead" })
-  groups.describe_flag(command, "Only this group's waiting or delayed jobs.")
+  groups.describe_flag(command, "Only this group's waiting, delayed or blocked jobs.")
   command:flag("-y --yes", "Do not ask.")
   output.describe(command)
 end
@@ -166,8 +172,8 @@ end
 function control.purge.run(args, options)
   local queue, is_new = connection.queue(options, args.queue)
   local only = groups.chosen(args, queue)
-  if only and args.state ~= "waiting" and args.state ~= "delayed" then
-    exit.misuse("--group is for waiting and delayed jobs")
+  if only and args.state == "dead" then
+    exit.misuse("--group is for waiting, delayed and blocked jobs")
   end
   local total = exit.unless((only or queue):stats())[args.state]
   if not args.yes then

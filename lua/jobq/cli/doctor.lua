@@ -158,6 +158,9 @@ local function examine_queue(queue)
   local unhandled = health.unhandled(queue) or {}
   if stats.paused then
     return "warn", "paused, with " .. fact, "jobq resume " .. queue.name
+  elseif stats.throttled_until then
+    local finding = ("throttled by a handler until %s, with %s"):format(output.time(stats.throttled_until), fact)
+    return "warn", finding, "To end that now: jobq resume " .. queue.name
   elseif stats.workers == 0 and jobs > 0 then
     return "warn", output.count(jobs, "job") .. " and no worker", "Start a worker for this queue: jobq work app.lua"
   elseif stats.workers == 0 and (queue:schedules() or {})[1] then
@@ -169,6 +172,9 @@ local function examine_queue(queue)
   elseif stats.totals.lost > 0 then
     local advice = "Check the eviction policy, and what else deletes keys under the prefix."
     return "warn", output.count(stats.totals.lost, "job") .. " lost so far, for want of details", advice
+  elseif stats.totals.discarded > 0 then
+    local advice = "Retry or delete dead jobs sooner, or raise dead_ttl and max_dead: jobq configure " .. queue.name
+    return "warn", output.count(stats.totals.discarded, "dead job") .. " discarded so far", advice
   end
   return "ok", fact
 end

@@ -46,7 +46,8 @@ function groups.run(args, options)
     page, cursor = exit.unless(queue:groups({ cursor = cursor, limit = math.min(args.limit - #all, MAX_PAGE) }))
     for _, group in ipairs(page) do
       all[#all + 1] = group
-      rows[#all] = { output.clip(group.name, 80), group.waiting, group.running, group.paused and "paused" or "ok" }
+      local status = group.paused and "paused" or group.throttled_until and "throttled" or "ok"
+      rows[#all] = { output.clip(group.name, 80), group.waiting, group.running, status }
     end
   until not cursor or #all >= args.limit
   output.listing(

@@ -1,7 +1,7 @@
 -- The commands that look at jobs: show, list and errors.
-local STATES = require("jobq.inspect.copies").STATES
 local backoff = require("jobq.inspect.backoff")
 local connection = require("jobq.cli.connection")
+local copies = require("jobq.inspect.copies")
 local errors = require("jobq.inspect.errors")
 local excerpts = require("jobq.util.excerpt").distinct
 local exit = require("jobq.cli.exit")
@@ -11,7 +11,6 @@ local jobq = require("jobq")
 local json = require("jobq.util.json")
 local output = require("jobq.cli.output")
 local overview = require("jobq.cli.overview")
-local reasons = require("jobq.inspect.reasons")
 local tree = require("jobq.cli.tree")
 local values = require("jobq.cli.values")
 
@@ -25,7 +24,7 @@ local FIELDS = {
   { "name" },
   { "group" },
   { "state" },
-  { "held_up" },
+  { "reason" },
   { "attempt" },
   { "enqueued_at", output.time },
   { "run_at", output.time },
@@ -56,13 +55,17 @@ function jobs.exported(queue, job)
   return job
 end
 
---- A record as `show` prints it. It says why a job of a group has not started.
+--- A record as `show` prints it, with what q:explain says of a job that has not started.
 ---@param queue any
 ---@param job table
 ---@return table
 local function explained(queue, job)
-  if job.group and job.state == "waiting" then
-    job.held_up = reasons.of_group(exit.unless(group.state(queue:group(job.group))), job.id)
+  if copies.LIVE[job.state] and job.state ~= "running" then
+    local links, message, code = queue:explain(job.id)
+    if code ~= "not_found" and exit.unless(links, message, code)[1] then -- It may have started or ended since.
+      job.explain = links
+      job.held_up = links[1].message
+    end
   end
   return jobs.exported(queue, job)
 end
@@ -98,6 +101,16 @@ local function find(options, name, id)
   return found --[[@as table]]
 end
 
+--- Prints what holds a job up, and then what holds that up in turn.
+---@param links jobq.Link[]
+local function print_links(links)
+  for i, link in ipairs(links) do
+    local subject = i > 1 and ("%s of queue %s: "):format(link.id, link.queue) or ""
+    local ending = link.ends_at and (" This wait ends at %s."):format(output.time(link.ends_at)) or ""
+    output.line("%-12s %s%s%s", i == 1 and "held_up" or "", subject, link.message, ending)
+  end
+end
+
 ---@param job table
 local function print_job(job)
   for _, field in ipairs(FIELDS) do
@@ -113,9 +126,9 @@ local function print_job(job)
       output.write(("%-12s %s\n"):format(label, output.safe(text)))
     end
   end
+  print_links(job.explain or {})
   if job.unhandled_since then
-    local note = "put off without using attempts since %s; it is dead after 24 hours unless a worker gets a handler"
-    output.line("%-12s " .. note, "note", output.time(job.unhandled_since))
+    output.line("%-12s it has had no handler since %s", "note", output.time(job.unhandled_since))
   end
   for part in pairs(job.omitted or {}) do
     output.line("%-12s not shown: it seems to be past Redis's client-output-buffer-limit", part)
@@ -163,21 +176,21 @@ end
 
 function jobs.list.describe(command)
   command:argument("queue")
-  command:argument("state", "The default is waiting."):args("?"):choices(STATES)
+  command:argument("state", "The default is waiting."):args("?"):choices(copies.STATES)
   groups.describe_flag(command, "Only this group's jobs.")
   command:option("--limit", "At most this many jobs.", "50"):argname("<n>"):convert(values.whole(1))
   command:option("--cursor", "Go on where an earlier list stopped.")
   output.describe(command)
 end
 
---- A group has an index of its waiting and delayed jobs. In another state, its jobs are picked from the queue's.
+--- A group has an index of its jobs that wait. In another state, its jobs are picked from the queue's.
 ---@param queue any
 ---@param only any a group, or nil
 ---@param page table `state`, `cursor` and `limit`
 ---@return table[] jobs
 ---@return string? cursor
 local function read_page(queue, only, page)
-  if only and (page.state == "waiting" or page.state == "delayed") then
+  if only and copies.LIVE[page.state] and page.state ~= "running" then
     return exit.unless(group.page(only, page))
   end
   local found, cursor = exit.unless(queue:list(page.state, { cursor = page.cursor, limit = page.limit }))
@@ -190,11 +203,38 @@ local function read_page(queue, only, page)
   return kept, cursor
 end
 
+--- Returns the headings and rows of a list.
+---@param state string
+---@param listed table[]
+---@return string[] headings
+---@return table[] rows
+local function job_table(state, listed)
+  local time = copies.LIVE[state] and "RUN AT" or "ENDED AT"
+  local headings, rows = { "ID", "NAME", ">ATTEMPT", time, state == "dead" and "ERROR" or "ARGS" }, {}
+  local has_reasons = state == "delayed" or state == "blocked"
+  if has_reasons then
+    table.insert(headings, 5, "REASON")
+  end
+  if state == "delayed" then
+    table.insert(headings, "LAST ERROR")
+  end
+  for i, job in ipairs(listed) do
+    local detail = state == "dead" and (job.error or "") or json.encode(job.args)
+    rows[i] = { job.id, job.name or "-", job.attempt, output.time(job.ended_at or job.run_at), output.clip(detail, 80) }
+    if has_reasons then
+      table.insert(rows[i], 5, job.reason)
+    end
+    if state == "delayed" then
+      table.insert(rows[i], output.clip(job.error or "-", 80))
+    end
+  end
+  return headings, rows
+end
+
 function jobs.list.run(args, options)
   local queue = connection.queue(options, args.queue)
   local state = args.state or "waiting"
   local all = {}
-  local rows = {}
   local cursor = args.cursor
   local only = groups.chosen(args, queue)
   repeat
@@ -205,14 +245,7 @@ function jobs.list.run(args, options)
       all[#all + 1] = jobs.exported(queue, job)
     end
   until not cursor or #all >= args.limit
-  for i, job in ipairs(args.json and {} or all) do
-    local detail = state == "dead" and (job.error or "") or json.encode(job.args)
-    rows[i] = { job.id, job.name or "-", job.attempt, output.time(job.ended_at or job.run_at), output.clip(detail, 80) }
-    rows[i][6] = state == "delayed" and output.clip(job.error or "-", 80) or nil
-  end
-  local live = state == "waiting" or state == "delayed" or state == "blocked" or state == "running"
-  local headings = { "ID", "NAME", ">ATTEMPT", live and "RUN AT" or "ENDED AT", state == "dead" and "ERROR" or "ARGS" }
-  headings[6] = state == "delayed" and "LAST ERROR" or nil
+  local headings, rows = job_table(state, args.json and {} or all)
   output.listing(args, { jobs = all, cursor = cursor }, headings, rows, ("No %s jobs."):format(state))
   if cursor and not args.json then
     output.note("there are more: add --cursor %s", cursor)

@@ -20,6 +20,8 @@ end
 local function condition(stats)
   if stats.paused then
     return "paused"
+  elseif stats.throttled_until then
+    return "throttled"
   end
   return health.lacks_worker(stats) and "no worker" or "ok"
 end
@@ -56,8 +58,9 @@ function overview.stats.run(args, options)
   local by_name, status = connection.each(queues, function(queue)
     return queue:stats()
   end)
-  local headings, rows = overview.queue_table(queues, by_name, { ">DONE", ">RETRIED", ">DIED" }, function(stats)
-    return stats.totals.done, stats.totals.retried, stats.totals.died
+  local totals = { ">DONE", ">RETRIED", ">DIED", ">DISCARDED" }
+  local headings, rows = overview.queue_table(queues, by_name, totals, function(stats)
+    return stats.totals.done, stats.totals.retried, stats.totals.died, stats.totals.discarded
   end)
   output.listing(args, json.object(by_name), headings, rows, "No queues.", status)
   return status

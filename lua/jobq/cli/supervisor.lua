@@ -69,7 +69,7 @@ function Supervisor:on_message(child, message)
     child.lease = nil
   elseif message.kind == "failed" then
     child.problem = message.problem
-  elseif message.kind == "recovered" and child.slot then
+  elseif message.kind == "had_jobs" and child.slot then
     -- The worker died with a job in hand, so the app runs, and waiting would only hold up the other jobs.
     Pool.reset_backoff(child.slot)
   end
@@ -107,6 +107,7 @@ end
 function Supervisor:on_signal(signal, sender)
   local children, stopping = self.children, self.pool.stopping
   if signal == "USR1" and children.by_pid[sender] then
+    children.by_pid[sender].is_stuck = true
     children:kill(children.by_pid[sender], "its handler is stuck, and cannot be interrupted")
   elseif signal == "INT" and stopping then
     self.interrupted = true

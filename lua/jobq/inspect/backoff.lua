@@ -58,12 +58,11 @@ local function promote_found(partitions, jobs)
     ids[#ids + 1] = job.id
     if #ids == PROMOTED_PER_CALL or not jobs[i + 1] or jobs[i + 1].partition ~= job.partition then
       local reply, message, code =
-        partitions:call({ script = "promote", words = ids, position = job.partition, receipt = true })
+        partitions:call({ script = "end_backoff", words = ids, position = job.partition, receipt = true })
       if not reply then
         return nil, ("stopped after %d of the jobs: %s"):format(count, message), code
-      elseif type(reply) == "number" then
-        count = count + reply
       end
+      count = count + reply
       ids = {}
     end
   end

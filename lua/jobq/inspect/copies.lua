@@ -3,64 +3,15 @@ local core = require("jobq.core")
 local every_queue = require("jobq.client.every_queue")
 local list = require("jobq.queue.list")
 local list_children = require("jobq.queue.list_children")
+local of_id = require("jobq.queue.copies")
 local record = require("jobq.queue.record")
-local survey = require("jobq.storage.survey")
 
 local copies = {
   STATES = list.STATES,
-  LIVE = { waiting = true, delayed = true, blocked = true, running = true },
+  LIVE = of_id.LIVE,
+  of = of_id.of,
   unfinished_children = list_children.unfinished,
 }
-
----@class jobq.Copy: jobq.Record
----@field stopping? boolean it was cancelled, and its handler has not returned yet
-
---- A job's group can put it on any partition, so each is asked.
----@param id string
----@return jobq.Question
-local function question_for(id)
-  local function needs(keys)
-    return { keys.details .. id, keys.adopted .. id, keys.followup .. id, keys.finished .. id, keys.dead_job .. id }
-  end
-  return { script = "copies", words = { id }, needs = needs }
-end
-
----@param replies table[] each with one partition's copies, the newest first
----@return jobq.Copy[]? copies nil if there are none
-local function to_copies(replies)
-  local found = {}
-  for _, entries in ipairs(replies) do
-    local is_newer
-    for i, entry in ipairs(entries) do
-      local copy = record.verbatim(entry[1])
-      copy.stopping = entry[2] == 1
-      if i == 1 then
-        is_newer = found[1] and (copy.enqueued_at or 0) > (found[1].enqueued_at or 0)
-      end
-      table.insert(found, is_newer and i or #found + 1, copy)
-    end
-  end
-  return found[1] and found
-end
-
---- The newest first.
----@param queue jobq.Queue
----@param given string
----@return jobq.Copy[]?
----@return string? message
----@return string? code
-function copies.of(queue, given)
-  local id, message, code = core.check_id(given)
-  if not id then
-    return nil, message, code
-  end
-  local found = survey({ queue._partitions }, question_for(id), to_copies)
-  local failure = found.failures[1]
-  if failure then
-    return nil, failure.message, failure.code
-  end
-  return found[1] and found[1].value or {}
-end
 
 --- The copies in each queue that has any.
 ---@param client jobq.Client
@@ -73,7 +24,7 @@ function copies.search(client, given)
   if not id then
     return nil, message, code
   end
-  return every_queue(client, question_for(id), to_copies)
+  return every_queue(client, of_id.question_for(id), of_id.from_replies)
 end
 
 --- One page, as q:list gives it.

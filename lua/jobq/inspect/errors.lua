@@ -1,5 +1,7 @@
 -- A queue's dead jobs by cause, and acting on those of one cause.
+local Relay = require("jobq.queue.relay")
 local causes = require("jobq.inspect.causes")
+local retry_children = require("jobq.queue.retry_children")
 
 local errors = {}
 
@@ -42,10 +44,11 @@ end
 ---@param position integer of the partition that the jobs were found on
 ---@param change "retry"|"delete"
 ---@param jobs jobq.DeadJob[]
+---@param petitions jobq.Petitions[] gets the children among them, whose parents have to be asked
 ---@return {changed: integer, conflict: integer, gone: integer}?
 ---@return string? message
 ---@return string? code
-local function change_found(partitions, position, change, jobs)
+local function change_found(partitions, position, change, jobs, petitions)
   local words = { change }
   for i, job in ipairs(jobs) do
     words[2 * i] = job.id
@@ -55,6 +58,10 @@ local function change_found(partitions, position, change, jobs)
     partitions:call({ script = "change_dead", words = words, position = position, receipt = true })
   if not reply then
     return nil, message, code
+  end
+  petitions[#petitions + 1] = reply[4] or nil
+  if reply[5] == "posted" then -- A parent that is deleted cancels its children, whose queues may have no workers.
+    Relay.drain(partitions.router, partitions.list[position] or partitions.list[1])
   end
   return { changed = reply[1], conflict = reply[2], gone = reply[3] }
 end
@@ -134,7 +141,7 @@ end
 ---@return string? code
 function errors.change(queue, change, selection)
   local tally = { changed = 0, later = 0, unseen = 0, conflict = 0, gone = 0 }
-  local taken = 0
+  local taken, petitions = 0, {}
   local ok, message, code = scan(queue._partitions, nil, function(jobs, position)
     local chosen = {}
     for _, job in ipairs(jobs) do
@@ -152,7 +159,7 @@ function errors.change(queue, change, selection)
     if not chosen[1] then
       return true
     end
-    local counts, message, code = change_found(queue._partitions, position, change, chosen)
+    local counts, message, code = change_found(queue._partitions, position, change, chosen, petitions)
     if not counts then
       return nil, message, code
     end
@@ -161,6 +168,9 @@ function errors.change(queue, change, selection)
     end
     return true
   end)
+  if ok then
+    ok, message, code = retry_children(queue._partitions.router, petitions, tally)
+  end
   if not ok then
     return nil, ("stopped after %d of the jobs: %s"):format(tally.changed, message), code
   end
@@ -172,9 +182,27 @@ local REASONS = {
   { "later", "died after the list was shown" },
   { "unseen", "had not been counted" },
   { "conflict", "had a live copy" },
+  { "parent_ended", "had a parent that has gone on or ended" },
+  { "parent_must_retry", "had a parent that has to be retried itself" },
+  { "parent_running", "had a parent that was running" },
+  { "asleep", "slept in a workflow" },
+  { "not_in_backoff", "had that error, and waited for another reason than a retry" },
   { "due", "had come due already" },
   { "gone", "had been retried or removed already" },
 }
+
+--- The reasons of a tally for which jobs were skipped, with their numbers.
+---@param tally table<string, integer>
+---@return table<string, integer>?
+function errors.skipped_by_reason(tally)
+  local skipped = {}
+  for _, reason in ipairs(REASONS) do
+    if (tally[reason[1]] or 0) > 0 then
+      skipped[reason[1]] = tally[reason[1]]
+    end
+  end
+  return next(skipped) and skipped
+end
 
 --- A sentence on the jobs that were skipped, if any were.
 ---@param tally table<string, integer>

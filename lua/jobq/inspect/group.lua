@@ -23,7 +23,7 @@ end
 
 --- One page of a group's jobs in one state. With `verbatim` they are for display only.
 ---@param of jobq.Group
----@param page {state: "waiting"|"delayed"|"both", cursor?: string, limit: integer, verbatim?: boolean}
+---@param page {state: "waiting"|"delayed"|"blocked"|"all", cursor?: string, limit: integer, verbatim?: boolean}
 function group.page(of, page)
   return list.page(of._partitions, {
     state = page.state,

@@ -28,11 +28,11 @@ end)
 -- `queue` and `worker` are what `jobq show --json` adds.
 -- stylua: ignore
 local FIELDS = {
-  group = ANY, keeps_place = check.boolean,
+  group = ANY, keeps_place = check.boolean, started = check.boolean,
   id = ANY, name = check.string, args = OBJECT, opts = OBJECT, meta = check.table, result = ANY, progress = ANY,
   state = check.one_of((table.unpack or unpack)(list.STATES)), attempt = check.whole(0),
   reason = check.one_of((table.unpack or unpack)(list.REASONS)),
-  error = TEXT, traceback = TEXT, enqueued_at = TIME, run_at = TIME, ended_at = TIME,
+  error = TEXT, traceback = TEXT, enqueued_at = TIME, run_at = TIME, ended_at = TIME, replaced_at = TIME,
   expires_at = check.or_false(TIME), deadline_at = check.or_false(TIME), queue = ANY, worker = ANY,
   steps = ANY, parent = ANY, children = ANY,
 }
@@ -42,6 +42,7 @@ local COPIED = {
   "name",
   "group",
   "keeps_place",
+  "started",
   "state",
   "reason",
   "attempt",
@@ -81,6 +82,7 @@ function job_line.write(job)
   line.enqueued_at = job.enqueued_at
   line.ended_at = job.ended_at
   line.run_at = job.run_at
+  line.replaced_at = job.replaced_at
   line.deadline_at = job.deadline_at
   if opts.expires then
     line.expires_at = job.expires_at or false
@@ -175,6 +177,8 @@ local function history_of(line, options)
   fields.run_at = microseconds(line.run_at)
   fields.run_at = fields.run_at and fields.run_at ~= fields.at and fields.run_at
   fields.rank = line.group and line.keeps_place and not ENDED[line.state] and fields.at or nil
+  fields.replaced = microseconds(line.replaced_at)
+  fields.started = line.started and "1" or nil
   fields.reason = reason_of(line, failures)
   fields.ended = ENDED[line.state] and microseconds(line.ended_at) or nil
   for option, field in pairs({ expires = "expires_at", deadline = "deadline_at" }) do

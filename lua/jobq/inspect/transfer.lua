@@ -19,7 +19,9 @@ local STATUSES = {
 ---@class jobq.ExportedRecord: jobq.Record
 ---@field expires_at? number
 ---@field deadline_at? number
+---@field replaced_at? number
 ---@field keeps_place? true
+---@field started? true a handler has begun it, so its endless marker stays
 
 ---@param reply table
 ---@return jobq.ExportedRecord
@@ -28,6 +30,8 @@ local function to_record(reply)
   local fields = record.fields(reply[3])
   job.expires_at = tonumber(fields["jobq:expires"]) and fields["jobq:expires"] / 1e6
   job.deadline_at = tonumber(fields["jobq:deadline"]) and fields["jobq:deadline"] / 1e6
+  job.replaced_at = tonumber(fields["jobq:replaced"]) and fields["jobq:replaced"] / 1e6
+  job.started = fields["jobq:started"] and true
   -- A job that has run keeps the rank that it had before its wait. One that has only waited gets its rank afterwards.
   local has_run = job.state == "running"
     or (tonumber(fields["jobq:rank"]) or math.huge) < (tonumber(fields["jobq:run_at"]) or 0)

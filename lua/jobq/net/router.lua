@@ -29,6 +29,7 @@ local ASKING = core.command({ "ASKING" })
 ---@field confirm? boolean wait for the replicas
 ---@field once? boolean the caller does the waiting and trying again
 ---@field purpose? string
+---@field release? jobq.Request for its sender to send once it is answered
 ---@field smaller? fun(): jobq.Request one for a smaller reply, in case Redis keeps hanging up on this one
 
 --- A request that has been sent, and the state of its retries.

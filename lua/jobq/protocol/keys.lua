@@ -23,6 +23,7 @@ local SUFFIXES = {
   blocked = "blocked",
   followup = "followup:",
   unhandled = "unhandled",
+  notices = "notices",
   dead = "dead",
   dead_job = "dead:",
   kept = "kept:",

@@ -17,7 +17,7 @@ return {
   OUTCOME = {
     done = "d",
     done_with_record = "k",
-    done_in_workflow = "r", -- It leaves no record, and has a memory or a parent.
+    done_in_workflow = "r", -- It leaves no record, and has checkpoints or a parent.
     suspended = "w", -- It has reached job:sleep or job:await.
     failed = "f",
     fatal = "x",
@@ -29,8 +29,10 @@ return {
     unstarted = "b",
     interrupted = "u", -- It outlasted the grace period, or was behind a failed job of its group in a batch.
     missing = "m", -- Its details are gone.
-    crashed = "c", -- Its worker died with no other job.
-    suspect = "s", -- Its worker died with several jobs.
+    abandoned = "a", -- It has failed by its timeout, and its handler has not let go.
+    split = "v", -- Its whole batch failed, and its group is ordered. The note is the size of the next batch.
+    deferred = "p", -- It is a suspect, and its worker has enough of those.
+    crashed = "c", -- Its worker died. The note is for transitions/suspicion.lua.
   },
 
   -- What Redis made of an outcome.

@@ -1,9 +1,18 @@
 -- A partition's stored settings, which are "name=value" words.
 local settings = {}
 
---- These words are no settings of the user's. They say until when the partition refuses enqueues, until when it starts
---- no job, whether it has ever adopted a foreign job, and how far what an older release stored has been upgraded.
-settings.BOOKKEEPING = { frozen = true, throttled = true, adopted = true, revision = true }
+--- These words are no settings of the user's. They say whether the partition has ever adopted a foreign job, until when
+--- it refuses enqueues, how far what an older release stored has been upgraded, when and by how much the clock
+--- went back, and for how long and until when it starts no job.
+settings.BOOKKEEPING = {
+  frozen = true,
+  throttled = true,
+  throttle = true,
+  adopted = true,
+  revision = true,
+  rewound = true,
+  rewound_by = true,
+}
 
 ---@param text string
 ---@return table<string, any>

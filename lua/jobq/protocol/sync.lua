@@ -19,7 +19,6 @@ local sync = {}
 ---@field want number jobs to claim; this field and the following are absent if it claims none
 ---@field need number of those, how many can start at once
 ---@field holding number jobs that it holds here and has not finished
----@field alone? boolean it holds no other job, here or elsewhere
 ---@field run_length? number how many consecutive jobs of an ordered group it can take, for a batch handler
 ---@field start_within number milliseconds that it needs to start a job, under a rate limit
 ---@field job_time number microseconds that it needs beyond that, for each job that it claims ahead of `need`
@@ -31,8 +30,8 @@ local sync = {}
 ---@field ids? string[] those of the new claim
 ---@field details? string[][] of a small claim: the fields and values of each job's hash, and none if that is gone
 ---@field adopted? table<integer, boolean> the positions of those that are adopted foreign jobs
----@field solo? boolean the next job has to run alone; it is in `ids` if the worker was alone
----@field consecutive? boolean the claim may have several jobs of one ordered group
+---@field notices? string[] failures that their own workers could not announce; see src/scripts/store/notices.lua
+---@field ordered? boolean the queue is
 ---@field start_by? number a job of the claim that has not started by this time has to be handed back
 ---@field ready number jobs that are left, if the limits allow any
 ---@field limited? boolean jobs are left, and the limits of the queue or of their groups allow none
@@ -41,7 +40,7 @@ local sync = {}
 ---@field watch? string a key to which other programs may push jobs
 ---@field returning? boolean|number jobs may be about to become ready again
 ---@field zones? string[] time zones whose offsets the worker has to store again
----@field messages? boolean its outbox has some that are due
+---@field messages? boolean it has some for other partitions that are due
 ---@field recovered? number jobs taken back from workers that are gone
 
 --- Returns a request's values. The caller packs them one after another, without a list around them.
@@ -67,7 +66,6 @@ function sync.write_request(request)
     request.want or false,
     request.need or false,
     request.holding or false,
-    request.alone or false,
     request.start_within or false,
     request.job_time or false,
     next(rare) and rare or false,
@@ -77,7 +75,7 @@ end
 --- Takes those values.
 ---@return jobq.SyncRequest
 function sync.read_request(worker, lease, renews, interval, may_recover, shared, ...)
-  local want, need, holding, alone, within, job_time, rare = ...
+  local want, need, holding, within, job_time, rare = ...
   local request = {
     worker = worker,
     lease = lease,
@@ -88,7 +86,6 @@ function sync.read_request(worker, lease, renews, interval, may_recover, shared,
     want = want,
     need = need,
     holding = holding,
-    alone = alone,
     start_within = within,
     job_time = job_time,
   }

@@ -15,6 +15,9 @@
 ---@field rest? string the state of the children that it will not hear of
 ---@field overflow? boolean a result did not fit into the memory
 ---@field failures? number[] the positions of the first few that failed in this round
+---@field endings? (string|false)[] those of all its children, once it is final, if they are few and small
+---@field reopened? number when it last began to wait again for a child that is being retried
+---@field may_circle? boolean it has a message of the kind `circle`
 
 --- What a worker asks of the entry `remember`.
 ---@class jobq.RememberRequest
@@ -30,6 +33,7 @@
 ---@field partial? boolean
 ---@field target string the address to which children are about to be sent
 ---@field positions number[] of those children
+---@field overdraws? boolean Redis is full, and has refused to begin the await
 
 --- What a worker says to the entry `enqueue_children` of a slice.
 ---@class jobq.ChildrenRequest
@@ -38,20 +42,22 @@
 ---@field since number a time of that node's, from before the parent was asked which children to send
 ---@field address string of the parent's partition
 ---@field fields string[] reserved fields and values that all the children get
----@field in_own_queue? boolean the parent is in this queue
+---@field go_first? boolean Redis is full, so they go to the front, to end their tree soon
 
 local protocol = {
   -- The first letter of a remembered key.
   KIND = { step = "s", sleep = "z", await = "a" },
 
-  -- A message of the outbox: children have ended; their parent has ended; their parent asks after them.
-  MESSAGE = { ended = "e", cancel = "c", ask = "a" },
+  -- The kinds of message: children have ended; they are to be cancelled; their parent asks after them; and, for the
+  -- client that takes it, a parent may be waiting in a circle.
+  MESSAGE = { ended = "e", cancel = "c", ask = "a", circle = "w" },
 
   -- What a partition answers to a message. Of several answers, the one with the latest letter counts.
   ANSWER = { handled = "a", busy = "b", again = "c", failed = "d" },
 
-  -- The first letter of how a child ended. Its result follows, or "ROUND:STATE:ERROR".
-  ENDING = { done = "d", failed = "f" },
+  -- The first letter of how a child ended. Its result follows, or "ROUND:STATE:ERROR". A child that is being retried
+  -- has not ended, and the time follows up to which word of its failure is old.
+  ENDING = { done = "d", failed = "f", retried = "r" },
 
   MAX_STEPS = 10000,
   MAX_CHILDREN = 100000,
@@ -124,9 +130,9 @@ function protocol.parse_failure(ending, round)
 end
 
 ---@param ending string
----@return string state
+---@return string|false state false if it has not ended after all
 function protocol.state_of(ending)
-  return ending:match("^f%d+:(%l+):") or "done"
+  return ending:sub(1, 1) ~= protocol.ENDING.retried and (ending:match("^f%d+:(%l+):") or "done")
 end
 
 --- Tells whether a parent needs no more word of a child.

@@ -3,12 +3,36 @@ local Relay = require("jobq.queue.relay")
 local by_id = require("jobq.queue.by_id")
 local check = require("jobq.util.check")
 local log = require("jobq.util.log")
+local retry_children = require("jobq.queue.retry_children")
 
 local control = { methods = {} }
 local methods = control.methods
 
 local PURGEABLE = check.one_of("waiting", "delayed", "blocked", "dead")
 local FILTER = { name = check.string, error = check.string }
+local CHILD_REFUSALS = {
+  parent_ended = "has gone on without it, or has ended",
+  parent_must_retry = "has failed for more than this child: retry the parent",
+  parent_running = "is running: try again when that run has ended",
+}
+
+--- Retries one dead child.
+---@param partitions jobq.Partitions
+---@param id string
+---@param petitions jobq.Petitions
+---@return true? ok
+---@return string? message
+---@return string? code
+local function retry_child(partitions, id, petitions)
+  local tally = { changed = 0 }
+  local ok, message, code = retry_children(partitions.router, { petitions }, tally)
+  for reason, text in pairs(CHILD_REFUSALS) do
+    if tally[reason] then
+      return nil, ("the job '%s' is a child, and its parent %s"):format(log.printable(id), text), "conflict"
+    end
+  end
+  return ok, message, code
+end
 
 --- Calls a script on the job of one id, and delivers the messages that this leaves for its parent or children.
 ---@param queue jobq.Queue
@@ -26,6 +50,8 @@ local function change_job(queue, given, what, call)
       for _, partition in ipairs(call.asked) do
         Relay.drain(partitions.router, partition)
       end
+    elseif type(reply) == "table" then
+      return retry_child(partitions, id, reply)
     elseif reply == "conflict" then
       return nil, ("the job '%s' has a live copy"):format(log.printable(id)), "conflict"
     end
@@ -105,16 +131,70 @@ local function filter_words(filter)
   return { only.name and "=" .. only.name or "", only.error and "=" .. only.error or "" }
 end
 
+--- Returns how many jobs a bulk change has changed, and by reason how many it has skipped, if any.
+---@param tally table<string, integer>
+---@return integer count
+---@return table<string, integer>? skipped
+local function split_tally(tally)
+  local skipped = {}
+  for reason, count in pairs(tally) do
+    if reason ~= "changed" and count > 0 then
+      skipped[reason] = count
+    end
+  end
+  if next(skipped) then
+    return tally.changed, skipped
+  end
+  return tally.changed
+end
+
+--- Children come last, because a parent that is retried too then runs all of its failed ones again.
 ---@param self {_partitions: jobq.Partitions}
 ---@param filter? {name?: string, error?: string}
 function methods.retry_dead(self, filter)
-  return change_many(self._partitions, { script = "retry_dead", words = filter_words(filter) })
+  local partitions, tally, petitions = self._partitions, { changed = 0, conflict = 0 }, {}
+  local call = { script = "retry_dead", words = filter_words(filter), receipt = true }
+  local ok, message, code = partitions:walk(call, function(reply)
+    tally.changed = tally.changed + reply[1]
+    tally.conflict = tally.conflict + reply[3]
+    petitions[#petitions + 1] = reply[4] or nil
+    return true
+  end)
+  if ok then
+    ok, message, code = retry_children(partitions.router, petitions, tally)
+  end
+  if not ok then
+    return nil, message, code
+  end
+  return split_tally(tally)
 end
 
----@param self {_partitions: jobq.Partitions}
+---@param partitions jobq.Partitions
+---@param words string[]
+local function promote_all(partitions, words)
+  local tally = { changed = 0, asleep = 0, not_in_backoff = 0 }
+  local ok, message, code = partitions:walk({ script = "promote_all", words = words, receipt = true }, function(reply)
+    tally.changed = tally.changed + reply[1]
+    tally.asleep = tally.asleep + reply[3]
+    tally.not_in_backoff = tally.not_in_backoff + reply[4]
+    return true
+  end)
+  if not ok then
+    return nil, message, code
+  end
+  return split_tally(tally)
+end
+
+---@param self jobq.Queue
 ---@param filter? {name?: string, error?: string}
 function methods.promote_all(self, filter)
-  return change_many(self._partitions, { script = "promote_all", words = filter_words(filter) })
+  return promote_all(self._partitions, filter_words(filter))
+end
+
+--- Makes every delayed job due, sleeping ones too, as if their time had passed.
+---@param partitions jobq.Partitions
+function control.skip_time(partitions)
+  return promote_all(partitions, { "", "", "sleeps" })
 end
 
 --- Removes the jobs in one state: all of them, or one group's.

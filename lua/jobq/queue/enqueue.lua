@@ -11,7 +11,7 @@ local status = require("jobq.storage.status")
 local buffer = ngx and require("jobq.queue.later_buffer")
 local pipeline = ngx and require("jobq.storage.pipeline")
 
-local ID_OPTIONS = { group = check.anything } -- The encoder checks it.
+local ID_OPTIONS = { group = check.anything, delay = check.anything, at = check.anything } -- The encoder checks them.
 
 local enqueue = { methods = {} }
 local methods = enqueue.methods
@@ -68,11 +68,12 @@ end
 ---@return string? letter
 ---@return string? message beside a letter, why the replicas have not confirmed the job
 ---@return string? code
+---@return string? id the one that the job got, if that is another
 local function send_to(router, partition, encoded_job, deadline)
   if runtime.in_nginx() then
-    local letter, message, code = pipeline(router, partition, encoded_job, deadline)
+    local letter, message, code, id = pipeline(router, partition, encoded_job, deadline)
     if letter ~= false then
-      return letter, message, code
+      return letter, message, code, id
     end
   end
   local request = partition:slice({ encoded_job }, 1)
@@ -80,7 +81,7 @@ local function send_to(router, partition, encoded_job, deadline)
   if not replies then
     return nil, message, code
   end
-  return status.letter(replies[1], 1), replies.unconfirmed
+  return status.letter(replies[1], 1), replies.unconfirmed, nil, status.other_ids(replies[1])[1]
 end
 
 --- Every single enqueue comes this way, so it repeats its call by itself, without the closure that a verb would need.
@@ -101,16 +102,17 @@ local function send(partitions, id, encoded_job)
   end
   local router = partitions.router
   local deadline = router:deadline()
-  local letter, message, code
+  local letter, message, code, other_id
   repeat
     local partition = partitions:of_new_job(id, encoded_job)
     local recovered
-    letter, message, code = send_to(router, partition, encoded_job, deadline)
+    letter, message, code, other_id = send_to(router, partition, encoded_job, deadline)
     if code == "schema" then
       recovered, message, code =
         schema.recover({ partitions = partitions, partition = partition, refusal = message }, "write", deadline)
     end
   until not recovered
+  id = other_id or id
   if not letter then
     return nil, message, code, code == "unknown" and id or nil
   elseif not status.ACCEPTED[letter] then
@@ -170,14 +172,16 @@ end
 ---@param self jobq.Queue
 ---@param name string
 ---@param args? table
----@param options? {group?: string|integer}
+---@param options? {group?: string|integer, delay?: number, at?: number}
 function methods.id(self, name, args, options)
   options = check.options(options, ID_OPTIONS)
   if self._hooks[1] then
     name, args, options = hooks.apply(self._hooks, self, name, args, options)
   end
-  local defaults = { group = self._defaults and self._defaults.group }
-  local id, message, code = enqueue.encoded(core.encode_job(self.name, defaults, name, args, { group = options.group }))
+  local given = self._defaults or {}
+  local defaults = { group = given.group, delay = given.delay, at = given.at }
+  local own = { group = options.group, delay = options.delay, at = options.at }
+  local id, message, code = enqueue.encoded(core.encode_job(self.name, defaults, name, args, own))
   if not id then
     return nil, message, code
   end

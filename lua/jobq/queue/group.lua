@@ -16,6 +16,7 @@ local OVERRIDES = {
   max_waiting = COUNT,
   weight = check.or_false(check.whole(1, 1000)),
 }
+local FIGURES = { "waiting", "delayed", "blocked", "running", "paused", "oldest_age", "throttled_until" }
 local CURSOR = { method = "groups", first_part = 0, last_part = 0, position = "^%-?%d+:[%w_.-]+$" }
 
 ---@class jobq.Group
@@ -57,13 +58,14 @@ end
 
 ---@param self jobq.Group
 function methods.resume(self)
-  return change(self, { paused = false })
+  return change(self, { paused = false, throttled = false })
 end
 
 --- Times are in seconds.
 ---@class jobq.GroupState
 ---@field waiting integer
 ---@field delayed integer
+---@field blocked integer
 ---@field running integer
 ---@field paused boolean
 ---@field oldest_age number
@@ -73,7 +75,9 @@ end
 ---@field held? boolean it is ordered, and its head is running or waits for another run
 ---@field full? boolean it is running as many jobs as it may
 ---@field throttled_for? number
+---@field throttled_until? number
 ---@field rate_wait? number
+---@field now number Redis's clock
 
 --- The group's figures, its overrides, and what holds it up.
 ---@param self jobq.Group
@@ -86,33 +90,40 @@ function group.state(self)
     return nil, message, code
   end
   local state = core.unpack(reply)
-  for _, time in ipairs({ "oldest_age", "throttled_for", "rate_wait" }) do
+  for _, time in ipairs({ "oldest_age", "throttled_for", "rate_wait", "now" }) do
     state[time] = (state[time] or 0) / 1e6
+  end
+  if state.throttled_for > 0 then
+    state.throttled_until = state.now + state.throttled_for
   end
   return state
 end
 
 ---@param self jobq.Group
 function methods.stats(self)
-  local s, message, code = group.state(self)
-  if not s then
+  local state, message, code = group.state(self)
+  if not state then
     return nil, message, code
   end
-  return { waiting = s.waiting, delayed = s.delayed, running = s.running, paused = s.paused, oldest_age = s.oldest_age }
+  local figures = {}
+  for _, name in ipairs(FIGURES) do
+    figures[name] = state[name]
+  end
+  return figures
 end
 
 ---@param self jobq.Group
 ---@param options? {cursor?: string, limit?: integer}
 function methods.list(self, options)
   local from, limit = list.options(options)
-  return list.page(self._partitions, { state = "both", group = self.name, cursor = from, limit = limit })
+  return list.page(self._partitions, { state = "all", group = self.name, cursor = from, limit = limit })
 end
 
---- The delayed jobs go first, since one of them could otherwise come due in between and stay.
+--- The waiting jobs go last, since one of the others could otherwise become ready in between and stay.
 ---@param self jobq.Group
 function methods.purge(self)
   local total = 0
-  for _, state in ipairs({ "delayed", "waiting" }) do
+  for _, state in ipairs({ "blocked", "delayed", "waiting" }) do
     local count, message, code = control.purge(self._partitions, state, self.name)
     if not count then
       return nil, message, code
@@ -142,10 +153,11 @@ end
 local function to_rows(reply)
   local rows = {}
   for i, item in ipairs(reply) do
-    local name, ready, position, waiting, running, paused = (table.unpack or unpack)(item)
+    local name, ready, position, waiting, running, paused, throttled = (table.unpack or unpack)(item)
     rows[i] = { position = position, score = -ready, member = name }
     if waiting then
       rows[i].entry = { name = name, waiting = waiting, running = running, paused = paused == 1 }
+      rows[i].entry.throttled_until = throttled and throttled / 1e6
     end
   end
   return rows

@@ -8,7 +8,7 @@ local record = require("jobq.queue.record")
 local list = { methods = {} }
 
 list.STATES = { "waiting", "delayed", "blocked", "running", "dead", "done", "expired", "cancelled" }
-list.REASONS = { "scheduled", "debounce", "backoff", "later", "unhandled", "sleep", "children" }
+list.REASONS = { "scheduled", "debounce", "backoff", "later", "unhandled", "sleep", "children", "suspect" }
 
 local STATE = check.one_of((table.unpack or unpack)(list.STATES))
 local OPTIONS = { cursor = check.string, limit = check.whole(1, 1000) }
@@ -55,7 +55,7 @@ local function to_rows(reply)
 end
 
 ---@class jobq.ListQuery
----@field state string for a group, "waiting", "delayed" or "both"
+---@field state string for a group, "waiting", "delayed", "blocked", or "all" of those
 ---@field group? string
 ---@field cursor? string
 ---@field limit integer

@@ -185,7 +185,7 @@ end
 
 --- A few children of a job's latest await: some that have failed, and some that are live. Its cost does not grow with
 --- their number.
----@param queue jobq.Queue
+---@param queue {_partitions: jobq.Partitions}
 ---@param id string
 ---@return jobq.ChildRecord[]? records
 ---@return string? message

@@ -1,8 +1,12 @@
 -- Carries messages from the partitions that have them to those that they are for: that children have ended, that their
 -- parent has, or that it asks after them. A message that is not settled comes due again, so a failure loses none.
-local ANSWER = require("jobq.protocol.workflow").ANSWER
 local Partition = require("jobq.storage.partition")
+local circles = require("jobq.queue.circles")
+local core = require("jobq.core")
+local protocol = require("jobq.protocol.workflow")
 local schema = require("jobq.storage.schema")
+
+local ANSWER = protocol.ANSWER
 
 ---@class jobq.Relay
 ---@field router jobq.Router
@@ -29,28 +33,54 @@ end
 ---@param partition jobq.Partition
 ---@param request jobq.Request
 ---@return any reply
+---@return string? code
 function Relay:call(partition, request)
   request.once = self.once
-  local replies, message = schema.send_to_address(self.router, partition, request)
+  local replies, message, code = schema.send_to_address(self.router, partition, request)
   if not replies or replies.unconfirmed then
     self.problem = message or replies and replies.unconfirmed
-    return nil
+    return nil, code
   end
   return replies[1]
+end
+
+---@param address string
+---@return jobq.Partition
+function Relay:partition_at(address)
+  self.known[address] = self.known[address] or Partition.at(self.router.config, address)
+  return self.known[address]
+end
+
+--- Looks for a circle through a blocked parent, and returns the answer to its message.
+---@param address string
+---@param id string
+---@return string
+function Relay:check_circle(address, id)
+  local found = circles.break_one(function(at, entry, words)
+    local partition, problem = self:partition_at(at), self.problem
+    local reply, code = self:call(partition, partition:request(entry, words))
+    if code == "schema" then
+      self.problem = problem
+      return false
+    elseif reply and entry == "break_circle" then
+      self:note(partition)
+    end
+    return reply
+  end, address, id)
+  return found and ANSWER.again or found == false and ANSWER.handled or ANSWER.failed
 end
 
 --- Delivers messages to one partition, and keeps the gravest answer that each has had.
 ---@param address string
 ---@param messages {id: string, body: string, answer: string}[]
 function Relay:deliver(address, messages)
-  local target = self.known[address] or Partition.at(self.router.config, address)
+  local target = self:partition_at(address)
   local words = {}
   for i, message in ipairs(messages) do
     words[2 * i - 1] = message.id
     words[2 * i] = message.body
   end
   local request = target:request("deliver_messages", words)
-  self.known[address] = target
   request.confirm = true -- The sender forgets a message, so a failover must not.
   local reply = self:call(target, request)
   for i, message in ipairs(messages) do
@@ -75,6 +105,9 @@ function Relay:forward(partition)
   local messages, by_address = {}, {}
   for at = 1, #taken, 3 do
     messages[#messages + 1] = { id = taken[at], body = taken[at + 2], answer = ANSWER.handled }
+    if taken[at]:sub(1, 1) == protocol.MESSAGE.circle and taken[at + 2] ~= "" then
+      messages[#messages].answer = self:check_circle(partition.address, core.unpack(taken[at + 2]).parent)
+    end
     for address in taken[at + 1]:gmatch("[^,]+") do
       by_address[address] = by_address[address] or {}
       table.insert(by_address[address], messages[#messages])

@@ -179,7 +179,7 @@ end
 
 ---@param self jobq.Queue
 function methods.resume(self)
-  return settings.change(self._partitions, { paused = false })
+  return settings.change(self._partitions, { paused = false, throttled = false, throttle = false })
 end
 
 return settings

@@ -3,11 +3,12 @@ local record = require("jobq.queue.record")
 
 local stats = { methods = {} }
 
-stats.TOTALS = { "queued", "duplicates", "done", "retried", "died", "expired", "cancelled", "superseded", "lost" }
+stats.TOTALS =
+  { "queued", "duplicates", "done", "retried", "died", "expired", "cancelled", "superseded", "lost", "discarded" }
 
 -- Where the script's reply has each figure.
 local COUNTS = { waiting = 1, delayed = 2, running = 3, dead = 4, blocked = 10 }
-local OLDEST_AGE, WORKERS, META, TIMINGS, OF_FEATURES = 5, 6, 7, 8, 9
+local OLDEST_AGE, WORKERS, META, TIMINGS, OF_FEATURES, OUTDATED, THROTTLED = 5, 6, 7, 8, 9, 11, 12
 
 ---@param sums table<string, number>
 ---@param name string
@@ -44,6 +45,10 @@ function stats.measure(queue)
     for _, total in ipairs(stats.TOTALS) do
       add(figures.totals, total, meta[total])
     end
+    add(figures.totals, "discarded", reply[OUTDATED])
+    if reply[THROTTLED] > 0 then
+      figures.throttled_until = math.max(figures.throttled_until or 0, reply[THROTTLED] / 1e6)
+    end
     for field, count in pairs(record.fields(reply[TIMINGS])) do
       add(timings, field, count)
     end
@@ -51,7 +56,21 @@ function stats.measure(queue)
   return figures, timings
 end
 
----@param self jobq.Queue
+--- Returns how many jobs run on a job's partition, and that partition's share of a limit.
+---@param partitions jobq.Partitions
+---@param job {id: string, group?: string}
+---@param limit integer
+---@return {running: integer, limit: integer}?
+---@return string? message
+---@return string? code
+function stats.share_of(partitions, job, limit)
+  local count, index = #partitions.list, (job.group and partitions:of_group(job.group) or partitions:of(job.id)).index
+  local reply, message, code = partitions:call({ script = "stats", position = index + 1 })
+  local share = math.floor(limit / count) + (index < limit % count and 1 or 0)
+  return reply and { running = reply[COUNTS.running], limit = share }, message, code
+end
+
+---@param self {_partitions: jobq.Partitions}
 function stats.methods.stats(self)
   local figures, message, code = stats.measure(self)
   if not figures then

@@ -13,15 +13,19 @@ local status = require("jobq.storage.status")
 ---@field first integer
 ---@field last? integer of the unanswered slice
 ---@field pending? jobq.Pending
+---@field is_resent? boolean that slice is one of an earlier call
 ---@field next? [jobq.Request, integer] the slice after that, and its last job
 
 ---@class jobq.Encoded
 ---@field ids string[]
 ---@field encoded_jobs string[]
+---@field unanswered? table<jobq.Partition, [jobq.Request, integer]> if given, it keeps each slice that may have been
+--- applied, with its size. When the same jobs come first in a later call, that slice is sent in their place.
 
 ---@class jobq.Bulk: jobq.Encoded
 ---@field partitions jobq.Partitions
 ---@field statuses (string|false)[]
+---@field refusals table<integer, string> why single jobs were refused
 ---@field halted? boolean
 ---@field recover_by? number the deadline for schema recoveries, while no slice has been accepted between them
 ---@field on_refusal "stop"|"continue" what the refusal of one job means for the rest
@@ -66,6 +70,9 @@ end
 ---@param message? string
 ---@param code? string
 function Bulk:halt(message, code)
+  if self.on_refusal == "continue" and self.code ~= "unknown" then -- This failure decides what becomes of the rest.
+    self.code = nil
+  end
   self:refuse(message, code)
   self.halted = true
 end
@@ -76,11 +83,15 @@ function Bulk:record(backlog, letters)
   local statuses = self.statuses
   local indexes = backlog.indexes
   local first = backlog.first
+  for position, id in pairs(status.other_ids(letters)) do
+    self.ids[indexes and indexes[first + position - 1] or first + position - 1] = id
+  end
   for i = first, backlog.last do
     local index = indexes and indexes[i] or i
     statuses[index] = letters == "" and "queued" or status.ACCEPTED[status.letter(letters, i - first + 1)] or false
     if not statuses[index] then
       local message, code = status.refusal(status.letter(letters, i - first + 1), self.ids[index], self.partitions.name)
+      self.refusals[index] = message
       self:refuse(("job %d: %s"):format(index, message), code)
     end
   end
@@ -111,7 +122,15 @@ end
 ---@param backlog jobq.Backlog
 ---@return jobq.Mismatch?
 function Bulk:settle(backlog)
+  local request = backlog.pending.request
   local replies, message, code = self.partitions.router:finish(backlog.pending)
+  if self.unanswered then
+    local is_in_doubt = code == "unknown" or backlog.is_resent and not replies and code ~= "schema"
+    self.unanswered[backlog.partition] = is_in_doubt and { request, backlog.last - backlog.first + 1 } or nil
+  end
+  if replies and request.release then
+    self.partitions.router:call(request.release)
+  end
   if replies then
     self.recover_by = nil
     self:record(backlog, replies[1])
@@ -130,18 +149,28 @@ function Bulk:settle(backlog)
   self:halt(message, code)
 end
 
+---@param backlog jobq.Backlog
+---@param first integer
+---@return [jobq.Request, integer]
+function Bulk:slice(backlog, first)
+  local partition = backlog.partition
+  return { (self.unanswered and partition.lasting_slice or partition.slice)(partition, backlog.encoded_jobs, first) }
+end
+
 ---@param backlogs jobq.Backlog[]
 ---@return jobq.Mismatch[]
 function Bulk:send_slices(backlogs)
   for _, backlog in ipairs(backlogs) do
-    local slice = backlog.next or { backlog.partition:slice(backlog.encoded_jobs, backlog.first) }
+    local earlier = self.unanswered and self.unanswered[backlog.partition]
+    local slice = earlier or backlog.next or self:slice(backlog, backlog.first)
+    backlog.is_resent = earlier ~= nil
     backlog.pending = self.partitions.router:begin(slice[1])
     backlog.last = slice[2]
   end
   for _, backlog in ipairs(backlogs) do -- The next slices are made while Redis works on these.
     backlog.next = nil
     if backlog.encoded_jobs[backlog.last + 1] then
-      backlog.next = { backlog.partition:slice(backlog.encoded_jobs, backlog.last + 1) }
+      backlog.next = self:slice(backlog, backlog.last + 1)
     end
   end
   local mismatches = {}
@@ -173,6 +202,7 @@ function Bulk:refuse_misplaced()
     local message, code = hash_tags.job_refusal(self.partitions, id, core.job_group(self.encoded_jobs[i]))
     if message then
       self.statuses[i] = false
+      self.refusals[i] = code == "invalid" and message or nil
       self:refuse(("job %d: %s"):format(i, message), code)
       self.halted = self.halted or code ~= "invalid"
     end
@@ -183,17 +213,20 @@ function Bulk:refuse_misplaced()
 end
 
 ---@param partitions jobq.Partitions
----@param jobs jobq.Encoded
+---@param jobs jobq.Encoded a job that gets another id has it put in `ids`
 ---@param on_refusal "stop"|"continue"
 ---@return (string|false)[] statuses
 ---@return string? message
 ---@return string? code
+---@return table<integer, string> refusals
 return function(partitions, jobs, on_refusal)
   local bulk = setmetatable({
     partitions = partitions,
     ids = jobs.ids,
     encoded_jobs = jobs.encoded_jobs,
+    unanswered = jobs.unanswered,
     statuses = {},
+    refusals = {},
     on_refusal = on_refusal,
   }, Bulk)
   bulk:refuse_misplaced()
@@ -214,5 +247,5 @@ return function(partitions, jobs, on_refusal)
       bulk.statuses[i] = bulk.statuses[i] or false
     end
   end
-  return bulk.statuses, bulk.message, bulk.code
+  return bulk.statuses, bulk.message, bulk.code, bulk.refusals
 end

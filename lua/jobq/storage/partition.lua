@@ -4,6 +4,7 @@ local core = require("jobq.core")
 local keys = require("jobq.protocol.keys")
 
 local SLOTS = 16384
+local DAY = 86400000
 -- The scripts that return records, and the first smaller reply that each can give.
 local FIRST_SMALLER = { list = "short", list_group = "short", get = "brief", copies = "brief", watch = "brief" }
 
@@ -14,6 +15,7 @@ local FIRST_SMALLER = { list = "short", list_group = "short", get = "brief", cop
 ---@field address string "INDEX PARTITIONS QUEUE", by which parents and children know it
 ---@field keys table<string, string>
 ---@field heads table<string, table>
+---@field receipt_life integer milliseconds
 ---@field terms string[] what follows the keys in every call: the schema with the life of a receipt in milliseconds
 local Partition = {}
 Partition.__index = Partition
@@ -65,6 +67,7 @@ function Partition.new(config, name, index, count)
     address = ("%d %d %s"):format(index, count, name),
     keys = k,
     heads = {},
+    receipt_life = receipt_life,
     terms = { ("%s %.0f"):format(schema, receipt_life) },
   }, Partition)
 end
@@ -139,6 +142,20 @@ end
 function Partition:slice(encoded_jobs, first)
   local bytes, last = core.slice(self:head("enqueue"), self.keys.receipt, self.terms, encoded_jobs, first)
   return { slot = self.slot, entry = "enqueue", bytes = bytes, writes = true, confirm = true }, last
+end
+
+--- The same with a receipt that lasts a day, so that it can be sent again after an outage. Once it is answered, its
+--- `release` gives the receipt the usual life.
+---@param encoded_jobs string[]
+---@param first integer
+---@return jobq.Request
+---@return integer last
+function Partition:lasting_slice(encoded_jobs, first)
+  local prefix, terms = self.keys.receipt, { ("%s %d"):format(self.schema, DAY) }
+  local bytes, last = core.slice(self:head("enqueue"), prefix, terms, encoded_jobs, first)
+  local receipt = prefix .. bytes:match("^%x+", select(2, bytes:find(prefix, 1, true)) + 1)
+  local release = { slot = self.slot, bytes = core.command({ "PEXPIRE", receipt, self.receipt_life }), once = true }
+  return { slot = self.slot, entry = "enqueue", bytes = bytes, writes = true, confirm = true, release = release }, last
 end
 
 --- The same for the first of some children.

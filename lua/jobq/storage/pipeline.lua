@@ -23,6 +23,7 @@ local spare_semaphores = {}
 ---@field letter? string
 ---@field message? string
 ---@field code? string
+---@field other_id? string
 
 ---@class jobq.Pipeline
 ---@field router jobq.Router
@@ -102,9 +103,11 @@ function Pipeline:deliver(entries, request)
     pending.uncertain = uncertain
     local replies, message, code = router:finish(pending)
     local temporary = not replies and pending.failure.temporary
+    local other_ids = replies and status.other_ids(replies[1]) or {}
     local returned = 0
     for i, entry in ipairs(entries) do
       if replies then
+        entry.other_id = other_ids[i]
         answer(entry, status.letter(replies[1], i), replies.unconfirmed)
       elseif not temporary or entry.deadline <= math.max(deadline, core.now()) + SLACK then
         answer(entry, nil, message, code)
@@ -151,6 +154,7 @@ end
 ---@return string|false|nil letter false if nginx has no timer to spare: the job is unsent
 ---@return string? message
 ---@return string? code
+---@return string? other_id
 return function(router, partition, encoded_job, deadline)
   local pipeline = partition.pipeline
   if not pipeline then
@@ -184,5 +188,5 @@ return function(router, partition, encoded_job, deadline)
     end
     return false
   end
-  return entry.letter, entry.message, entry.code
+  return entry.letter, entry.message, entry.code, entry.other_id
 end

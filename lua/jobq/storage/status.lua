@@ -1,5 +1,6 @@
 -- What the enqueue script's letters mean to the caller.
 local STATUS = require("jobq.protocol.letters").STATUS
+local core = require("jobq.core")
 local log = require("jobq.util.log")
 
 local status =
@@ -24,6 +25,16 @@ local REFUSALS = {
 ---@return string
 function status.letter(letters, position)
   return letters == "" and STATUS.queued or letters:sub(position, position)
+end
+
+local NO_IDS = {}
+
+--- Returns, by position, the ids of the jobs that got another than their own. They follow the letters and a space.
+---@param reply string
+---@return table<integer, string>
+function status.other_ids(reply)
+  local space = reply:find(" ", 1, true)
+  return space and core.unpack(reply:sub(space + 1)) or NO_IDS
 end
 
 ---@param letter string

@@ -96,6 +96,7 @@ local function new_run(queue, id, encoded_job, given)
     attempt = given.attempt or 1,
     attempts = stored.opts.attempts,
     enqueued_at = os.time(),
+    idempotency_key = core.sha1(queue .. " " .. id):sub(1, 32),
   }, job_class(run))
   return run
 end

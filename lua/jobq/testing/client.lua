@@ -1,46 +1,77 @@
 -- A client with no Redis, which checks what is enqueued as any client does, and records it.
 local Client = require("jobq.client")
 local check = require("jobq.util.check")
+local core = require("jobq.core")
 local decode = require("jobq.testing.call").decode
 local enqueue = require("jobq.queue.enqueue")
 local status = require("jobq.storage.status")
 
 local CONFLICT = require("jobq.protocol.letters").STATUS.conflict
+local IN_TURN = "^[^|]*|[^|]*|[^|]*o1" -- A header has this; see protocol/options.lua.
 local NO_REDIS = "a client from testing.client has no Redis: use testing.server for this call"
 local SET_UP_CALLS = { "configure", "schedule", "pause", "resume" } -- An app may make these as it loads.
 
 ---@class jobq.Recording
 ---@field jobs table[] in the order of their enqueues
 ---@field by_id table<string, table> by queue and id
+---@field is_ordered table<string, boolean> by queue
+---@field latest table<string, string> by queue and group, the id of its latest job
 local Recording = {}
 Recording.__index = Recording
+
+--- In an ordered group, a request with no options for deduplication merges only with the latest.
+---@param queue string
+---@param id string the derived one
+---@param group string
+---@return string id
+function Recording:choose_id(queue, id, group)
+  local latest = self.latest[queue .. " " .. group]
+  if latest and latest:sub(1, #id) == id then
+    return latest
+  end
+  return self.by_id[queue .. " " .. id] and id .. "-" .. #self.jobs or id
+end
+
+--- Tells whether a job is due only after it has expired. No time passes for a recorded job.
+---@param options table
+---@return boolean
+local function can_never_run(options)
+  local wait = options.delay or options.debounce or options.at and options.at - os.time() or 0
+  return wait >= math.min(options.expires or math.huge, options.deadline or math.huge)
+end
 
 --- A recorded job never runs, so an id that comes again meets a waiting copy.
 ---@param queue string
 ---@param id string
 ---@param encoded_job string
----@return string? status
----@return string? message
+---@return string? id
+---@return string? status_or_message
 ---@return string? code
 function Recording:add(queue, id, encoded_job)
   local job = decode(encoded_job)
+  if self.is_ordered[queue] and core.job_words(encoded_job)[2]:find(IN_TURN) then
+    id = self:choose_id(queue, id, job.group)
+  end
   local key = queue .. " " .. id
-  local copy = self.by_id[key]
+  local found = self.by_id[key]
+  local copy = found and not can_never_run(found.opts) and found
   if copy and (copy.name ~= job.name or copy.group ~= job.group) then
     return nil, status.refusal(CONFLICT, id, queue)
   elseif copy and not (job.opts.replace or job.opts.debounce) then
-    return "duplicate"
+    return id, "duplicate"
   end
   local record = copy or { queue = queue, id = id, name = job.name, group = job.group }
   record.args = job.args
   record.opts = job.opts
   record.meta = job.meta
   if copy then
-    return "replaced"
+    return id, "replaced"
+  elseif job.group then
+    self.latest[queue .. " " .. job.group] = id
   end
   self.by_id[key] = record
   table.insert(self.jobs, record)
-  return "queued"
+  return id, "queued"
 end
 
 ---@param recording jobq.Recording
@@ -53,11 +84,7 @@ local function queue_methods(recording)
     if not id then
       return nil, encoded_job, code
     end
-    local said, message, why = recording:add(queue.name, id, encoded_job)
-    if not said then
-      return nil, message, why
-    end
-    return id, said
+    return recording:add(queue.name, id, encoded_job)
   end
 
   function methods.enqueue_later(queue, name, args, options)
@@ -76,10 +103,11 @@ local function queue_methods(recording)
     local statuses = {}
     local first_refusal
     for i, id in ipairs(ids) do
-      local said, message, why = recording:add(queue.name, id, encoded_jobs[i])
-      statuses[i] = said or false
-      if not (said or first_refusal) then
-        first_refusal = ("job %d: %s"):format(i, message)
+      local accepted_id, said, why = recording:add(queue.name, id, encoded_jobs[i])
+      ids[i] = accepted_id or id
+      statuses[i] = accepted_id and said or false
+      if not (accepted_id or first_refusal) then
+        first_refusal = ("job %d: %s"):format(i, said)
         code = why
       end
     end
@@ -115,7 +143,7 @@ end
 ---@return table client
 return function(options)
   local client = Client.new(options) --[[@as table]]
-  local recording = setmetatable({ jobs = {}, by_id = {} }, Recording)
+  local recording = setmetatable({ jobs = {}, by_id = {}, is_ordered = {}, latest = {} }, Recording)
   local overrides = queue_methods(recording)
   client._router = setmetatable({ config = client._router.config, close = function() end }, {
     __index = function()
@@ -124,9 +152,17 @@ return function(options)
   })
 
   function client.queue(self, name, defaults)
-    local queue = Client.class.queue(self, name, defaults)
+    local queue = Client.class.queue(self, name, defaults) --[[@as table]]
     for _, method in ipairs(SET_UP_CALLS) do
       queue[method] = checks_only(queue[method])
+    end
+    local check_settings = queue.configure
+    function queue.configure(receiver, settings)
+      local ok, message, code = check_settings(receiver, settings)
+      if ok and settings.ordered ~= nil then
+        recording.is_ordered[name] = settings.ordered
+      end
+      return ok, message, code
     end
     for method, override in pairs(overrides) do
       queue[method] = function(receiver, a, b, c)
@@ -151,6 +187,7 @@ return function(options)
   function client._forget_enqueued()
     recording.jobs = {}
     recording.by_id = {}
+    recording.latest = {}
   end
 
   return client

@@ -3,8 +3,8 @@ local Worker = require("jobq.worker")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local measure = require("jobq.queue.stats").measure
-local promote_all = require("jobq.queue.control").methods.promote_all
 local runtime = require("jobq.runtime")
+local skip_time = require("jobq.queue.control").skip_time
 
 local OPTIONS = { max_jobs = check.whole(1), timeout = check.seconds(0, math.huge) }
 local LIVE = { "waiting", "delayed", "blocked", "running" }
@@ -31,7 +31,7 @@ local function advance(worker)
       end
     end
     if stats.delayed > 0 then
-      message, code = select(2, promote_all({ _partitions = queue.partitions }))
+      message, code = select(2, skip_time(queue.partitions))
     end
     if code then
       return nil, tostring(message), code

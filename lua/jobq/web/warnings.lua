@@ -43,6 +43,10 @@ function warnings.of_queue(visit, name, stats, clock)
   if stats.paused then
     warn("paused", "delayed", "No job starts until the queue is resumed.")
   end
+  if stats.throttled_until then
+    local left = text.duration(math.max(stats.throttled_until - clock.now, 0))
+    warn("throttled", "delayed", ("A handler has throttled the queue for %s more. Resume ends that."):format(left))
+  end
   local is_stalled = stats.waiting > 0 and stats.running == 0 -- A stuck handler's job has timed out.
   if health.lacks_worker(stats) then
     warn("no worker", "dead", "No worker serves this queue.")

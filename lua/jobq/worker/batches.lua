@@ -11,7 +11,7 @@ local MAX_BYTES = 16 * 1024 * 1024
 
 --- What the loop can say of the jobs that are still to come.
 ---@class jobq.Supply
----@field may_fill_batches fun(self): boolean
+---@field may_fetch fun(self): boolean
 ---@field budget fun(self): number
 
 ---@class jobq.Batch
@@ -23,6 +23,7 @@ local MAX_BYTES = 16 * 1024 * 1024
 ---@field due number when it has waited long enough
 ---@field last_chance number until then, it waits for jobs that are ready and not fetched yet
 ---@field full? boolean
+---@field is_limited? boolean it is part of one that has failed, or is for a suspect
 ---@field taken? boolean it has left the list, to run
 
 ---@class jobq.Batches
@@ -46,7 +47,7 @@ end
 function Batches:find_open(queue, name)
   for position = #self.list, 1, -1 do
     local batch = self.list[position]
-    if batch.queue == queue and batch.name == name and not batch.full then
+    if batch.queue == queue and batch.name == name and not (batch.full or batch.is_limited) then
       return batch
     end
   end
@@ -78,9 +79,14 @@ function Batches:add(entry, options)
   local claim = entry.claim
   local queue = claim.source.queue
   local follows = claim.batch_of_group and claim.batch_of_group[entry.job.group or ""]
+  local limit = entry.suspects and 1 or entry.run.batch_limit
   local batch
-  if (entry.run.alone or claim.solo) and not follows then
-    batch = self:open(entry, 1, options.wait)
+  if follows then
+    batch = follows
+  elseif limit then -- It is for the rest of its group's run, and takes no job of a later claim.
+    batch = self:open(entry, math.min(limit, options.size), 0)
+    batch.is_limited = true
+    batch.last_chance = 0
   else
     batch = self:find_open(queue, entry.job.name) or self:open(entry, options.size, options.wait)
   end
@@ -117,7 +123,7 @@ end
 function Batches:has_waited_enough(batch, claim)
   if claim and claim.begun then -- It takes the rest of the claim in hand first.
     return false
-  elseif not claim and not self.supply:may_fill_batches() then
+  elseif not claim and not self.supply:may_fetch() then
     return true
   end
   local now = core.now()

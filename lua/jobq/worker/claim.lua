@@ -17,7 +17,7 @@ local core = require("jobq.core")
 ---@field ready_at? number when the runner got it
 ---@field rate_limited boolean
 ---@field batch_of_group? table<string, jobq.Batch|false> if it may have consecutive jobs of ordered groups
----@field solo? boolean
+---@field is_ordered? boolean its queue is
 ---@field begun? boolean one of its jobs has started
 ---@field job_class? table
 ---@field unannounced? table<integer, {job: table, outcome: jobq.Outcome}> by position
@@ -35,18 +35,18 @@ local function to_strlists(hashes)
 end
 
 ---@param source jobq.Source
----@param number integer
+---@param sync jobq.Sync
 ---@param ids string[]
 ---@param reply jobq.SyncReply
 ---@param sent_at number
 ---@return jobq.Claim
-function Claim.new(source, number, ids, reply, sent_at)
+function Claim.new(source, sync, ids, reply, sent_at)
   -- After a lease, the details may be those of somebody else's copy.
   local start_within = math.min(source.identity.lease, ((reply.start_by or math.huge) - reply.now) / 1e6)
   return setmetatable({
     source = source,
     partition = source.number,
-    number = number,
+    number = sync.fields.number,
     queue = source.queue.name,
     ids = ids,
     adopted = reply.adopted,
@@ -55,8 +55,8 @@ function Claim.new(source, number, ids, reply, sent_at)
     start_by = sent_at + start_within,
     fetched_at = sent_at,
     rate_limited = reply.start_by ~= nil,
-    batch_of_group = reply.consecutive and {},
-    solo = reply.solo,
+    batch_of_group = reply.ordered and sync.fields.run_length and {},
+    is_ordered = reply.ordered,
   }, Claim)
 end
 
@@ -80,6 +80,14 @@ end
 ---@param batch jobq.Batch|false false if it is in none
 function Claim:note_batch(group, batch)
   self.batch_of_group[group] = batch
+  self.source.queue:note_run(true)
+end
+
+--- Notes that a job of an ordered group has to go back, and all after it.
+---@param group string
+function Claim:note_overrun(group)
+  self.batch_of_group[group] = false
+  self.source.queue:note_run(false)
 end
 
 --- Keeps an outcome for the log and the listeners, until Redis has given its result.

@@ -10,7 +10,6 @@ local round_trip = require("jobq.net.round_trip")
 
 local BUDGET = 0.06 -- Jobs wait this long behind others, and two round trips more, before they are handed back.
 local REPORT_SLACK = 0.01 -- A report waits for the jobs in hand this long at most, and two round trips more.
-local SOLO_INTERVAL = 0.2 -- While it drains for a job that runs alone, it asks this often if that is still there.
 
 ---@class jobq.Round
 ---@field requests jobq.BatchedRequest[]
@@ -34,7 +33,6 @@ local SOLO_INTERVAL = 0.2 -- While it drains for a job that runs alone, it asks 
 ---@field picker jobq.QueuePicker
 ---@field reader jobq.ClaimReader
 ---@field round_trip number seconds, as measured
----@field solo? {source: jobq.Source, at: number, claimed: boolean} a job that runs alone is next there
 ---@field has_room? boolean whether the last plan left room
 ---@field has_claimed? boolean whether the last round trip brought a claim
 local Fetcher = {}
@@ -131,25 +129,9 @@ function Fetcher:survey(now, allowed)
   return survey
 end
 
---- While a job that runs alone is next on a source, the worker fetches nothing else.
----@param survey jobq.Survey
----@param now number
-function Fetcher:choose_solo(survey, now)
-  local solo = assert(self.solo)
-  local ask_again_at = solo.claimed and math.huge or solo.at + SOLO_INTERVAL
-  if next(survey.holding) == nil or now >= ask_again_at then
-    survey.room:take(solo.source, 1)
-  end
-  solo.source:sync_by(ask_again_at)
-end
-
 --- Shares the room among the sources.
 ---@param survey jobq.Survey
----@param now number
-function Fetcher:choose(survey, now)
-  if self.solo and not self.solo.source.failing_since then
-    return self:choose_solo(survey, now)
-  end
+function Fetcher:choose(survey)
   local room = survey.room
   if not self.picker:pick(Source.has_jobs, room) then -- A sync that goes out anyway may as well ask.
     self.picker:pick(function(source)
@@ -196,12 +178,11 @@ function Fetcher:add_requests(round, survey)
       need = room.wants[source].need,
       shared = shared,
       holding = holding[source] or 0,
-      alone = involved == 1 and next(holding) == nil,
       start_within = round_up((3 * self.round_trip + self.runner.start_margin) * 1000),
       job_time = round_up(room:job_time(source.queue) * 1e6),
     }
     if source.queue.per_slot > 1 then
-      fields.run_length = source.queue.per_slot
+      fields.run_length = source.queue:next_run_length()
     end
     add_sync(round, source, fields)
   end
@@ -234,7 +215,7 @@ function Fetcher:send(may_fetch, allowed)
   self.has_room = false
   self.has_claimed = false
   if may_fetch then
-    self:choose(survey, round.sent_at)
+    self:choose(survey)
   end
   self:add_requests(round, survey)
   if not round.requests[1] then
@@ -253,16 +234,6 @@ end
 ---@return boolean
 function Fetcher:has_reads()
   return self.reader:has_waiting()
-end
-
----@param source jobq.Source
----@param reply jobq.SyncReply to a sync that asked for jobs
-function Fetcher:follow_solo(source, reply)
-  if reply.solo then
-    self.solo = { source = source, at = core.now(), claimed = reply.ids ~= nil }
-  elseif self.solo and self.solo.source == source then
-    self.solo = nil
-  end
 end
 
 --- Returns the first rank, in a strict order, of a queue that has jobs and that a round trip did not fetch from.
@@ -310,9 +281,6 @@ function Fetcher:receive(round, options)
     if request.replies then
       local reply, claim = source:take_reply(request, round.sent_at)
       table.insert(answers, { source = source, reply = reply })
-      if request.fields.want then
-        self:follow_solo(source, reply)
-      end
       if claim then
         table.insert(claims, claim)
         self.picker:record(source.queue, #claim.ids)

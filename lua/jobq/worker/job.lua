@@ -12,10 +12,13 @@ local pack_progress = require("jobq.queue.pack_progress")
 ---@field resolve fun(self, job: table, result: jobq.Outcome): boolean false unless the job is in a running batch
 ---@field workflow_of fun(self, job: table): jobq.Workflow? nil unless the job's own handler is running
 
+local KEY_DIGITS = 32
+
 -- Few handlers read these fields, so they are decoded when one is first asked for.
 local DESCRIBED = {
   attempts = true,
   enqueued_at = true,
+  idempotency_key = true,
   meta = true,
   group = true,
   _checkpoints = true,
@@ -31,6 +34,7 @@ local function describe(job)
   end
   local found = core.describe(details)
   found.attempts = found.opts.attempts
+  found.idempotency_key = core.sha1(("%s %.0f "):format(job.queue, found.version) .. job.id):sub(1, KEY_DIGITS)
   job._details = nil
   for name in pairs(DESCRIBED) do
     job[name] = rawget(job, name) or found[name]

@@ -95,12 +95,6 @@ function Loop:may_fetch()
   return not self.ended and self:jobs_left() > 0 and not self.context:is_stopping()
 end
 
---- Tells whether a batch that is not full can hope for more jobs.
----@return boolean
-function Loop:may_fill_batches()
-  return self:may_fetch() and not self.fetcher.solo
-end
-
 ---@return number seconds that a fetched job may wait behind others
 function Loop:budget()
   return self.fetcher:budget()
@@ -134,6 +128,19 @@ function Loop:collect()
   end
 end
 
+---@param queue string
+---@param notices string[] failures that their own workers could not announce
+function Loop:announce_notices(queue, notices)
+  local found = {}
+  for i, packed in ipairs(notices) do
+    local notice = core.unpack(packed)
+    local failure = { kind = "failed", message = notice.message }
+    found[i] = { job = self.runner:job_of_notice(queue, notice), outcome = failure, result = notice.result }
+  end
+  self.swept = false
+  self.driver:announce(found)
+end
+
 --- Does what the reply to a sync asks for, apart from running jobs.
 ---@param source jobq.Source
 ---@param reply jobq.SyncReply
@@ -150,6 +157,9 @@ function Loop:succeed(source, reply)
     if problem then
       self.log("warn", "cannot renew a time zone of queue %s's schedules: %s", name, problem)
     end
+  end
+  if reply.notices then
+    self:announce_notices(name, reply.notices)
   end
   if reply.recovered then
     self.log("warn", "recovered %d jobs of queue %s from a worker that is gone", reply.recovered, name)

@@ -7,8 +7,13 @@ local outcome = {}
 local MAX_TEXT = 8192
 local SECONDS = check.seconds(0)
 
+--- The kinds that no handler can cause by itself.
+---@alias jobq.OwnKind "crashed"|"deferred"|"split"
+
 ---@class jobq.Outcome
----@field kind "done"|"failed"|"fatal"|"later"|"throttled"|"interrupted"|"suspect"|"suspended"|"handed_back"
+---@field kind "done"|"failed"|"fatal"|"later"|"throttled"|"interrupted"|"suspended"|"handed_back"|jobq.OwnKind
+---@field count? integer of a crash, the jobs that were running; of a split, the size of the next batch
+---@field was_running? boolean of a crash: Redis had been told that this suspect was
 ---@field key? string of the sleep or await at which it is suspended
 ---@field together? boolean the failure is that of a whole batch
 ---@field message? string
@@ -129,7 +134,7 @@ end
 ---@param count integer how many were running
 ---@return jobq.Outcome
 function outcome.of_crash(message, count)
-  return setmetatable({ kind = count == 1 and "failed" or "suspect", message = message }, Outcome)
+  return setmetatable({ kind = count == 1 and "failed" or "crashed", message = message, count = count }, Outcome)
 end
 
 ---@param returned boolean whether the call returned, rather than raised

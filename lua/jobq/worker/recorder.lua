@@ -6,7 +6,8 @@ local core = require("jobq.core")
 ---@class jobq.Run
 ---@field keep boolean
 ---@field timeout number
----@field alone? boolean the job has failed in a batch, and runs in one of its own
+---@field batch_limit? integer the size of the largest batch that the job may join, since one has failed
+---@field abandoned? boolean the watchdog has recorded its outcome, which another worker may have announced
 ---@field has_checkpoints? boolean
 ---@field has_parent? boolean
 ---@field interruption? "timeout"|"shutdown"
@@ -24,8 +25,12 @@ local TOGETHER = { failed = OUTCOME.failed_together, fatal = OUTCOME.fatal_toget
 local function encode(log, job, result, run)
   if result.kind == "later" or result.kind == "throttled" then
     return OUTCOME[result.kind], ("%.0f"):format(result.seconds * 1000)
-  elseif result.kind == "suspect" then
-    return OUTCOME.suspect
+  elseif result.kind == "crashed" then
+    return OUTCOME.crashed, (result.was_running and "r" or "?") .. result.count
+  elseif result.kind == "deferred" then
+    return OUTCOME.deferred
+  elseif result.kind == "split" then
+    return OUTCOME.split, ("%d"):format(result.count)
   elseif result.kind == "suspended" then
     return OUTCOME.suspended, result.key
   elseif result.kind == "handed_back" then
@@ -107,12 +112,48 @@ function recorder.record(worker, entry, result)
   if result.kind == "interrupted" then
     worker._log("warn", "job %s of queue %s outlasted the grace period, and is handed back", job.id, job.queue)
     return claims:record(claim, position, OUTCOME.interrupted)
-  elseif result.kind ~= "done" or worker._listeners.done then
+  elseif (result.kind ~= "done" or worker._listeners.done) and not entry.run.abandoned then
     claim:keep_outcome(position, job, result)
   end
   claims:record(claim, position, encode(worker._log, job, result, entry.run))
   if result.kind == "throttled" then
     throttle(claim.source, job, result.seconds)
+  end
+end
+
+--- Tells whether an outcome ends its job, so that an ordered group goes on behind it.
+---@param job table
+---@param result jobq.Outcome
+---@return boolean
+local function ends_job(job, result)
+  local is_last_failure = result.kind == "failed" and not result.unhandled and job.attempt >= job.attempts
+  return result.kind == "done" or not result.together and (result.kind == "fatal" or is_last_failure)
+end
+
+--- The jobs of a batch that were not resolved share its outcome. In an ordered group, a shared failure charges none:
+--- they go back, for batches of half the size. There, the jobs after one that has to run again go back behind it.
+---@param worker jobq.Worker
+---@param entries jobq.Entry[]
+---@param result jobq.Outcome
+function recorder.record_batch(worker, entries, result)
+  local shared, in_order = result, result
+  if entries[2] and (result.kind == "failed" or result.kind == "fatal") then
+    shared = { kind = result.kind, message = result.message, traceback = result.traceback, seconds = result.seconds }
+    shared.together = true
+    in_order = { kind = "split", count = math.ceil(#entries / 2) }
+  end
+  local stopped = {}
+  for _, entry in ipairs(entries) do
+    local group = entry.claim.is_ordered and entry.job.group
+    local own = entry.outcome or group and in_order or shared
+    if stopped[group] and own.kind ~= "split" and own.kind ~= "crashed" then
+      entry.claim.source.claims:record(entry.claim, entry.position, OUTCOME.interrupted)
+    else
+      recorder.record(worker, entry, own)
+    end
+    if group and not ends_job(entry.job, own) then
+      stopped[group] = true
+    end
   end
 end
 

@@ -11,6 +11,9 @@ local schema = require("jobq.storage.schema")
 local LATE = 1.2 -- The worker's thread has this many intervals to make a sync itself.
 local LEAST_PAUSE = 0.005
 
+--- What src/worker/renewer.c says of the worker's thread. After a crash that waits for this one's report.
+---@alias jobq.RenewerState {news: boolean, slow: boolean, stuck: boolean, crashed: boolean}
+
 --- Returns when a partition needs a sync from this thread, and when it does while a slow handler runs. Delayed jobs and
 --- schedules may then have nobody else to see to them.
 ---@param client jobq.LeaseClient
@@ -32,26 +35,26 @@ end
 
 --- Returns the sync that a partition needs from this thread now, if any.
 ---@param client jobq.LeaseClient
----@param state {news: boolean, slow: boolean, stuck: boolean}
+---@param state jobq.RenewerState
 ---@param started number
 ---@return jobq.Sync?
 local function sync_if_due(client, state, started)
   local claims = client.claims
   -- A BLPOP of a worker that is held up would take the wake-up that an idle one needs.
-  if state.slow and claims:swap_blocked(client.number, false) then
+  if (state.slow or state.crashed) and claims:swap_blocked(client.number, false) then
     return client:sync({ renewing = true, unblock = true })
   end
   local due, due_if_slow = due_times(client, started)
   local _, running, unreported = claims:count(client.number)
   local has_news = state.news and running + unreported > 0
-  if has_news or core.now() >= (state.slow and due_if_slow or due) then
+  if has_news or state.crashed or core.now() >= (state.slow and due_if_slow or due) then
     return client:sync({ renewing = true })
   end
 end
 
 ---@param router jobq.Router
 ---@param leases {client: jobq.LeaseClient, partitions: jobq.Partitions}[]
----@param state {news: boolean, slow: boolean, stuck: boolean}
+---@param state jobq.RenewerState
 ---@param started number
 local function renew(router, leases, state, started)
   local syncs, lease_of = {}, {}
@@ -82,6 +85,19 @@ local function renew(router, leases, state, started)
   end
   schema.recover_all(router, mismatches)
   relay:turn() -- A parent must not wait for the slow job that came after its last child.
+end
+
+--- Tells whether a partition that answers has outcomes to hear.
+---@param leases {client: jobq.LeaseClient}[]
+---@return boolean
+local function has_more_to_report(leases)
+  for _, lease in ipairs(leases) do
+    local client = lease.client
+    if not client.failing_since and select(3, client.claims:count(client.number)) > 0 then
+      return true
+    end
+  end
+  return false
 end
 
 ---@param claims table
@@ -115,7 +131,11 @@ return function(claims, packed_plan)
       elseif not pcall(renew, router, leases, state, started) then -- No answer of a server may end this thread.
         core.sleep(LeaseClient.CANCEL_INTERVAL)
       end
-      if state.stuck and plan.supervisor then
+      if state.crashed then
+        while has_more_to_report(leases) and pcall(renew, router, leases, state, started) do
+        end
+        return claims:end_crash()
+      elseif state.stuck and plan.supervisor then
         core.report_stuck(plan.supervisor)
       end
     end

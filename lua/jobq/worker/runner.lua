@@ -4,6 +4,7 @@ local OUTCOME = require("jobq.protocol.letters").OUTCOME
 local Batches = require("jobq.worker.batches")
 local JobBackend = require("jobq.worker.job_backend")
 local Store = require("jobq.worker.workflow.store")
+local Suspects = require("jobq.worker.suspects")
 local Workflow = require("jobq.worker.workflow")
 local core = require("jobq.core")
 local job_class = require("jobq.worker.job")
@@ -21,10 +22,12 @@ local MOST_MARGIN = 10
 ---@field id string the core refers to this, and to a batch's name, while it runs
 ---@field run? jobq.Run once it has left its slot
 ---@field outcome? jobq.Outcome from job:resolve
+---@field suspects? integer set if it runs under Suspects:guard
 
 ---@class jobq.RunningBatch
 ---@field batch jobq.Batch
 ---@field entries jobq.Entry[] those of its jobs that were still to run
+---@field suspect? jobq.Entry its one job, if that runs under Suspects:guard
 
 ---@class jobq.Runner
 ---@field context jobq.Context
@@ -32,6 +35,7 @@ local MOST_MARGIN = 10
 ---@field claims table the core's
 ---@field job_class table
 ---@field batches jobq.Batches
+---@field suspects jobq.Suspects
 ---@field queue jobq.Claim[] those that may have unstarted jobs
 ---@field unstarted integer at most this many are in them
 ---@field running integer slots in use
@@ -52,6 +56,7 @@ function Runner.new(context, supply)
     worker = context.worker,
     claims = context.claims,
     batches = Batches.new(context, supply),
+    suspects = Suspects.new(context),
     queue = {},
     unstarted = 0,
     running = 0,
@@ -157,6 +162,7 @@ end
 ---@param slot integer
 ---@param batch jobq.Batch
 ---@return table? job what the middleware gets
+---@return jobq.Entry? suspect
 function Runner:begin_batch(slot, batch)
   local entries, jobs = {}, {}
   local now = core.now()
@@ -176,27 +182,29 @@ function Runner:begin_batch(slot, batch)
   if not jobs[1] then
     return nil
   end
-  self.entries[slot] = { batch = batch, entries = entries }
-  return { name = batch.name, queue = batch.queue.name, jobs = jobs }
+  local suspect = entries[1].suspects and entries[1]
+  self.entries[slot] = { batch = batch, entries = entries, suspect = suspect }
+  return { name = batch.name, queue = batch.queue.name, jobs = jobs }, suspect
 end
 
 --- A job of an ordered group can start beside the one before it only in the same batch.
 ---@param batch jobq.Batch|false|nil that of the job before it; false if that is in none, nil if there is no such job
----@param job table
+---@param entry jobq.Entry
 ---@return boolean
-local function may_follow(batch, job)
+local function may_follow(batch, entry)
   if not batch then
     return batch == nil
   end
-  return batch.name == job.name and not (batch.full or batch.taken)
+  return batch.name == entry.job.name and not (batch.full or batch.taken or entry.suspects)
 end
 
 --- Takes the next job of a claim. Returns it if its handler is to be called now, and false if no job may start.
 ---@param slot integer
 ---@param claim jobq.Claim
 ---@return table|false|nil job
+---@return jobq.Entry? suspect
 function Runner:begin_job(slot, claim)
-  local job, problem = self.claims:start(slot, claim)
+  local job, problem, suspects = self.claims:start(slot, claim)
   if job == nil or job and job._position == #claim.ids then
     self:drop_claim()
   end
@@ -214,9 +222,12 @@ function Runner:begin_job(slot, claim)
     self:refuse(slot, entry, problem)
     return nil
   end
+  if suspects and self.suspects:needs_guard(suspects) then
+    entry.suspects = suspects
+  end
   local group = claim.batch_of_group and job.group
-  if group and not may_follow(claim.batch_of_group[group], job) then
-    claim:note_batch(group, false)
+  if group and not may_follow(claim.batch_of_group[group], entry) then
+    claim:note_overrun(group)
     self.claims:suspend(slot)
     self.claims:record(claim, entry.position, OUTCOME.unstarted)
     return nil
@@ -240,7 +251,7 @@ function Runner:begin_job(slot, claim)
     queue:set_per_slot(1)
   end
   self.entries[slot] = entry
-  return job
+  return job, entry.suspects and entry
 end
 
 --- Starts the next job or batch in a slot, and returns the call to make. Returns nothing if none may start now.
@@ -249,23 +260,35 @@ end
 ---@return table? args
 ---@return table? job
 function Runner:begin(slot)
-  local job
+  local job, suspect
   while job == nil do
     local claim = self.queue[1]
     local batch = self.batches.list[1] and self.batches:take(claim)
     if batch then
-      job = self:begin_batch(slot, batch)
+      job, suspect = self:begin_batch(slot, batch)
     elseif claim then
-      job = self:begin_job(slot, claim)
+      job, suspect = self:begin_job(slot, claim)
     else
       return
     end
   end
   if job then
     local handlers = self.worker._wrapped
+    local handler = handlers[job.name] or handlers["*"]
     self.running = self.running + 1
-    return handlers[job.name] or handlers["*"], job.args, job
+    return suspect and self.suspects:guard(suspect, handler) or handler, job.args, job
   end
+end
+
+--- Makes the job that listeners get for a failure which another worker could not announce.
+---@param queue string
+---@param notice {id: string, fields: string[]}
+---@return table
+function Runner:job_of_notice(queue, notice)
+  local stored = core.decode(notice.fields)
+  local job = { id = notice.id, name = stored.name, queue = queue, args = stored.args, attempt = stored.failures + 1 }
+  job._details = core.strlist(notice.fields)
+  return setmetatable(job, self.job_class)
 end
 
 --- Gives one job of a running batch its outcome.
@@ -295,37 +318,6 @@ function Runner:workflow_of(job)
   return self.workflows[job]
 end
 
---- The jobs of a batch that were not resolved share its outcome. In an ordered group, those after one that is not done
---- go back behind it.
----@param entries jobq.Entry[]
----@param result jobq.Outcome
-function Runner:finish_batch(entries, result)
-  local shared = result
-  if entries[2] and (result.kind == "failed" or result.kind == "fatal") then
-    shared = {
-      kind = result.kind,
-      message = result.message,
-      traceback = result.traceback,
-      seconds = result.seconds,
-      together = true,
-    }
-  end
-  local stopped = {}
-  for _, entry in ipairs(entries) do
-    local own = entry.outcome or shared
-    local group = entry.claim.batch_of_group and entry.job.group
-    self.batched[entry.job] = nil
-    if stopped[group] then
-      self.claims:record(entry.claim, entry.position, OUTCOME.interrupted)
-    else
-      recorder.record(self.worker, entry, own)
-    end
-    if group and own.kind ~= "done" then
-      stopped[group] = true
-    end
-  end
-end
-
 --- Frees a slot. The other arguments are what xpcall gave for the handler.
 ---@param slot integer
 ---@param returned boolean
@@ -338,6 +330,8 @@ function Runner:finish(slot, returned, first, second)
   local run = self.claims:finish(slot, may_record, first, second)
   self.running = self.running - 1
   self.entries[slot] = nil
+  local suspect = entry.suspects and entry or entry.suspect
+  local was_watched = suspect and self.suspects:release(suspect --[[@as jobq.Entry]])
   if not run then
     return
   end
@@ -347,8 +341,17 @@ function Runner:finish(slot, returned, first, second)
     first = workflow.ending or first
   end
   local result = recorder.outcome_of(run, outcome.of_call(returned, first, second))
+  if result.kind == "deferred" then
+    self.ran = self.ran - 1
+  elseif result.kind == "crashed" then
+    result.was_running = was_watched
+  end
   if entry.batch then
-    self:finish_batch(entry.entries, result)
+    for _, each in ipairs(entry.entries) do
+      self.batched[each.job] = nil
+      each.run.abandoned = run.abandoned
+    end
+    recorder.record_batch(self.worker, entry.entries, result)
   else
     entry.run = run
     recorder.record(self.worker, entry --[[@as jobq.Entry]], result)

@@ -123,7 +123,7 @@ function Source:take_reply(sync, sent_at)
     end
     return reply
   end
-  local claim = Claim.new(self, fields.number, ids, reply, sent_at)
+  local claim = Claim.new(self, sync, ids, reply, sent_at)
   self.held[claim.number] = claim
   self.claim_count = self.claim_count + 1
   if claim.details then

@@ -10,6 +10,7 @@ local supervised = {}
 ---@field config jobq.Config
 ---@field worker string its id
 ---@field queues {name: string, partitions: integer}[]
+---@field was_stuck? boolean it was killed for one handler, whose timeout Redis has counted
 
 --- Why this worker can never run, such as a refused login. An outage is no reason: the worker waits.
 ---@param worker jobq.Worker
@@ -38,22 +39,28 @@ end
 --- Ends the leases of a worker whose process has ended, and recovers its jobs.
 ---@param plan jobq.LeasePlan
 ---@return integer recovered jobs
+---@return boolean had_jobs whether it had any in hand, even if it has reported them as it died
 ---@return string? problem the last one; the other partitions are still tried
 function supervised.evict(plan)
   local router = Router.new(plan.config)
   local recovered = 0
+  local had_jobs = false
   local problem
   for _, queue in ipairs(plan.queues) do
     for _, partition in ipairs(Partitions.new(router, queue.name, queue.partitions).list) do
-      local count, message, code = router:call(partition:request("evict", { plan.worker }))
-      recovered = recovered + (count or 0)
-      -- A worker holds no job under a schema that is not the stored one.
-      if not count and code ~= "schema" then
-        problem = message
-      end
+      repeat
+        local words = { plan.worker, plan.was_stuck and "innocent" or nil }
+        local reply, message, code = router:call(partition:request("evict", words))
+        recovered = recovered + (reply and reply[1] or 0)
+        had_jobs = had_jobs or reply ~= nil and reply[3] == 1
+        -- A worker holds no job under a schema that is not the stored one.
+        if not reply and code ~= "schema" then
+          problem = message
+        end
+      until not reply or reply[2] == 0
     end
   end
-  return recovered, problem
+  return recovered, had_jobs, problem
 end
 
 --- Overrides the option that the app gave.

@@ -26,7 +26,7 @@ local SECONDS = check.seconds(0)
 ---@field prepare fun(self): jobq.Outcome? is called before anything new is done
 ---@field save fun(self, key: string, value: string): jobq.Outcome?
 ---@field sleep fun(self, key: string, seconds: number, entry: jobq.Remembered?): jobq.Outcome?
----@field awaited fun(self, entry: jobq.Remembered): jobq.Awaited?, jobq.Outcome? nil if there are children to send
+---@field awaited fun(self, entry: jobq.Remembered, partial?: boolean): jobq.Awaited?, jobq.Outcome? nil if not over
 ---@field family fun(self, key: string): string
 ---@field await fun(self, batch: table): jobq.Awaited?, jobq.Outcome?
 ---@field is_ordered fun(self, queue: string): boolean?, jobq.Outcome?
@@ -118,6 +118,7 @@ function Workflow:step(key, fn)
     end
     value = value or ""
     self:stop(KIND.step, key, self.store:save(key, value))
+    self.job.attempt = 1 -- Redis forgets the failures before a new step.
   end
   if value == "" then
     return nil
@@ -197,7 +198,7 @@ function Workflow:await(key, jobs, options)
   local awaited
   if entry then
     local ending
-    awaited, ending = self.store:awaited(entry)
+    awaited, ending = self.store:awaited(entry, partial)
     self:stop(KIND.await, key, ending)
   end
   if not awaited and next(jobs) == nil then

@@ -1,5 +1,6 @@
 -- Retries or deletes dead jobs. An id that has died again since the caller saw it is another copy, and stays.
--- Returns {jobs changed, jobs with a live copy, jobs that are gone}.
+-- Returns {jobs changed, jobs with a live copy, jobs that are gone, what revive.pass_on gives, "ok" or a
+-- feature's word in its place}.
 local dead = require("store.dead")
 local remove = require("transitions.remove")
 local revive = require("transitions.revive")
@@ -9,8 +10,10 @@ local revive = require("transitions.revive")
 ---@param ... string each job's id and time of death
 local function run(call, change, ...)
   local words, counts = { ... }, { ok = 0, conflict = 0, not_found = 0 }
+  local petitions = {}
   for i = 1, #words, 2 do
-    local id, result = words[i], "ok"
+    local id = words[i]
+    local result = "ok" ---@type any
     if dead.time_of(call, id) ~= tonumber(words[i + 1]) then
       result = "not_found"
     elseif change == "retry" then
@@ -18,9 +21,13 @@ local function run(call, change, ...)
     else
       remove.dead_with_markers(call, { id })
     end
-    counts[result] = counts[result] + 1
+    if type(result) == "table" then
+      petitions[#petitions + 1] = result
+    else
+      counts[result] = counts[result] + 1
+    end
   end
-  return { counts.ok, counts.conflict, counts.not_found }
+  return { counts.ok, counts.conflict, counts.not_found, revive.pass_on(call, petitions), call:ask("success") or "ok" }
 end
 
 return { mode = "change", receipt = true, run = run }

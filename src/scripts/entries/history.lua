@@ -6,7 +6,7 @@ local history = require("store.history")
 ---@param call jobq.script.Call
 ---@param span string
 local function run(call, span)
-  history.sample(call)
+  history.sample(call, redis.call("HGET", call.keys.meta, "sampled"))
   return { call.now, commands.checked("HGETALL", call.keys.history .. span) }
 end
 

@@ -1,15 +1,11 @@
 -- One call of q:purge. Returns {jobs removed, the next cursor or "", "ok" or a feature's word in its place}.
 local blocked = require("store.blocked")
-local cancel = require("transitions.cancel")
 local fetch = require("transitions.fetch")
-local move = require("transitions.move")
 local optional = require("store.optional")
 local purge = require("transitions.purge")
 local ready = require("store.ready")
 local remove = require("transitions.remove")
 local waiting = require("store.waiting")
-
-local BLOCKED_STEP = 50 -- Each such job can leave the features much to do.
 
 ---@param call jobq.script.Call
 ---@return jobq.script.Scope
@@ -38,16 +34,6 @@ local function remove_dead(call, count)
 end
 
 ---@param call jobq.script.Call
----@param count number
----@return number? removed
----@return number work
-local function remove_blocked(call, count)
-  local ids = redis.call("ZRANGE", call.keys.blocked, "0", math.min(count, BLOCKED_STEP) - 1)
-  move.jobs(call, { from = "blocked", to = "taken", ids = ids })
-  return ids[1] and cancel.taken(call, ids, "cancelled"), purge.STEP
-end
-
----@param call jobq.script.Call
 ---@param state string
 ---@return number
 local function count_jobs(call, state)
@@ -69,7 +55,7 @@ local function run(call, cursor, state)
     if state == "dead" then
       return remove_dead(call, count)
     elseif state == "blocked" then
-      return remove_blocked(call, count)
+      return purge.cancel_blocked(call, call.keys.blocked, count)
     end
     return purge.cancel_some(call, scope, state, count)
   end)

@@ -1,4 +1,5 @@
--- One call of q:retry_dead. Returns {jobs revived, the next cursor or ""}.
+-- One call of q:retry_dead.
+-- Returns {jobs revived, the next cursor or "", jobs with a live copy, what revive.pass_on gives}.
 local dead = require("store.dead")
 local filter = require("store.filter")
 local revive = require("transitions.revive")
@@ -11,14 +12,19 @@ local PAGE = 250
 ---@param failure string
 local function run(call, cursor, name, failure)
   local items, following = dead.page(call, cursor, PAGE)
-  local revived = 0
+  local revived, conflicts, petitions = 0, 0, {}
   for _, item in ipairs(items) do
     local job = item.job()
-    if job and filter.matches(job, name, failure) and revive.id(call, job.id) == "ok" then
+    local result = job and filter.matches(job, name, failure) and revive.id(call, job.id)
+    if result == "ok" then
       revived = revived + 1
+    elseif result == "conflict" then
+      conflicts = conflicts + 1
+    elseif type(result) == "table" then
+      petitions[#petitions + 1] = result
     end
   end
-  return { revived, following }
+  return { revived, following, conflicts, revive.pass_on(call, petitions) }
 end
 
 return { mode = "change", receipt = true, run = run }

@@ -16,7 +16,7 @@ local upkeep = require("transitions.upkeep")
 local values = require("store.values")
 local wakeup = require("store.wakeup")
 
-local MAX_UPKEEP_INTERVAL = 10000000 -- If upkeep is further away than this, the clock has gone back.
+local MAX_UPKEEP_INTERVAL = 5500000 -- If upkeep is further away than this, the clock has gone back.
 local FIXED_VALUES = 6
 
 -- The reply's list starts with three numbers. Writing their MessagePack types by hand costs a third of cmsgpack's way.
@@ -39,7 +39,6 @@ local function claim(call, held, request, number, reply)
   local earlier = number <= held.high and lease.find(held, number)
   if earlier then
     ids = lease.ids(call, held, earlier)
-    reply.solo = earlier.solo
     reply.start_by = tonumber(earlier.start_by)
   elseif number > held.high then
     ids, details = fetch.claim(call, held, request, number, reply)

@@ -17,16 +17,19 @@
 ---@field live_key? fun(call: jobq.script.Call, job: jobq.script.Job): string? answers where it goes to become live
 ---@field raw_header? fun(call: jobq.script.Call): string? answers with the header of a hash that has none
 ---@field has_begun? fun(call: jobq.script.Call, job: jobq.script.Job): any answers if it counts as running between runs
+---@field waits_behind? fun(call: jobq.script.Call, job: jobq.script.Job): string? answers with an id that holds it up
+---@field guardian? fun(call: jobq.script.Call, job: jobq.script.Job): string? answers with who must agree to its retry
 ---@field record? fun(call: jobq.script.Call, job: jobq.script.Job, record: table) adds to what q:get returns
 --- At an enqueue:
 ---@field prepare? fun(call: jobq.script.Call, requests: jobq.script.Request[]) reads what it needs, before any write
+---@field other_id? fun(call: jobq.script.Call, request: jobq.script.Request): string? answers with the id that it gets
 ---@field differs? fun(call: jobq.script.Call, copy: jobq.script.Job, new: jobq.script.Request): any answers
 ---@field refusal? fun(call: jobq.script.Call, request: jobq.script.Request): string? answers with a status
 ---@field rank? fun(call: jobq.script.Call, job: jobq.script.Job): string? answers with a new job's place
 ---@field created? fun(call: jobq.script.Call, job: jobq.script.Job) its hash is written; it will move with its batch
 --- Where it keeps ready jobs itself:
 ---@field push_ready? fun(call: jobq.script.Call, jobs: jobq.script.Job[], place: string): jobq.script.Job[] filters
----@field pop_ready? fun(call: jobq.script.Call, count: number, solo: boolean, run?: number): jobq.script.Popped?
+---@field pop_ready? fun(call: jobq.script.Call, count: number, run_length?: number): jobq.script.Popped?
 ---@field drain_ready? fun(call: jobq.script.Call, count: number): jobq.script.Popped? answers, whatever its limits are
 ---@field remove_ready? fun(call: jobq.script.Call, job: jobq.script.Job): any answers if it has removed the job
 ---@field holds_ready? fun(call: jobq.script.Call, job: jobq.script.Job): any answers
@@ -44,6 +47,7 @@
 ---@field throttle? fun(call: jobq.script.Call, job: jobq.script.Job, time: number): any answers if it throttles less
 ---@field suspend? fun(call: jobq.script.Call, job: jobq.script.Job, key: string): string?, number? answers why it waits
 ---@field upkeep? fun(call: jobq.script.Call, request: jobq.SyncRequest, reply: jobq.SyncReply)
+---@field clock_went_back? fun(call: jobq.script.Call) at the first upkeep afterwards
 ---@field synced? fun(call: jobq.script.Call, request: jobq.SyncRequest, reply: jobq.SyncReply, ready: number)
 --- For an operator:
 ---@field configured? fun(call: jobq.script.Call, changes: string)

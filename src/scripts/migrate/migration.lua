@@ -1,6 +1,8 @@
 -- Brings what an older release has stored to the current revision, in bounded calls. While that goes on, the revision
 -- is 0 and the field `upgrade` holds "STAGE:CURSOR", so that any client can take it further.
 local claims = require("migrate.claims")
+local groups = require("migrate.groups")
+local markers = require("migrate.markers")
 local meta = require("store.meta")
 local ranked = require("migrate.ranked")
 local reasons = require("migrate.reasons")
@@ -15,7 +17,7 @@ local function move_bookkeeping(call)
     meta.change_settings(call, "adopted=1")
   end
   if (tonumber(throttled) or 0) > call.now then
-    meta.change_settings(call, "throttled=" .. throttled)
+    meta.change_settings(call, ("throttled=%s throttle=%d"):format(throttled, (throttled - call.now) / 1000))
   end
   redis.call("HDEL", call.keys.meta, "adopted", "throttled")
 end
@@ -26,11 +28,14 @@ end
 local STAGES = {
   move_bookkeeping,
   claims.index,
+  markers.restore,
   ranked.rescore_solos,
   ranked.rebuild_heads,
   reasons.of_delayed,
   reasons.of_followups,
   reasons.of_blocked,
+  groups.unmark_solos,
+  groups.count_blocked,
 }
 
 ---@param call jobq.script.Call

@@ -48,6 +48,7 @@ local function has_first_start(call, job)
 end
 
 --- A sleep or `jobq.later` left an earlier error in place. So a job is in backoff only if one of its own is that long.
+--- One that may be asleep counts as that, so that no bulk promote wakes it.
 ---@param call jobq.script.Call
 ---@param job jobq.script.Job
 ---@return string?
@@ -55,10 +56,10 @@ local function infer(call, job)
   local unhandled, token = unpack(redis.call("HMGET", job.key, "jobq:unhandled", "jobq:memory"))
   if unhandled then
     return "unhandled"
-  elseif job.failures > 0 and (job.run_at or 0) - call.now <= longest_backoff(job) then
-    return "backoff"
   elseif token and has_slept_last(call, token) then
     return "sleep"
+  elseif job.failures > 0 and (job.run_at or 0) - call.now <= longest_backoff(job) then
+    return "backoff"
   elseif job.failures > 0 or token or not has_first_start(call, job) then
     return "later"
   elseif job.header.debounce then
@@ -77,7 +78,7 @@ local function store_reasons(call, cursor, sets, reason_of)
     local job = item.job()
     local reason = job and not job.broken and reason_of(call, job)
     if job and reason then
-      jobs.set(call, job, { reason = reason })
+      jobs.set(call, job, { reason = reason, started = reason == "later" and job.header.dedup < 0 and "1" or nil })
     end
   end
   return following ~= "" and following or nil

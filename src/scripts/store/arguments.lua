@@ -10,17 +10,33 @@ end
 --- What a job's arguments are at one moment.
 ---@alias jobq.script.Arguments {values: table<string, string>, types: string}
 
----@param job jobq.script.Job
+---@param words string[] has fields and values
+---@param first integer
+---@param last integer
+---@param tags string
 ---@return jobq.script.Arguments
-function arguments.read(job)
-  local fields, values, count = redis.call("HGETALL", job.key), {}, 0
-  for i = 1, #fields, 2 do
-    if arguments.is_argument(fields[i]) then
-      values[fields[i]] = fields[i + 1]
+local function collect(words, first, last, tags)
+  local values, count = {}, 0
+  for i = first, last, 2 do
+    if arguments.is_argument(words[i]) then
+      values[words[i]] = words[i + 1]
       count = count + 1
     end
   end
-  return { values = values, types = count .. job.header.tags:gsub("f", "i") } -- 1 and 1.0 are equal.
+  return { values = values, types = count .. tags:gsub("f", "i") } -- 1 and 1.0 are equal.
+end
+
+---@param job jobq.script.Job
+---@return jobq.script.Arguments
+function arguments.read(job)
+  local words = redis.call("HGETALL", job.key)
+  return collect(words, 1, #words, job.header.tags)
+end
+
+---@param request jobq.script.Request
+---@return jobq.script.Arguments
+function arguments.of_request(request)
+  return collect(request.words, request.first, request.last, request.header.tags)
 end
 
 ---@param left jobq.script.Arguments

@@ -5,15 +5,16 @@ local jobs = require("store.jobs")
 local numbers = require("store.numbers")
 local paging = require("store.paging")
 local positions = require("jobq.protocol.positions")
+local totals = require("store.totals")
 
 local dead = {}
 
-local MAX_DEAD, DEAD_TTL = 10000, 14 * 86400 * 1000
+local DEAD_TTL = 14 * 86400 * 1000
 
 ---@param call jobq.script.Call
 ---@return number
 local function most(call)
-  return call:share(call.settings.max_dead or MAX_DEAD)
+  return call.settings.max_dead and call:share(call.settings.max_dead) or math.huge
 end
 
 --- Returns the time up to which deaths are too old.
@@ -30,7 +31,9 @@ function dead.add(call, job)
   jobs.set(call, job, { state = "dead", ended = job.ended or call:unique_time() })
   jobs.rename(job, keys.dead_job .. job.id)
   redis.call("UNLINK", keys.finished .. job.id)
-  redis.call("ZADD", keys.dead, numbers.digits(job.ended), job.id)
+  if redis.call("ZADD", keys.dead, numbers.digits(job.ended), job.id) == 0 then -- Its id has died before.
+    totals.add(call, "discarded", 1)
+  end
 end
 
 ---@param call jobq.script.Call

@@ -35,8 +35,9 @@ end
 
 --- Does nothing if this interval has its sample.
 ---@param call jobq.script.Call
-function history.sample(call)
-  local now, last = math.floor(call.now / 1e6), redis.call("HGET", call.keys.meta, "sampled")
+---@param last string|false the field `sampled` of `meta`
+function history.sample(call, last)
+  local now = math.floor(call.now / 1e6)
   local time, queued, done, failed = (last or ""):match("^(%d+) (%d+) (%d+) (%d+)$")
   if not call.partition.shape or time and math.floor(time / INTERVAL) == math.floor(now / INTERVAL) then
     return

@@ -20,14 +20,16 @@ local FRAMING = 16 -- A field and its value take about this many more bytes in a
 ---@field expires? number
 ---@field deadline? number
 ---@field rank? string
----@field solo? string|boolean
+---@field suspects? number see transitions/suspicion.lua
 ---@field watched? string|boolean
 ---@field state? string of a dead or finished copy
 ---@field ended? number
 ---@field raw? boolean its hash has no header
 ---@field elsewhere? boolean it belongs to another queue, in the plain layout
 ---@field broken? boolean its key is not a hash
----@field has_run? boolean it is about to wait for another run
+---@field has_run? boolean a run of it ends in this call
+---@field is_fresh? boolean it gets other arguments in this call
+---@field consent? string see transitions/revive.lua
 ---@field restored? table the reserved fields that an imported job had
 
 ---@param text string|false|nil
@@ -44,8 +46,9 @@ function jobs.read(call, id, key)
   local extra = call.hooks.job_fields or NO_FIELDS
   -- stylua: ignore
   local values = redis.pcall("HMGET", key, "jobq:job", "jobq:at", "jobq:failures", "jobq:run_at", "jobq:rank",
-    "jobq:expires", "jobq:solo", "jobq:watched", "jobq:state", "jobq:ended", "jobq:queue", unpack(extra.fields))
-  local text, at, failures, run_at, rank, expires, solo, watched, state, ended, queue = unpack(values, 1, OWN_FIELDS)
+    "jobq:expires", "jobq:suspects", "jobq:watched", "jobq:state", "jobq:ended", "jobq:queue", unpack(extra.fields))
+  local text, at, failures, run_at, rank, expires, suspects, watched, state, ended, queue =
+    unpack(values, 1, OWN_FIELDS)
   if not text and not values.err and redis.call("EXISTS", key) == 0 then
     return nil
   end
@@ -68,9 +71,9 @@ function jobs.read(call, id, key)
     end
   end
   -- Most copies have none of the other fields, and a small table is much cheaper to make.
-  if not text or expires or solo or watched or state or ended or queue then
+  if not text or expires or suspects or watched or state or ended or queue then
     job.expires = whole(expires)
-    job.solo = solo
+    job.suspects = whole(suspects)
     job.watched = watched
     job.state = state or nil
     job.ended = whole(ended)

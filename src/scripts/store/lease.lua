@@ -6,7 +6,8 @@ local numbers = require("store.numbers")
 local running = require("store.running")
 local wakeup = require("store.wakeup")
 
-local lease = {}
+-- The field ONLY_SUSPECT names the suspect that is running, in a worker that runs nothing else meanwhile.
+local lease = { ONLY_SUSPECT = "!" }
 
 local OPEN = letters.RESULT.open
 
@@ -17,7 +18,6 @@ local field_of = memo.of(numbers.digits)
 ---@class jobq.script.Claim
 ---@field number number
 ---@field verdicts string the letter of each job's result
----@field solo? boolean its one job runs with nothing else in the worker
 ---@field start_by? string its entries in the rate limit's log
 
 --- A lease as it is stored.
@@ -27,6 +27,7 @@ local field_of = memo.of(numbers.digits)
 ---@field high number the highest claim number that was used or given up
 ---@field length number milliseconds
 ---@field shared? boolean the worker may have other jobs running than those of these claims
+---@field crash? {in_flight: number, is_alone: boolean} while its jobs are being recovered, what was known at the start
 
 ---@param call jobq.script.Call
 ---@param worker string
@@ -52,6 +53,7 @@ function lease.renew(call, request)
     local expiry = call.now + request.lease * 1000
     if commands.checked("ZADD", call.keys.leases, numbers.digits(expiry), worker) == 1 then
       commands.checked("ZREM", call.keys.doomed, worker)
+      held.crash = nil
     end
     wakeup.due_at(call, expiry)
     held.length = request.lease
@@ -81,6 +83,23 @@ end
 ---@param status string as src/worker/status.c writes it
 function lease.write_status(call, worker, status)
   redis.call("HSET", call.keys.lease .. worker, "status", status, "status_at", call.stamp)
+end
+
+--- Returns how many handlers a worker was running when it last said so.
+---@param call jobq.script.Call
+---@param worker string
+---@return number
+function lease.count_running(call, worker)
+  local ok, status = pcall(cmsgpack.unpack, redis.pcall("HGET", call.keys.lease .. worker, "status"))
+  return ok and type(status) == "table" and tonumber(status.running) or 0
+end
+
+--- Returns the field that says that a suspect of a claim is running.
+---@param number number
+---@param id string
+---@return string
+function lease.suspect_field(number, id)
+  return "!" .. field_of(number) .. ":" .. id
 end
 
 ---@param call jobq.script.Call

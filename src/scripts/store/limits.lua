@@ -25,7 +25,11 @@ function limits.room(call, want)
     want = math.max(math.min(want, call:share(settings.concurrency) - running.count(call)), 0)
   end
   if settings.rate then
-    want = rate.room(call, queue_rate(call), want)
+    local wanted = want
+    want = rate.room(call, queue_rate(call), wanted)
+    if want == 0 and wanted > 0 and rate.drop_if_ahead(call, queue_rate(call)) then
+      limits.throttle(call, settings.per)
+    end
   end
   return want
 end
@@ -84,7 +88,16 @@ function limits.throttle(call, milliseconds, job)
     return
   end
   if time > (call.settings.throttled or 0) then
-    meta.change_settings(call, "throttled=" .. numbers.digits(time))
+    meta.change_settings(call, ("throttled=%d throttle=%d"):format(time, milliseconds))
+  end
+end
+
+--- Lets a throttle end within its own length from now.
+---@param call jobq.script.Call
+function limits.shorten_throttle(call)
+  local latest = call.settings.throttle and call.now + call.settings.throttle * 1000
+  if latest and (call.settings.throttled or 0) > latest then
+    meta.change_settings(call, "throttled=" .. numbers.digits(latest))
   end
 end
 

@@ -1,5 +1,8 @@
 -- The marker that refuses equal jobs. Its value is the negated enqueue time of the job that owns it: Redis stores
 -- that as an integer, and no other program writes one like it.
+local jobs = require("store.jobs")
+local options = require("jobq.protocol.options")
+
 local marker = { SIGN = "-", ENDLESS = "-1" } -- The last is an endless `dedup` in digits.
 
 --- Returns the value of the markers of the jobs that were enqueued at a time.
@@ -25,6 +28,18 @@ function marker.take(call, id, value, life)
   return redis.call("SET", key, value, "NX", "PX", life)
 end
 
+--- Removes a marker that would have run out by now if the clock had not gone back; see transitions/rewind.lua.
+---@param call jobq.script.Call
+---@param id string
+---@return boolean dropped
+function marker.drop_if_outlived(call, id)
+  local key, settings = call.keys.marker .. id, call.settings
+  local stamp = -(tonumber(redis.pcall("GET", key)) or 0)
+  local life = stamp > call.now and redis.call("PTTL", key) or -1
+  local is_outlived = life >= 0 and (life <= settings.rewound_by or stamp > settings.rewound)
+  return is_outlived and redis.call("DEL", key) == 1
+end
+
 --- Tells whether a job that jobq accepted owns the marker.
 ---@param call jobq.script.Call
 ---@param id string
@@ -34,15 +49,35 @@ function marker.is_owned(call, id)
   return type(found) == "string" and #found == 17 and found:find("^%-%d+$") ~= nil
 end
 
---- Removes the job's marker, but not a later job's.
+--- Notes that a handler has begun a job, if its marker may be endless. A replaced job has an earlier request's marker.
 ---@param call jobq.script.Call
----@param job {id: string, stamp?: string, raw?: boolean}
----@param which "any"|"endless"
-function marker.release(call, job, which)
+---@param job jobq.script.Job
+function marker.note_start(call, job)
+  local header = job.header
+  if header.dedup == options.FOREVER or header.replace or header.debounce then
+    jobs.set(call, job, { started = "1" })
+  end
+end
+
+--- Tells whether a handler has begun a job.
+---@param job jobq.script.Job
+---@return any
+local function has_started(job)
+  if job.has_run or job.state == "dead" or job.failures > 0 then
+    return true
+  end
+  local noted = redis.call("HMGET", job.key, "jobq:started", "jobq:memory")
+  return noted[1] or noted[2]
+end
+
+--- Removes a job's marker, but not a later job's. An endless one outlives a job that has started.
+---@param call jobq.script.Call
+---@param job jobq.script.Job
+function marker.release(call, job)
   local key = call.keys.marker .. job.id
   local is_own = job.stamp and redis.pcall("GET", key) == marker.value(job.stamp)
     or job.raw and not marker.is_owned(call, job.id)
-  if is_own and (which == "any" or redis.call("PTTL", key) < 0) then
+  if is_own and (job.raw or redis.call("PTTL", key) >= 0 or not has_started(job)) then
     redis.call("DEL", key)
   end
 end

@@ -8,6 +8,7 @@ local numbers = require("store.numbers")
 local rate = {}
 
 local MAX_TRIMMED = 2000
+local MAX_NEEDED = 12000 -- No worker gets more milliseconds to start a job in, whatever it asks for.
 local START_SHARE, MAX_START = 0.01, 1000 -- A job gets this share of `per` to start in, up to so many milliseconds.
 
 ---@class jobq.script.Rate
@@ -25,6 +26,19 @@ local START_SHARE, MAX_START = 0.01, 1000 -- A job gets this share of `per` to s
 function rate.opens_at(limit, count)
   local entry = tonumber(redis.call("LINDEX", limit.key, limit.n - (count or 1)))
   return entry and entry + limit.per * 1000 or 0
+end
+
+--- Drops a log that was written by a clock which has gone back since, and tells whether it has. The caller then has to
+--- start nothing for one period.
+---@param call jobq.script.Call
+---@param limit jobq.script.Rate
+---@return boolean
+function rate.drop_if_ahead(call, limit)
+  local is_ahead = (tonumber(redis.call("LINDEX", limit.key, "0")) or 0) > call.now + (MAX_NEEDED + 1000) * 1000
+  if is_ahead then
+    redis.call("UNLINK", limit.key)
+  end
+  return is_ahead
 end
 
 --- Returns how many of the jobs wanted may be fetched now.
@@ -75,7 +89,7 @@ function rate.spend(call, list, needed)
   for _, spending in ipairs(list) do
     allowed = math.min(allowed, spending.limit.per * START_SHARE)
   end
-  local start_by = call.now + math.floor(math.max(needed, allowed) * 1000)
+  local start_by = call.now + math.floor(math.max(math.min(needed, MAX_NEEDED), allowed) * 1000)
   for _, spending in ipairs(list) do
     earliest = math.min(earliest, record(call, spending, start_by))
   end

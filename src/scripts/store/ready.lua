@@ -17,12 +17,11 @@ local BACKLOG = 16
 ---@class jobq.script.Popped
 ---@field ids string[] may be empty although more is ready
 ---@field listed? boolean|false they come from the list, which other programs may push to
----@field solo? boolean the next job has to run alone; it is in `ids` if the caller may take it
 
 ---@param job jobq.script.Job
 ---@return boolean
 function ready.belongs_in_list(job)
-  return job.header.priority == 0 and not job.solo
+  return job.header.priority == 0
 end
 
 ---@param jobs jobq.script.Job[]
@@ -74,11 +73,10 @@ end
 --- Takes up to `count` of the next ids that no feature keeps.
 ---@param call jobq.script.Call
 ---@param count number
----@param may_take_solo? boolean
 ---@return jobq.script.Popped? popped nil if there is none
-function ready.pop_own(call, count, may_take_solo)
+function ready.pop_own(call, count)
   local has_ranked = call.optional.ranked
-  local urgent = has_ranked and ranked.pop(call, count, "0", may_take_solo)
+  local urgent = has_ranked and ranked.pop(call, count, "0")
   if urgent then
     return urgent
   end
@@ -86,18 +84,16 @@ function ready.pop_own(call, count, may_take_solo)
   if ids then
     return { ids = ids, listed = true }
   end
-  return has_ranked and ranked.pop(call, count, "+inf", may_take_solo)
+  return has_ranked and ranked.pop(call, count, "+inf")
 end
 
 --- Takes up to `count` of the next ids that may start.
 ---@param call jobq.script.Call
 ---@param count number
----@param may_take_solo? boolean
 ---@param run_length? number how many jobs that have to run in order the worker can take together
 ---@return jobq.script.Popped? popped nil if there is none
-function ready.pop(call, count, may_take_solo, run_length)
-  return call.hooks.pop_ready and call:ask("pop_ready", count, may_take_solo, run_length)
-    or ready.pop_own(call, count, may_take_solo)
+function ready.pop(call, count, run_length)
+  return call.hooks.pop_ready and call:ask("pop_ready", count, run_length) or ready.pop_own(call, count)
 end
 
 --- Takes up to `count` ids whether or not they may start, for a purge.
@@ -105,7 +101,7 @@ end
 ---@param count number
 ---@return jobq.script.Popped?
 function ready.drain(call, count)
-  return call:ask("drain_ready", count) or ready.pop_own(call, count, true)
+  return call:ask("drain_ready", count) or ready.pop_own(call, count)
 end
 
 ---@param call jobq.script.Call
@@ -122,14 +118,6 @@ end
 ---@return any
 function ready.is_unlisted(call, job)
   return call:ask("holds_ready", job) or job.rank and ranked.score(call, job)
-end
-
---- Tells whether the next of the jobs that no feature keeps has to run alone.
----@param call jobq.script.Call
----@return boolean
-function ready.is_solo_next(call)
-  local score = ranked.first_score(call)
-  return score ~= nil and ranked.is_solo(score) and (score < 0 or list.count(call) == 0)
 end
 
 --- Tells, without a command, whether a pop can find a job or an entry to clear away.

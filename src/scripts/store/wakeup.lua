@@ -3,6 +3,8 @@ local numbers = require("store.numbers")
 
 local wakeup = {}
 
+local NOTE_INTERVAL = 2000000
+
 --- Says whether a worker has to be woken at the end of the call.
 ---@param call jobq.script.Call
 ---@param is_wanted boolean
@@ -14,10 +16,15 @@ end
 ---@param call jobq.script.Call
 ---@param time number
 function wakeup.due_at(call, time)
-  call.due = call.due or tonumber(redis.call("HGET", call.keys.meta, "due")) or 0
+  if not call.due then
+    local due, upkept = unpack(redis.call("HMGET", call.keys.meta, "due", "upkept"))
+    call.due = tonumber(due) or 0
+    -- Without workers no upkeep notes the time, which transitions/rewind.lua needs.
+    call.is_due_changed = call.now > (tonumber(upkept) or 0) + NOTE_INTERVAL and "with the time"
+  end
   if time < call.due then
     call.due = math.floor(time)
-    call.is_due_changed = true
+    call.is_due_changed = call.is_due_changed or true
     call.wakes = true
   end
 end
@@ -27,13 +34,15 @@ end
 ---@param time number
 function wakeup.put_off(call, time)
   call.due = time
-  call.is_due_changed = true
+  call.is_due_changed = "with the time"
 end
 
 ---@param call jobq.script.Call
 function wakeup.flush(call)
   local keys, wakes = call.keys, call.wakes
-  if call.is_due_changed then
+  if call.is_due_changed == "with the time" then
+    redis.call("HSET", keys.meta, "due", numbers.digits(call.due), "upkept", call.stamp)
+  elseif call.is_due_changed then
     redis.call("HSET", keys.meta, "due", numbers.digits(call.due))
   end
   if wakes == nil then

@@ -72,6 +72,7 @@ local function cancel_running(call, job)
   -- The worker may be about to read the details, so a copy becomes the record. Ending it removes the copy's key.
   redis.call("COPY", job.key, call.keys.absent, "REPLACE")
   job.key = call.keys.absent
+  job.has_run = true
   move.copies(call, { job }, { from = "taken", to = "cancelled" })
   return 1
 end

@@ -135,18 +135,15 @@ end
 ---@param holder string
 ---@return string[] ids
 ---@return number kib of the large ones
----@return boolean? solo the next job has to run alone; it is the one in `ids` if the worker may take it
 local function take_jobs(call, request, want, holder)
   local ids, count, kib, skipped = nil, 0, 0, 0
   while count < want and skipped < MAX_SKIPPED and kib < MAX_BATCH_KIB do
-    local popped = ready.pop(call, fetch.stride(call, want - count), request.alone and count == 0, request.run_length)
+    local popped = ready.pop(call, fetch.stride(call, want - count), request.run_length)
     if not popped then
       break
     end
     local started, size = start(call, popped, holder)
-    if count == 0 and popped.solo then
-      return started, size, true
-    elseif count == 0 then
+    if count == 0 then
       ids = started
     else
       for i = 1, #started do
@@ -156,7 +153,7 @@ local function take_jobs(call, request, want, holder)
     count = #ids
     kib = kib + size
     skipped = skipped + (started[1] and 0 or 1)
-    if popped.solo or not ready.may_have_any(call) then
+    if not ready.may_have_any(call) then
       break
     end
   end
@@ -175,10 +172,7 @@ function fetch.claim(call, held, request, number, reply)
   local available = ready.available(call)
   key_types.check_fetch_keys(call)
   local want = limits.room(call, fair_share(call, request, available))
-  local ids, kib, solo = take_jobs(call, request, want, lease.holder(request.worker, number))
-  if solo then
-    reply.solo = true
-  end
+  local ids, kib = take_jobs(call, request, want, lease.holder(request.worker, number))
   if not ids[1] then
     return
   end
@@ -188,8 +182,8 @@ function fetch.claim(call, held, request, number, reply)
   local ahead = #ids > request.need and #ids - request.need or 0
   local start_by = limits.spend_rates(call, #ids, request.start_within + ahead * request.job_time / 1000)
   local claim = lease.add(held, number, #ids)
-  if solo or start_by then
-    claim.solo, claim.start_by = solo, start_by
+  if start_by then
+    claim.start_by = start_by
     reply.start_by = tonumber(start_by)
   end
   return ids, #ids <= MAX_DETAILED_JOBS and kib == 0 and read_details(call, ids) or nil

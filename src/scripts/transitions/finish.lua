@@ -6,9 +6,11 @@ local letters = require("jobq.protocol.letters")
 local limits = require("store.limits")
 local marker = require("store.marker")
 local move = require("transitions.move")
+local notices = require("store.notices")
 local remove = require("transitions.remove")
 local retry = require("transitions.retry")
 local running = require("store.running")
+local suspicion = require("transitions.suspicion")
 local wake = require("transitions.wake")
 
 local finish = {}
@@ -16,8 +18,9 @@ local finish = {}
 local OUTCOME, RESULT = letters.OUTCOME, letters.RESULT
 local NO_NOTES = {}
 local IS_DONE = { [OUTCOME.done] = true, [OUTCOME.done_with_record] = true, [OUTCOME.done_in_workflow] = true }
-local IS_HANDED_BACK =
-  { [OUTCOME.unstarted] = true, [OUTCOME.interrupted] = true, [OUTCOME.suspect] = true, [OUTCOME.throttled] = true }
+local HAS_NOT_STARTED = { [OUTCOME.unstarted] = true, [OUTCOME.unhandled] = true, [OUTCOME.deferred] = true }
+local CRASH = "the worker died, or lost its lease, while it ran this job"
+local DEFERRAL = 500000 -- A suspect that has to wait for others is tried again after this long.
 
 --- Runs that have the same outcome.
 ---@class jobq.script.Runs
@@ -36,6 +39,11 @@ local IS_HANDED_BACK =
 ---@field stopped jobq.script.Job[] these were cancelled while they ran
 ---@field lost string[]
 
+---@return jobq.script.Plan
+local function new_plan()
+  return { handed_back = {}, retried = {}, put_off = {}, blocked = {}, dead = {}, stopped = {}, lost = {} }
+end
+
 --- Only one copy may wait, so the follow-up of a job that has to run again takes its place.
 ---@param call jobq.script.Call
 ---@param job jobq.script.Job
@@ -49,7 +57,6 @@ local function hand_over(call, job, followup, fields)
   if is_equal then
     total = not fields.run_at and "died" -- Both copies die, and only the follow-up leaves a record.
   end
-  marker.release(call, job, "endless")
   move.copies(call, { job }, { from = "taken", to = "removed", total = total })
   local live = assert(wake.take_followup(call, job.id))
   jobs.set(call, live, { watched = job.watched or nil })
@@ -58,7 +65,6 @@ local function hand_over(call, job, followup, fields)
     fields.reason = nil -- It goes on waiting for its own reason.
   end
   fields.rank = job.rank
-  fields.solo = fields.solo or job.solo or nil
   return live, is_equal
 end
 
@@ -79,7 +85,9 @@ local function plan_retry(call, plan, job, outcome, note)
       table.insert(plan.put_off, job)
       return RESULT.superseded
     end
+    marker.note_start(call, job)
   end
+  fields.timed = fields.reason and call.now
   if job.header.debounce then
     fields.since = fields.run_at -- For the next run, debounce_max counts from here.
   end
@@ -97,6 +105,20 @@ local function plan_retry(call, plan, job, outcome, note)
   return RESULT.retried
 end
 
+---@param call jobq.script.Call
+---@param plan jobq.script.Plan
+---@param job jobq.script.Job
+---@param fields? table reserved ones to set, after a run that had begun
+---@return string result
+local function hand_back(call, plan, job, fields)
+  if fields then
+    fields.expires = false
+    jobs.set(call, job, fields)
+  end
+  table.insert(plan.handed_back, job)
+  return RESULT.handed_back
+end
+
 --- Plans for a run that has ended at a point from which it will go on. A feature says what it waits for.
 ---@param call jobq.script.Call
 ---@param plan jobq.script.Plan
@@ -105,13 +127,56 @@ end
 ---@return string result
 local function plan_suspension(call, plan, job, key)
   local reason, run_at = call:ask("suspend", job, key)
-  if not reason then
-    run_at = call.now
+  if not reason then -- What it was going to wait for has happened already.
+    return hand_back(call, plan, job, { reason = false, unhandled = false })
   end
-  jobs.set(call, job, { reason = reason or false, run_at = run_at, expires = false, solo = false, unhandled = false })
+  jobs.set(call, job, { reason = reason, run_at = run_at, timed = call.now, expires = false, unhandled = false })
   job.has_run = true
   table.insert(run_at and plan.put_off or plan.blocked, job)
   return RESULT.postponed
+end
+
+--- Plans for a failure that the job's own worker cannot announce.
+---@param call jobq.script.Call
+---@param plan jobq.script.Plan
+---@param job jobq.script.Job
+---@param outcome string
+---@param note string
+---@return string result
+local function plan_unheard(call, plan, job, outcome, note)
+  local fields = notices.describe(job)
+  local result = plan_retry(call, plan, job, outcome, note)
+  notices.add(call, { id = job.id, result = result, message = note:match(":(.*)"), fields = fields })
+  return result
+end
+
+--- Plans for a run that has begun, and has left its worker alive.
+---@param call jobq.script.Call
+---@param plan jobq.script.Plan
+---@param job jobq.script.Job
+---@param outcome string
+---@param note? string
+---@return string result
+local function plan_clean_run(call, plan, job, outcome, note)
+  if job.suspects then
+    jobs.set(call, job, { suspects = false })
+  end
+  local is_last_attempt = job.failures + 1 >= job.header.attempts
+  if outcome == OUTCOME.suspended then
+    return plan_suspension(call, plan, job, note or "")
+  elseif outcome == OUTCOME.fatal_together or outcome == OUTCOME.failed_together and is_last_attempt then
+    return hand_back(call, plan, job, { alone = "1" }) -- No job dies of a neighbour's fault.
+  elseif outcome == OUTCOME.split then
+    return hand_back(call, plan, job, { alone = note })
+  elseif outcome == OUTCOME.throttled then
+    limits.throttle(call, tonumber(note) or 0, job)
+    return hand_back(call, plan, job, {})
+  elseif outcome == OUTCOME.interrupted then
+    return hand_back(call, plan, job, {})
+  elseif outcome == OUTCOME.abandoned then
+    return plan_unheard(call, plan, job, outcome, note or "0:")
+  end
+  return plan_retry(call, plan, job, outcome, note or "0:")
 end
 
 --- Plans for a run that has not succeeded.
@@ -126,22 +191,26 @@ local function plan_run(call, plan, id, outcome, note)
   if outcome == OUTCOME.missing or not job then
     table.insert(plan.lost, id)
     return RESULT.lost
-  elseif outcome == OUTCOME.suspended then
-    return plan_suspension(call, plan, job, note or "")
   end
-  local is_last_attempt = job.failures + 1 >= job.header.attempts
-  if outcome == OUTCOME.fatal_together or outcome == OUTCOME.failed_together and is_last_attempt then
-    jobs.set(call, job, { alone = "1", expires = false }) -- No job dies of a neighbour's fault.
-  elseif not IS_HANDED_BACK[outcome] then
-    return plan_retry(call, plan, job, outcome, note or "0:")
-  elseif outcome ~= OUTCOME.unstarted then
-    jobs.set(call, job, { solo = outcome == OUTCOME.suspect and "1" or nil, expires = false })
+  if not HAS_NOT_STARTED[outcome] then
+    marker.note_start(call, job)
   end
-  if outcome == OUTCOME.throttled then
-    limits.throttle(call, tonumber(note) or 0, job)
+  if outcome == OUTCOME.unstarted then
+    return hand_back(call, plan, job)
+  elseif outcome == OUTCOME.deferred then
+    jobs.set(call, job, { reason = "suspect", run_at = call:unique_time() + DEFERRAL, timed = call.now })
+    job.has_run = true
+    table.insert(plan.put_off, job)
+    return RESULT.postponed
+  elseif outcome ~= OUTCOME.crashed then
+    return plan_clean_run(call, plan, job, outcome, note)
   end
-  table.insert(plan.handed_back, job)
-  return RESULT.handed_back
+  note = note or suspicion.NOTE.unknown
+  local suspects, is_charged = suspicion.after_crash(job, note)
+  if is_charged then
+    return plan_unheard(call, plan, job, outcome, "0:" .. (note:match("^.(%a.*)") or CRASH))
+  end
+  return hand_back(call, plan, job, { suspects = suspects })
 end
 
 ---@param call jobq.script.Call
@@ -153,7 +222,7 @@ local function carry_out(call, plan)
   move.copies(call, plan.blocked, { from = "taken", to = "blocked" })
   move.to_waiting(call, plan.retried, "taken", "back", "retried")
   move.to_waiting(call, plan.put_off, "taken")
-  move.to_waiting(call, plan.handed_back, "taken", "front")
+  move.copies(call, plan.handed_back, { from = "taken", to = "ready", place = "front" })
   wake.followups(call, stopped.ids)
   wake.followups(call, dead.ids)
   wake.after_loss(call, { from = "taken", ids = plan.lost })
@@ -229,7 +298,7 @@ local function plan_all(call, batches, done)
     end
   end
   move.jobs(call, { from = "running", to = "taken", ids = ids })
-  local plan = { handed_back = {}, retried = {}, put_off = {}, blocked = {}, dead = {}, stopped = {}, lost = {} }
+  local plan = new_plan()
   for _, runs in ipairs(batches) do
     runs.results = plan_each(call, plan, done, runs)
   end
@@ -262,6 +331,17 @@ function finish.runs(call, batches)
   if plan then
     carry_out(call, plan)
   end
+end
+
+--- Makes a blocked job dead.
+---@param call jobq.script.Call
+---@param job jobq.script.Job
+---@param message string
+function finish.blocked(call, job, message)
+  local plan = new_plan()
+  move.copies(call, { job }, { from = "blocked", to = "taken" })
+  plan_unheard(call, plan, job, OUTCOME.fatal, "0:" .. message)
+  carry_out(call, plan)
 end
 
 return finish

@@ -1,7 +1,6 @@
 -- Stores a job of `jobq import`, with what has happened to it so far.
 local dead = require("store.dead")
 local enqueue = require("transitions.enqueue")
-local jobs = require("store.jobs")
 local letters = require("jobq.protocol.letters")
 local marker = require("store.marker")
 local move = require("transitions.move")
@@ -23,9 +22,9 @@ local STATUS = letters.STATUS
 local function backdate_marker(call, job)
   local dedup, at = job.header.dedup, job.restored.at
   local left = dedup > 0 and math.max(dedup - math.floor((call.now - at) / 1000), 0) or dedup
-  local had_marker = redis.call("EXISTS", call.keys.marker .. job.id) == 1
-  marker.release(call, { id = job.id, stamp = call.stamp }, "any")
-  if had_marker then
+  local key = call.keys.marker .. job.id
+  if redis.pcall("GET", key) == marker.value(call.stamp) then
+    redis.call("DEL", key)
     marker.take(call, job.id, marker.value(at), numbers.digits(math.min(left, dedup)))
   end
 end
@@ -34,11 +33,14 @@ end
 ---@param request jobq.script.Imported
 ---@return string status
 local function add_live(call, request)
-  local live = jobs.live(call, request.id)
+  local live = enqueue.find_copies(call, request.id)
   if live and not live.broken and enqueue.is_alike(call, live, request) then
     return STATUS.duplicate -- An import neither replaces a copy nor follows up a running one.
   end
   request.has_run = request.restored.rank ~= nil
+  if request.restored.run_at and (request.restored.reason or not request.header.at) then
+    request.restored.timed = call.now
+  end
   local status = enqueue.one(call, request)
   if status == STATUS.queued and request.restored.at then
     backdate_marker(call, request)
@@ -65,6 +67,9 @@ local function add_ended(call, request)
   request.key = keys.absent -- Ending it moves it to its own key.
   request.restored.ended = ended
   requests.write(call, request)
+  if is_dead and request.header.marker_life == marker.ENDLESS then
+    marker.take(call, request.id, marker.value(request.stamp), marker.ENDLESS)
+  end
   move.copies(call, { request }, { from = "new", to = request.ending, results = { request.result } })
   return STATUS.queued
 end

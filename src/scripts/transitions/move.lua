@@ -80,8 +80,8 @@ local function end_jobs(call, batch)
   local details, count, index = call.keys.details, 0, nil
   for i = 1, #ids do
     local job = copies[i]
-    if job and state ~= "done" then
-      marker.release(call, job, state == "dead" and "endless" or "any")
+    if job and state ~= "done" and state ~= "dead" then
+      marker.release(call, job)
     end
     if job and state == "dead" then
       dead.add(call, job)

@@ -6,6 +6,8 @@ local numbers = require("store.numbers")
 
 local purge = { STEP = 250 }
 
+local BLOCKED_STEP = 50 -- Each such job can leave the features much to do.
+
 --- Which jobs a purge is about.
 ---@class jobq.script.Scope
 ---@field find_timed fun(from: string, to: string, count: number): string[], string[] follow-ups, and delayed jobs
@@ -34,6 +36,18 @@ function purge.cancel_some(call, scope, state, count)
     move.jobs(call, { from = "delayed", to = "taken", ids = delayed })
     return cancel.taken(call, delayed, "cancelled")
   end
+end
+
+--- Cancels some blocked jobs.
+---@param call jobq.script.Call
+---@param key string of a sorted set that has their ids
+---@param count number
+---@return number? removed nil when nothing is left
+---@return number work
+function purge.cancel_blocked(call, key, count)
+  local ids = redis.call("ZRANGE", key, "0", math.min(count, BLOCKED_STEP) - 1)
+  move.jobs(call, { from = "blocked", to = "taken", ids = ids })
+  return ids[1] and cancel.taken(call, ids, "cancelled"), purge.STEP
 end
 
 --- Makes one call's part of a purge.

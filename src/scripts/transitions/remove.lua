@@ -9,12 +9,13 @@ local PRUNE_STEP = 200
 
 ---@param call jobq.script.Call
 ---@param ids string[]
-function remove.dead(call, ids)
+---@param total? string the one that counts them
+function remove.dead(call, ids, total)
   local records = {}
   for i, id in ipairs(ids) do
     records[i] = { id = id, key = call.keys.dead_job .. id }
   end
-  move.copies(call, records, { from = "dead", to = "removed" })
+  move.copies(call, records, { from = "dead", to = "removed", total = total })
 end
 
 --- Removes dead jobs for an operator, who may want to enqueue them again at once.
@@ -24,7 +25,7 @@ function remove.dead_with_markers(call, ids)
   for _, id in ipairs(ids) do
     local job = dead.read(call, id)
     if job then
-      marker.release(call, job, "any")
+      marker.release(call, job)
     end
   end
   remove.dead(call, ids)
@@ -38,7 +39,7 @@ function remove.outdated(call, added)
   local _, outdated = dead.count(call)
   local step = PRUNE_STEP + (added or 0)
   if outdated > 0 then
-    remove.dead(call, redis.call("ZRANGE", call.keys.dead, "0", math.min(outdated, step) - 1))
+    remove.dead(call, redis.call("ZRANGE", call.keys.dead, "0", math.min(outdated, step) - 1), "discarded")
   end
   return outdated > step
 end

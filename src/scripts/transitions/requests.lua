@@ -65,6 +65,14 @@ function requests.unpack(call, slice)
   return batch
 end
 
+---@param call jobq.script.Call
+---@param request jobq.script.Request
+---@param id string
+function requests.rename(call, request, id)
+  request.id = id
+  request.key = call.keys.details .. id
+end
+
 --- Returns the value that a request has for a field.
 ---@param request jobq.script.Request
 ---@param field string

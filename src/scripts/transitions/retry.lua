@@ -85,7 +85,7 @@ function retry.fields(call, job, outcome, note)
   fields.progress = false
   if outcome == OUTCOME.crashed then
     fields.run_at = call.now
-    fields.solo = "1"
+    fields.suspects = 1
   elseif pause ~= "" then
     fields.run_at = call.now + pause * 1000
   else

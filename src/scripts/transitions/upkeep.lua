@@ -3,9 +3,11 @@
 local cancel = require("transitions.cancel")
 local commands = require("store.commands")
 local history = require("store.history")
+local notices = require("store.notices")
 local optional = require("store.optional")
 local recover = require("transitions.recover")
 local remove = require("transitions.remove")
+local rewind = require("transitions.rewind")
 local wake = require("transitions.wake")
 local wakeup = require("store.wakeup")
 
@@ -28,13 +30,14 @@ function upkeep.run_due(call, key, limit, act)
 end
 
 ---@param call jobq.script.Call
+---@param audited string|false
 ---@return number recovered
-local function recover_jobs(call)
+local function recover_jobs(call, audited)
   local recovered = 0
   upkeep.run_due(call, call.keys.doomed, 1, function(_, workers)
     recovered = recover.from_worker(call, workers[1])
   end)
-  local orphans = recover.orphans(call)
+  local orphans = recover.orphans(call, audited)
   if orphans > 0 then
     wakeup.due_at(call, call.now)
   end
@@ -45,19 +48,25 @@ end
 ---@param request jobq.SyncRequest
 ---@param reply jobq.SyncReply
 function upkeep.run(call, request, reply)
+  local upkept, rewinding, audited, sampled =
+    unpack(redis.call("HMGET", call.keys.meta, "upkept", "rewind", "audited", "sampled"))
   wakeup.put_off(call, call.now + request.interval * 1000)
+  rewind.follow_clock(call, upkept, rewinding)
   upkeep.run_due(call, optional.find(call, "expiring"), 300, cancel.expire)
   upkeep.run_due(call, call.keys.delayed, 1000, wake.due)
   call:notify("upkeep", request, reply)
   upkeep.run_due(call, call.keys.leases, 100, recover.suspect_workers)
-  local recovered = request.may_recover and recover_jobs(call) or 0
+  local recovered = request.may_recover and recover_jobs(call, audited) or 0
   if recovered > 0 then
     reply.recovered = recovered
   end
   if remove.outdated(call) then
     wakeup.due_at(call, call.now)
   end
-  history.sample(call)
+  if not request.renewing then
+    reply.notices = notices.take(call)
+  end
+  history.sample(call, sampled)
 end
 
 return upkeep

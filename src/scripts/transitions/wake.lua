@@ -83,12 +83,12 @@ function wake.promote(call, job)
     return false
   end
   local state = is_followup and "followup" or "delayed"
-  jobs.set(call, job, { run_at = call:unique_time() - 1, promoted = call.now })
+  jobs.set(call, job, { run_at = call:unique_time() - 1, promoted = call.now, timed = call.now })
   move.copies(call, { job }, { from = state, to = state })
   return true
 end
 
---- Lets an id go on, if it is blocked.
+--- Lets an id go on, if it is blocked. It has had its turn, so it goes to the front.
 ---@param call jobq.script.Call
 ---@param id string
 ---@param is_meant fun(job: jobq.script.Job): boolean whether the live copy is the one that was blocked
@@ -99,7 +99,7 @@ function wake.unblock(call, id, is_meant)
   local job = jobs.own(jobs.live(call, id))
   if job and is_meant(job) then
     jobs.set(call, job, { run_at = call.now })
-    move.copies(call, { job }, { from = "blocked", to = "ready" })
+    move.copies(call, { job }, { from = "blocked", to = "ready", place = "front" })
   else
     wake.after_loss(call, { from = "blocked", ids = { id } })
   end

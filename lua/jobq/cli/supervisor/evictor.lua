@@ -14,6 +14,7 @@ local TIME_LIMIT = 5
 ---@param children jobq.Children
 ---@param worker jobq.ChildProcess
 function evictor.start(children, worker)
+  worker.lease.was_stuck = worker.is_stuck
   local hex = core.pack(worker.lease, "lease"):gsub(".", function(byte)
     return ("%02x"):format(byte:byte())
   end)
@@ -37,9 +38,11 @@ function evictor.run(tell, log)
   local lease = core.unpack((assert(os.getenv(LEASE)):gsub("..", function(pair)
     return string.char(tonumber(pair, 16))
   end)))
-  local recovered, problem = supervised.evict(lease)
+  local recovered, had_jobs, problem = supervised.evict(lease)
+  if had_jobs then
+    tell({ kind = "had_jobs" })
+  end
   if recovered > 0 then
-    tell({ kind = "recovered" })
     log("warn", ("recovered %d job%s of worker %s"):format(recovered, recovered == 1 and "" or "s", lease.worker))
   end
   if problem then

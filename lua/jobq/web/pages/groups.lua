@@ -42,7 +42,7 @@ end
 ---@param label string with %s for the verb
 local function switch(visit, name, state, label)
   local question = ("Stop workers from fetching jobs of the group %s?"):format(text.clip(name, 80))
-  local button = state.paused and { action = "resume_group", label = label:format("Resume") }
+  local button = (state.paused or state.throttled_until) and { action = "resume_group", label = label:format("Resume") }
     or { action = "pause_group", label = label:format("Pause"), question = question }
   button.target = { queue = visit.query.queue, group = name }
   return parts.button(visit, button)
@@ -71,7 +71,9 @@ local function find(queue, query)
   local wanted = query.filter ~= "" and query.filter or nil
   local shown = {}
   local exact = wanted and not query.cursor and queue:group(wanted) and state_of(queue, wanted)
-  if exact and (exact.waiting + exact.delayed + exact.running > 0 or exact.paused or next(exact.own)) then
+  if
+    exact and (exact.waiting + exact.delayed + exact.blocked + exact.running > 0 or exact.paused or next(exact.own))
+  then
     shown[1] = { name = wanted, state = exact }
   end
   local search = wanted and { text = wanted, reach = SEARCHED }
@@ -135,6 +137,7 @@ local function facts(queue, state)
     { "Oldest", figures.oldest(state) },
     { "Running", text.count(state.running) },
     { "Delayed", text.count(state.delayed) },
+    { "Blocked", state.blocked > 0 and text.count(state.blocked) },
     { "rate", own.rate and text.rate(own.rate) },
     { "concurrency", own.concurrency and text.count(own.concurrency) },
     { "max_waiting", own.max_waiting and text.count(own.max_waiting) },
@@ -151,7 +154,7 @@ function pages.one(visit, queue)
   local named = must(queue:group(query.group or ""))
   local state = must(group.state(named))
   local jobs, cursor =
-    must(group.page(named, { state = "both", cursor = query.cursor, limit = pager.SIZE, verbatim = true }))
+    must(group.page(named, { state = "all", cursor = query.cursor, limit = pager.SIZE, verbatim = true }))
   return queue_page.framed(visit, queue, "groups", function(_, now)
     for i, job in ipairs(jobs) do
       rows[i] = {
@@ -164,12 +167,12 @@ function pages.one(visit, queue)
       }
     end
     local title = '<div class="heading" id="group"><h2>Group <span class="id">%s</span> %s</h2>%s</div>'
-    local if_empty = (query.cursor or cursor) and "No jobs on this page." or "No waiting or delayed jobs."
+    local if_empty = (query.cursor or cursor) and "No jobs on this page." or "No waiting, delayed or blocked jobs."
     return {
       h(title, named.name, badge(state), switch(visit, named.name, state, "%s group")),
       parts.section("facts", facts(queue, state)),
       parts.section("list", parts.table(JOB_COLUMNS, rows, if_empty)),
-      pager.follow(query, { shown = #jobs, total = state.waiting + state.delayed, cursor = cursor }),
+      pager.follow(query, { shown = #jobs, total = state.waiting + state.delayed + state.blocked, cursor = cursor }),
     }
   end)
 end

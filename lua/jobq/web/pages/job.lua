@@ -186,17 +186,19 @@ local function button(visit, job, others)
   end
 end
 
---- Why a live job is not running, with a link to the job that it is behind.
+--- Why a live job is not running, with links to the jobs that hold it up in turn.
 ---@param queue any
 ---@param job jobq.Copy
----@param others jobq.Copy[]
+---@param all jobq.Copy[]
 ---@return any
-local function reason_of(queue, job, others)
-  local reason = http.must(reasons.of_job(queue, job, others))
-  if reason.head then
-    return { reason.text, " ", parts.link({ queue = queue.name, id = reason.head }, "Open the job at its head") }
+local function reason_of(queue, job, all)
+  local links = http.must(reasons.of_copy(queue, job, all))
+  local shown = { links[1] and links[1].message }
+  for i = 2, #links do
+    local link = links[i]
+    table.insert(shown, h("<br>%s: %s", parts.link({ queue = link.queue, id = link.id }, link.id), link.message))
   end
-  return reason.text
+  return links[1] and shown
 end
 
 ---@param visit jobq.Visit
@@ -219,7 +221,7 @@ return function(visit, queue)
   local children = job and job.children and workflow.children(queue, job, others)
   local content = job and details(queue.name, job, http.must(clock.read(queue)).now, children)
     or parts.empty({ (query.copy or query.state) and GONE or "No job has this id.", NO_RECORD })
-  local reason = job and reason_of(queue, job, others)
+  local reason = job and reason_of(queue, job, all)
   local body = {
     parts.heading(
       { h('<span class="id">%s</span>', query.id), job and parts.state(job) },

@@ -86,7 +86,7 @@ end
 ---@param stats table
 local function switch(visit, name, stats)
   local question = ("Stop workers from fetching jobs of %s?"):format(name)
-  local button = stats.paused and { action = "resume", label = "Resume" }
+  local button = (stats.paused or stats.throttled_until) and { action = "resume", label = "Resume" }
     or { action = "pause", label = "Pause", question = question }
   button.target = { queue = name }
   return parts.button(visit, button)

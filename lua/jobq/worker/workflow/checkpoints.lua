@@ -10,6 +10,11 @@ local EVICTED = "what the job had remembered is gone; is Redis evicting keys?"
 ---@field number integer
 ---@field value string
 
+---@class jobq.Recalled
+---@field entries table<string, jobq.Remembered> by key
+---@field revivals integer
+---@field has_awaited? boolean
+
 ---@class jobq.Checkpoints
 ---@field router jobq.Router
 ---@field partition jobq.Partition
@@ -48,7 +53,7 @@ function Checkpoints:read(...)
   return reply, message, code
 end
 
----@return {entries: table<string, jobq.Remembered>, revivals: integer}? recalled the entries are by key
+---@return jobq.Recalled?
 ---@return string? message
 ---@return string? code
 function Checkpoints:recall()
@@ -67,6 +72,7 @@ function Checkpoints:recall()
     for i = 1, math.min(#page[1], #keys - count) do
       count = count + 1
       recalled.entries[keys[count]] = { kind = kinds[count], number = count, value = page[1][i] }
+      recalled.has_awaited = recalled.has_awaited or kinds[count] == protocol.KIND.await
     end
   until count == #keys
   return recalled
@@ -93,15 +99,16 @@ end
 --- Calls the entry `remember`.
 ---@param fields table those of a jobq.RememberRequest that say what to remember
 ---@param value string
+---@param entry? string to call in its place
 ---@return table? reply
 ---@return string? message
 ---@return string? code
-function Checkpoints:remember(fields, value)
+function Checkpoints:remember(fields, value, entry)
   fields.id = self.holder.id
   fields.worker = self.holder.worker
   fields.claim = self.holder.claim
   fields.token = self.token
-  local request = self.partition:request("remember", { core.pack(fields, "the step"), value })
+  local request = self.partition:request(entry or "remember", { core.pack(fields, "the step"), value })
   request.confirm = true
   local replies, message, code = self.router:finish(self.router:begin(request))
   local word = replies and replies[1][1]
@@ -109,6 +116,8 @@ function Checkpoints:remember(fields, value)
     return nil, "the job is no longer this worker's", "stale"
   elseif not replies then
     return nil, message, code
+  elseif word == "full" then
+    return nil, "Redis is full, and other jobs' children have to end before more can be enqueued", "full"
   elseif word ~= "ok" then
     return nil, Checkpoints.REFUSALS[word], "fatal"
   elseif replies.unconfirmed then

@@ -22,15 +22,16 @@ local CLOCK_LIFE = 3 -- A partition's time is used for this long; a slice is lat
 ---@field children jobq.Child[]
 ---@field fields string[] reserved fields and values that all the children get
 ---@field is_retry boolean
----@field own_queue string the parent's
+---@field begins_tree boolean these are the first children of a job that has no parent
 ---@field partitions_of fun(queue: string): jobq.Partitions
+---@field note_full fun() is called if Redis is full
 
 ---@class jobq.Sender
 ---@field checkpoints jobq.Checkpoints
 ---@field batch jobq.ChildBatch
 ---@field queues string the placement, until the parent has it
----@field added integer
----@field full? boolean
+---@field has_begun boolean the parent has the await, or needs no room in Redis for it
+---@field overdraws? boolean Redis was full when the await began
 local Sender = {}
 Sender.__index = Sender
 
@@ -102,7 +103,7 @@ end
 function Sender:ask_parent(unsent)
   local batch = self.batch
   local last = math.min(unsent.first + (batch.is_retry and SLICE_OF_RETRIES or SLICE) - 1, #unsent)
-  local reply, message, code = self.checkpoints:remember({
+  local fields = {
     kind = protocol.KIND.await,
     key = batch.key,
     family = batch.family,
@@ -110,11 +111,20 @@ function Sender:ask_parent(unsent)
     partial = batch.partial,
     target = unsent.partition.address,
     positions = table.move(unsent, unsent.first, last, 1, {}),
-  }, self.queues)
+  }
+  local reply, message, code =
+    self.checkpoints:remember(fields, self.queues, not self.has_begun and "begin_tree" or nil)
+  if code == "full" and not self.has_begun then
+    batch.note_full()
+    self.overdraws = true
+    fields.overdraws = true
+    reply, message, code = self.checkpoints:remember(fields, self.queues)
+  end
   if not reply then
     return nil, message, code
   end
   self.queues = ""
+  self.has_begun = true
   return { round = reply[2], digits = reply[3] }
 end
 
@@ -149,7 +159,7 @@ function Sender:send_slice(partitions, unsent, deadline)
   end
   local about = { family = batch.family, round = wanted.round, since = since, fields = batch.fields }
   about.address = self.checkpoints.partition.address
-  about.in_own_queue = partitions.name == batch.own_queue or nil
+  about.go_first = self.overdraws
   local request, last = partition:slice_of_children(core.pack(about, "the children"), encoded_jobs)
   local replies
   replies, message, code = router:finish(router:begin(request, deadline))
@@ -165,12 +175,7 @@ function Sender:send_slice(partitions, unsent, deadline)
     return nil, "the job has ended", "stale"
   elseif word == "late" then
     clocks[partition] = nil
-  elseif word == "full" then
-    self.full = true
-    self.added = self.added + replies[1][3]
-    unsent.first = #unsent + 1
   else
-    self.added = self.added + replies[1][3]
     unsent.first = places[last + 1] or after
   end
   return true
@@ -203,14 +208,16 @@ end
 
 ---@param checkpoints jobq.Checkpoints the parent's
 ---@param batch jobq.ChildBatch
----@return {full?: boolean, added: integer}? sent `full` if some children found no room
+---@return true? ok
 ---@return string? message
 ---@return string? code
 return function(checkpoints, batch)
-  local sender = setmetatable(
-    { checkpoints = checkpoints, batch = batch, queues = placement.pack(batch.children), added = 0 },
-    Sender
-  )
+  local sender = setmetatable({
+    checkpoints = checkpoints,
+    batch = batch,
+    queues = placement.pack(batch.children),
+    has_begun = not batch.begins_tree,
+  }, Sender)
   local names, positions = {}, {}
   for position, child in ipairs(batch.children) do
     if not positions[child.queue] then
@@ -227,5 +234,5 @@ return function(checkpoints, batch)
       end
     end
   end
-  return { full = sender.full, added = sender.added }
+  return true
 end

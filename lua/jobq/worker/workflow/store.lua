@@ -11,14 +11,13 @@ local settings = require("jobq.queue.settings")
 
 local RETRY_PAUSE = 0.05
 local PUT_OFF = 2 -- A job that cannot go on for a reason outside itself waits this long.
-local PUT_OFF_BRIEFLY = 0.1 -- A full queue that has just taken some children is draining.
 local PASSING = { unavailable = true, unknown = true, unconfirmed = true }
 
 ---@class jobq.RedisStore: jobq.WorkflowStore
 ---@field context jobq.Context
 ---@field entry jobq.Entry
 ---@field checkpoints jobq.Checkpoints
----@field recalled? {entries: table<string, jobq.Remembered>, revivals: integer}
+---@field recalled? jobq.Recalled
 local Store = {}
 Store.__index = Store
 
@@ -114,14 +113,17 @@ local function read_endings(state, endings)
   return { results = results, failures = failures, overflow = state.overflow }
 end
 
-function Store:awaited(entry)
+function Store:awaited(entry, partial)
   local state = core.unpack(entry.value) ---@type jobq.Await
   if not (state.final or state.sealed and state.round > self.recalled.revivals and protocol.is_over(state)) then
     return nil
   end
-  local endings, message, code = self.checkpoints:endings(entry, state.total)
+  local endings, message, code = state.endings, nil, nil
+  if not endings then
+    endings, message, code = self.checkpoints:endings(entry, state.total)
+  end
   local awaited = endings and read_endings(state, endings)
-  local first = awaited and awaited.failures[1]
+  local first = awaited and not partial and awaited.failures[1]
   if awaited and first then
     local queues
     queues, message, code = self.checkpoints:read("queues", 1, entry.number)
@@ -155,14 +157,14 @@ function Store:await(batch)
     table.insert(batch.fields, batch.lineage)
   end
   batch.is_retry = self.recalled.revivals > 0
-  batch.own_queue = self.entry.claim.queue
+  batch.begins_tree = batch.generation == 1 and not self.recalled.has_awaited
   function batch.partitions_of(queue)
     return self:partitions_of(queue)
   end
-  local sent, message, code = send_children(self.checkpoints, batch)
-  if sent and sent.full then
-    return nil, outcome.later(sent.added > 0 and PUT_OFF_BRIEFLY or PUT_OFF)
+  function batch.note_full() -- Parents that are fetched ahead would get before the children that have to make room.
+    self.entry.claim.source.queue:slow_down(PUT_OFF)
   end
+  local _, message, code = send_children(self.checkpoints, batch)
   return nil, self:ending(message, code) or outcome.new({ kind = "suspended", key = batch.key })
 end
 

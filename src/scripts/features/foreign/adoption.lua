@@ -150,7 +150,8 @@ end
 function adoption.recheck(call)
   local aside = redis.call("ZRANGE", call.keys.aside, "0", ASIDE_STEP - 1, "WITHSCORES")
   for i = #aside - 1, 1, -2 do
-    recheck(call, aside[i], tonumber(aside[i + 1]) <= call.now)
+    local left = tonumber(aside[i + 1]) - call.now
+    recheck(call, aside[i], left <= 0 or left > PATIENCE) -- With more left, the clock has gone back.
   end
   if aside[1] and redis.call("EXISTS", call.keys.aside) == 1 then
     wakeup.due_at(call, call.now + RECHECK)

@@ -4,6 +4,7 @@ local group_upkeep = require("features.groups.upkeep")
 local grouped = require("features.groups.ready")
 local groups = require("features.groups.state")
 local jobs = require("store.jobs")
+local latest = require("features.groups.latest")
 local letters = require("jobq.protocol.letters")
 local paging = require("store.paging")
 local parked = require("features.groups.parked")
@@ -13,6 +14,7 @@ local runs = require("features.groups.runs")
 local turns = require("features.groups.turns")
 
 local HASHES, SORTED_SETS = { "states", "running", "parked" }, { "turns", "sizes", "all_ready" }
+local IS_PARKED = { delayed = true, followup = true, blocked = true }
 local ENDS_WITHOUT_SUCCESS = { dead = true, expired = true, cancelled = true, lost = true }
 
 ---@type jobq.script.Hooks
@@ -38,13 +40,14 @@ function on.left(call, move)
   local from = move.from
   if from == "running" then
     runs.release(call, move.ids)
-  elseif from == "delayed" or from == "followup" then
+  elseif IS_PARKED[from] then
     parked.remove(call, from, move.ids)
   end
 end
 
 --- An ordered group keeps its head when that has to run again, and releases it when that becomes ready or ends.
---- The ready jobs release it themselves as they join their group, unless they have lost it by damage.
+--- The ready jobs release it themselves as they join their group, unless they have lost it by damage. A head that gets
+--- other arguments and a later start is a fresh job, for which the group does not wait.
 function on.entering(call, move)
   local from, to = move.from, move.to
   if ENDS_WITHOUT_SUCCESS[to] then
@@ -55,19 +58,20 @@ function on.entering(call, move)
   elseif to == "running" or to == "done" or to == "taken" or to == "removed" then
     return
   end
-  local groupless = {}
+  local released = {}
   for _, job in ipairs(move.jobs or {}) do
     if job.group and job.has_run and to ~= "followup" then
       parked.keep_head(call, job)
     end
-    if job.group and (to == "delayed" or to == "followup") then
+    if job.group and IS_PARKED[to] then
       parked.add(call, to, job)
-    elseif not job.group and from == "delayed" and to == "ready" then
-      groupless[#groupless + 1] = job.id
+    end
+    if job.is_fresh and to == "delayed" or not job.group and from == "delayed" and to == "ready" then
+      released[#released + 1] = job.id
     end
   end
-  if groupless[1] then
-    parked.release_heads(call, groupless)
+  if released[1] then
+    parked.release_heads(call, released)
   end
 end
 
@@ -88,6 +92,10 @@ function on.prepare(call, batch)
   groups.load(call, names)
 end
 
+function on.other_id(call, request)
+  return request.header.in_turn and call.settings.ordered and latest.choose_id(call, request) or nil
+end
+
 function on.differs(_, copy, request)
   return copy.group ~= request.group
 end
@@ -103,13 +111,16 @@ function on.refusal(call, request)
 end
 
 function on.rank(call, job)
-  return job.group and groups.next_rank(call, job.group)
+  return job.group and groups.next_rank(call, job)
 end
 
 function on.created(call, job)
   if job.group then
     local unplaced = call.groups.unplaced
     unplaced[job.group] = (unplaced[job.group] or 0) + 1
+    if not job.rank and call.settings.ordered then -- It gets its place when it is due, and is the latest request now.
+      groups.next_rank(call, job)
+    end
   end
 end
 
@@ -117,8 +128,8 @@ function on.push_ready(call, list, place)
   return grouped.push(call, list, place)
 end
 
-function on.pop_ready(call, count, may_take_solo, run_length)
-  return turns.pop(call, count, { may_take_solo = may_take_solo, run_length = run_length })
+function on.pop_ready(call, count, run_length)
+  return turns.pop(call, count, run_length or 1)
 end
 
 function on.drain_ready(call, count)
@@ -135,6 +146,11 @@ end
 
 function on.holds_ready(_, job)
   return job.group
+end
+
+function on.waits_behind(call, job)
+  local group = job.group and call.settings.ordered and groups.get(call, job.group)
+  return group and group.extras.held and group.head ~= job.id and group.head or nil
 end
 
 function on.count_ready(call, count)
@@ -169,8 +185,7 @@ end
 
 function on.throttle(call, job, time)
   if job.group then
-    local extras = groups.change(call, job.group).extras
-    extras.throttled_until = math.max(extras.throttled_until or 0, time)
+    groups.throttle(call, job.group, time)
     return true
   end
 end
@@ -179,9 +194,13 @@ function on.upkeep(call)
   group_upkeep.run(call)
 end
 
+function on.clock_went_back(call)
+  group_upkeep.begin_sweep(call)
+end
+
 function on.synced(call, request, reply, count)
-  if request.run_length and call.settings.ordered then
-    reply.consecutive = true
+  if request.want and call.settings.ordered then
+    reply.ordered = true
   end
   if count == 0 and not reply.limited and ready.count(call) > 0 then
     reply.limited = true

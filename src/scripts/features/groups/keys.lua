@@ -16,6 +16,8 @@ local keys_under = memo.of(function(base)
     parked = base .. "group_parked",
     ready = base .. "group:",
     timed = base .. "group_timed:",
+    blocked = base .. "group_blocked:",
+    latest = base .. "group_latest:",
     rate = base .. "group_rate:",
   }
 end)

@@ -7,16 +7,21 @@ local numbers = require("store.numbers")
 
 local parked = {}
 
-local LETTERS, HEAD = { delayed = "d", followup = "f" }, "h"
+local LETTERS, HEAD = { delayed = "d", followup = "f", blocked = "b" }, "h"
 
---- Counts a delayed job or a follow-up in its group, or gives it another time there.
+--- Counts a job in its group, or gives it another time there.
 ---@param call jobq.script.Call
----@param kind jobq.script.State "delayed" or "followup"
+---@param kind jobq.script.State "delayed", "followup" or "blocked"
 ---@param job jobq.script.Job
 function parked.add(call, kind, job)
   local keys, group, entry = groups.of(call).keys, groups.change(call, job.group), LETTERS[kind] .. job.id
-  local time = numbers.digits(jobs.ready_at(job) or call.now)
-  group.timed = group.timed + redis.call("ZADD", keys.timed .. job.group, time, entry)
+  if kind == "blocked" then
+    local added = redis.call("ZADD", keys.blocked .. job.group, numbers.digits(call:unique_time()), job.id)
+    group.extras.blocked = (group.extras.blocked or 0) + added
+  else
+    local time = numbers.digits(jobs.ready_at(job) or call.now)
+    group.timed = group.timed + redis.call("ZADD", keys.timed .. job.group, time, entry)
+  end
   redis.call("HSET", keys.parked, entry, job.group)
 end
 
@@ -42,13 +47,19 @@ local function take(call, letter, ids, visit)
 end
 
 ---@param call jobq.script.Call
----@param kind jobq.script.State "delayed" or "followup"
+---@param kind jobq.script.State "delayed", "followup" or "blocked"
 ---@param ids string[] of any jobs
 function parked.remove(call, kind, ids)
-  local prefix = groups.of(call).keys.timed
+  local keys = groups.of(call).keys
   take(call, LETTERS[kind], ids, function(group, entry)
-    group.timed = math.max(group.timed - 1, 0)
-    redis.call("ZREM", prefix .. group.name, entry)
+    if kind == "blocked" then
+      local left = (group.extras.blocked or 0) - 1
+      group.extras.blocked = left > 0 and left or nil
+      redis.call("ZREM", keys.blocked .. group.name, (parked.parse(entry)))
+    else
+      group.timed = math.max(group.timed - 1, 0)
+      redis.call("ZREM", keys.timed .. group.name, entry)
+    end
   end)
 end
 

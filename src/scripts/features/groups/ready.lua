@@ -1,6 +1,5 @@
 -- Where the ready jobs of groups wait. Each group has a sorted set, whose score is minus the priority. A member is the
--- job's rank, a letter that says whether it runs alone, and its id. The sorted set `grouped` has all their ids, by the
--- time since when each has been ready.
+-- job's rank, a dash and its id. The sorted set `grouped` has all their ids, by when each became ready.
 local commands = require("store.commands")
 local groups = require("features.groups.state")
 local jobs = require("store.jobs")
@@ -9,33 +8,20 @@ local parked = require("features.groups.parked")
 
 local grouped = {}
 
-local RANK_DIGITS, SOLO, SHARED = 16, "s", "-"
+local RANK_DIGITS = 16
 local MAX_PRIORITIES = 1000
 local ABOVE_ALL = 2 ^ 31 -- This priority is ahead of the jobs that got their places before the queue was ordered.
 
 ---@param job jobq.script.Job
 ---@return string
 local function member_of(job)
-  return job.rank .. (job.solo and SOLO or SHARED) .. job.id
+  return job.rank .. "-" .. job.id
 end
 
 ---@param member string
 ---@return string
 function grouped.id_of(member)
   return member:sub(RANK_DIGITS + 2)
-end
-
----@param member string
----@return boolean
-local function is_solo(member)
-  return member:sub(RANK_DIGITS + 1, RANK_DIGITS + 1) == SOLO
-end
-
----@param group jobq.script.Group
----@param change number
-local function count_solos(group, change)
-  local solos = (group.extras.solos or 0) + change
-  group.extras.solos = solos > 0 and group.ready > 0 and solos or nil
 end
 
 --- Gives a job its place in its group, and returns its score there. A job keeps the rank that it has, unless it has
@@ -51,12 +37,9 @@ local function join(call, job, place)
     parked.release_heads(call, { job.id })
   end
   if not job.rank or job.run_at and place == "back" and not is_head then
-    jobs.set(call, job, { rank = groups.next_rank(call, job.group) })
+    jobs.set(call, job, { rank = groups.next_rank(call, job) })
   end
   group.ready = group.ready + 1
-  if job.solo then
-    count_solos(group, 1)
-  end
   local priority = job.header.priority
   if call.settings.ordered then
     priority = (is_head or place == "front") and ABOVE_ALL or 0
@@ -98,22 +81,6 @@ function grouped.push(call, list, place)
   return others
 end
 
---- Returns how many of a group's next jobs come before one that runs alone.
----@param call jobq.script.Call
----@param group jobq.script.Group
----@param most number
----@return number
-function grouped.count_before_solo(call, group, most)
-  if group.extras.solos then
-    for i, member in ipairs(redis.call("ZRANGE", groups.of(call).keys.ready .. group.name, "0", most - 1)) do
-      if is_solo(member) then
-        return i - 1
-      end
-    end
-  end
-  return most
-end
-
 --- Takes a group's next ids. The caller has to pass them to `forget`.
 ---@param call jobq.script.Call
 ---@param name string
@@ -125,9 +92,6 @@ function grouped.pop(call, name, count)
   group.ready = #found < 2 * count and 0 or math.max(group.ready - count, 0)
   for i = 1, #found / 2 do
     ids[i] = grouped.id_of(found[2 * i - 1])
-    if group.extras.solos then
-      count_solos(group, is_solo(found[2 * i - 1]) and -1 or 0)
-    end
   end
   return ids
 end
@@ -160,7 +124,6 @@ function grouped.remove(call, job)
   if job.rank and redis.call("ZREM", groups.of(call).keys.ready .. job.group, member_of(job)) == 1 then
     local group = groups.change(call, job.group)
     group.ready = math.max(group.ready - 1, 0)
-    count_solos(group, job.solo and -1 or 0)
     grouped.forget(call, { job.id })
   end
 end

@@ -62,7 +62,9 @@ function runs.rate_room(call, group, want)
   end
   local spent = groups.of(call).started[group.name] or 0
   local room = rate.room(call, limit, want + spent) - spent
-  if room <= 0 then -- If this fetch has used the room up, `runs.note_spent` sets the real time.
+  if room <= 0 and rate.drop_if_ahead(call, limit) then
+    groups.throttle(call, group.name, call.now + limit.per * 1000)
+  elseif room <= 0 then -- If this fetch has used the room up, `runs.note_spent` sets the real time.
     groups.change(call, group.name).extras.rate_until = math.max(rate.opens_at(limit), call.now + 1)
   end
   return room
@@ -82,7 +84,12 @@ end
 function runs.note_spent(call)
   for name in pairs(groups.of(call).started) do
     local group = groups.change(call, name)
-    group.extras.rate_until = rate.opens_at(assert(groups.rate(call, group)))
+    local limit = assert(groups.rate(call, group))
+    group.extras.rate_until = rate.opens_at(limit)
+    if group.extras.rate_until > call.now + limit.per * 1000 and rate.drop_if_ahead(call, limit) then
+      group.extras.rate_until = nil
+      groups.throttle(call, name, call.now + limit.per * 1000)
+    end
   end
 end
 

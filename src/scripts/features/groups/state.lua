@@ -4,6 +4,7 @@ local commands = require("store.commands")
 local group_keys = require("features.groups.keys")
 local indexed = require("store.indexed")
 local numbers = require("store.numbers")
+local options = require("jobq.protocol.options")
 local ready = require("store.ready")
 local wakeup = require("store.wakeup")
 
@@ -17,10 +18,11 @@ local groups = { UNGROUPED = "" } -- Jobs with no group take their turns under t
 ---@field own? table<string, number> overrides: concurrency, rate, per, max_waiting and weight
 ---@field paused? true
 ---@field throttled_until? number
+---@field throttled_for? number the length of that throttle, by which it ends if the clock goes back
 ---@field rate_until? number
 ---@field timer? number its score in `group_timers`
 ---@field credit? number jobs that are left of a turn which has begun
----@field solos? number of its ready jobs, those that have to run alone
+---@field blocked? number its entries in `group_blocked:NAME`
 ---@field held? true its `head` waits for another run, and the group waits with it
 
 ---@class jobq.script.Group
@@ -32,6 +34,7 @@ local groups = { UNGROUPED = "" } -- Jobs with no group take their turns under t
 ---@field head string|false in an ordered group, the job that the others are behind
 ---@field in_turns boolean
 ---@field extras jobq.script.GroupExtras
+---@field latest? string|false the id of the job that joined it last, if a later request may merge with that
 ---@field size? number|false its score in `group_sizes`, negated; this field and the following are not stored
 ---@field next_turn? number its new score in `group_turns`
 ---@field changed? boolean
@@ -70,21 +73,22 @@ end
 ---@return boolean
 local function is_listed(group)
   local extras = group.extras
-  return group.ready + group.running + group.timed > 0 or (extras.held or extras.paused or extras.own) ~= nil
+  return group.ready + group.running + group.timed > 0
+    or (extras.held or extras.blocked or extras.paused or extras.own) ~= nil
 end
 
 ---@param name string
 ---@param stored string|false
 ---@return jobq.script.Group
 local function parse(name, stored)
-  local ready_count, running, timed, last_rank, head, in_turns, extras = 0, 0, 0, 0, false, false, nil
+  local ready_count, running, timed, last_rank, head, in_turns, extras, latest = 0, 0, 0, 0, false, false, nil, nil
   if stored then
-    ready_count, running, timed, last_rank, head, in_turns, extras = cmsgpack.unpack(stored)
+    ready_count, running, timed, last_rank, head, in_turns, extras, latest = cmsgpack.unpack(stored)
   end
   -- stylua: ignore
   local group = {
     name = name, ready = ready_count, running = running, timed = timed, last_rank = last_rank, head = head,
-    in_turns = in_turns, extras = extras or {}, size = false, changed = false, unsettled = false,
+    in_turns = in_turns, extras = extras or {}, latest = latest, size = false, changed = false, unsettled = false,
   }
   group.size = is_listed(group) and ready_count
   return group
@@ -160,10 +164,11 @@ end
 
 --- Returns the place of a job that joins a group now. It grows even if Redis's clock goes back.
 ---@param call jobq.script.Call
----@param name string
+---@param job jobq.script.Job
 ---@return string
-function groups.next_rank(call, name)
-  local group = groups.change(call, name)
+function groups.next_rank(call, job)
+  local group = groups.change(call, job.group)
+  group.latest = call.settings.ordered and job.header.in_turn and job.id or false
   group.last_rank = math.max(call:unique_time(), group.last_rank + 1)
   return numbers.rank(group.last_rank)
 end
@@ -182,6 +187,18 @@ function groups.room(call, group, run_length)
   return math.min(group.ready, limit - group.running, settings.ordered and run_length or math.huge)
 end
 
+--- Lets a group start nothing for a time, unless it is throttled for longer already.
+---@param call jobq.script.Call
+---@param name string
+---@param time number
+function groups.throttle(call, name, time)
+  local extras = groups.change(call, name).extras
+  if time > (extras.throttled_until or 0) then
+    extras.throttled_until = time
+    extras.throttled_for = time - call.now
+  end
+end
+
 --- Keeps a group's entry in `group_timers`, and returns whether it waits for a time.
 ---@param call jobq.script.Call
 ---@param group jobq.script.Group
@@ -190,6 +207,7 @@ local function set_timer(call, group)
   local extras, key = group.extras, groups.of(call).keys.timers
   if (extras.throttled_until or 0) <= call.now then
     extras.throttled_until = nil
+    extras.throttled_for = nil
   end
   if group.ready == 0 or (extras.rate_until or 0) <= call.now then
     extras.rate_until = nil
@@ -243,7 +261,23 @@ end
 ---@return string
 local function pack(group)
   local extras = next(group.extras) and group.extras or false
-  return cmsgpack.pack(group.ready, group.running, group.timed, group.last_rank, group.head, group.in_turns, extras)
+  -- stylua: ignore
+  return cmsgpack.pack(group.ready, group.running, group.timed, group.last_rank, group.head, group.in_turns, extras,
+    group.latest or false)
+end
+
+--- An empty group's latest job may still have its marker, so its id stays for as long.
+---@param call jobq.script.Call
+---@param group jobq.script.Group
+---@param outdated string[] gets the key, if it has to go
+local function keep_latest(call, group, outdated)
+  local key = call.groups.keys.latest .. group.name
+  local life = math.min(math.ceil((group.last_rank - call.now) / 1000), 0) + options.DEFAULTS.dedup
+  if group.latest and life > 0 then
+    redis.call("SET", key, group.latest, "PX", numbers.digits(life))
+  elseif not group.latest then
+    outdated[#outdated + 1] = key
+  end
 end
 
 --- Writes the groups that have changed.
@@ -254,13 +288,16 @@ function groups.write(call)
     return
   end
   groups.settle(call)
-  local states, gone, sizes, unlisted = {}, {}, {}, {}
+  local states, gone, sizes, unlisted, outdated = {}, {}, {}, {}, {}
   for _, group in ipairs(known.changed) do
     local name, size = group.name, is_listed(group) and group.ready
     if size or group.extras.timer then
       states[#states + 1], states[#states + 2] = name, pack(group)
     else
       gone[#gone + 1] = name
+      if group.latest ~= nil and call.settings.ordered then
+        keep_latest(call, group, outdated)
+      end
     end
     if size and size ~= group.size then
       sizes[#sizes + 1], sizes[#sizes + 2] = numbers.digits(-size), name
@@ -275,6 +312,7 @@ function groups.write(call)
   commands.variadic("HDEL", known.keys.states, gone)
   indexed.zadd(known.keys.sizes, sizes)
   commands.variadic("ZREM", known.keys.sizes, unlisted)
+  commands.delete(outdated)
 end
 
 return groups

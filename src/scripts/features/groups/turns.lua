@@ -8,32 +8,28 @@ local runs = require("features.groups.runs")
 
 local turns = {}
 
----@alias jobq.script.PopOptions {may_take_solo: boolean, run_length?: number}
-
 --- A group during one fetch.
 ---@class jobq.script.Share
 ---@field name string
 ---@field room number jobs that it may still get
 ---@field count number jobs that it has got
 ---@field group? jobq.script.Group nil for the jobs with no group
----@field solo? boolean its next job has to run alone
 ---@field next_turn? number
 ---@field ids? string[]
 
 ---@param call jobq.script.Call
 ---@param name string
 ---@param count number
----@param options jobq.script.PopOptions
+---@param run_length number
 ---@return jobq.script.Share
-local function new_share(call, name, count, options)
+local function new_share(call, name, count, run_length)
   if name == groups.UNGROUPED then
-    return { name = name, room = ready.count_own(call), count = 0, solo = ready.is_solo_next(call) }
+    return { name = name, room = ready.count_own(call), count = 0 }
   end
   local group = groups.change(call, name)
-  local room = runs.rate_room(call, group, math.min(groups.room(call, group, options.run_length or 1), count))
-  local shared = room > 0 and grouped.count_before_solo(call, group, room) or 0
+  local room = runs.rate_room(call, group, math.min(groups.room(call, group, run_length), count))
   group.in_turns = true -- It is there, even if its state was evicted.
-  return { name = name, room = shared, count = 0, group = group, solo = room > 0 and shared == 0 }
+  return { name = name, room = math.max(room, 0), count = 0, group = group }
 end
 
 --- Gives a group its turn, or as much of that as there is room for. A turn that is cut short goes on at the next fetch.
@@ -79,26 +75,17 @@ end
 ---@param call jobq.script.Call
 ---@param names string[] the first groups in `group_turns`
 ---@param count number
----@param options jobq.script.PopOptions
+---@param run_length number
 ---@return jobq.script.Share[] shares
 ---@return jobq.script.Share[] order whose each job is
----@return boolean? solo
-local function share_out(call, names, count, options)
+local function share_out(call, names, count, run_length)
   local shares, order = {}, {}
   for i, name in ipairs(names) do
-    local share = #order < count and new_share(call, name, count, options)
-    if not share or share.solo and order[1] then
+    if #order == count then
       return shares, order
-    elseif share.solo and not options.may_take_solo then
-      return shares, order, true
     end
-    shares[i] = share
-    if share.solo then
-      share.room = 1
-      take_turn(call, share, order, count)
-      return shares, order, true
-    end
-    take_turn(call, share, order, count)
+    shares[i] = new_share(call, name, count, run_length)
+    take_turn(call, shares[i], order, count)
   end
   if #names < count then -- No other group is waiting for a turn.
     take_more_turns(call, shares, order, count)
@@ -109,11 +96,10 @@ end
 --- Pops the share of the jobs with no group, and returns whether they come from the list.
 ---@param call jobq.script.Call
 ---@param share jobq.script.Share
----@param options jobq.script.PopOptions
 ---@return boolean?
-local function pop_ungrouped(call, share, options)
+local function pop_ungrouped(call, share)
   local key = groups.of(call).keys.turns
-  local found = share.count > 0 and ready.pop_own(call, share.count, share.solo and options.may_take_solo or false)
+  local found = share.count > 0 and ready.pop_own(call, share.count)
   share.ids = found and found.ids or {}
   if share.room > 0 then
     redis.call("ZADD", key, numbers.digits(share.next_turn), groups.UNGROUPED)
@@ -146,9 +132,9 @@ end
 --- Takes up to `count` ids, turn by turn. Returns nil if no group may start a job.
 ---@param call jobq.script.Call
 ---@param count number
----@param options jobq.script.PopOptions
+---@param run_length number how many consecutive jobs of an ordered group the worker can take together
 ---@return jobq.script.Popped?
-function turns.pop(call, count, options)
+function turns.pop(call, count, run_length)
   groups.settle(call)
   local key = groups.of(call).keys.turns
   local waiting = redis.call("ZCARD", key)
@@ -159,17 +145,17 @@ function turns.pop(call, count, options)
   end
   local names = redis.call("ZRANGE", key, "0", numbers.digits(count - 1))
   groups.load(call, names)
-  local shares, order, solo = share_out(call, names, count, options)
+  local shares, order = share_out(call, names, count, run_length)
   local listed
   for _, share in ipairs(shares) do
     if share.group then
       share.ids = share.count > 0 and grouped.pop(call, share.name, share.count) or {}
       share.group.next_turn = share.next_turn
     else
-      listed = pop_ungrouped(call, share, options)
+      listed = pop_ungrouped(call, share)
     end
   end
-  return { ids = interleave(call, order), solo = solo, listed = listed }
+  return { ids = interleave(call, order), listed = listed }
 end
 
 --- Returns about how many grouped jobs may start now, and 0 only if none may.

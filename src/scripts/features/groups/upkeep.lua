@@ -19,7 +19,7 @@ local function reopen(call, names)
   groups.settle(call)
 end
 
---- Asks for every group to be looked at again, since a limit may have been lifted.
+--- Asks for every group to be looked at again, since a limit may have been lifted, or the clock gone back.
 ---@param call jobq.script.Call
 function group_upkeep.begin_sweep(call)
   if redis.call("EXISTS", groups.of(call).keys.states) == 1 then
@@ -36,7 +36,11 @@ local function sweep(call, cursor)
   end
   groups.load(call, names)
   for _, name in ipairs(names) do
-    groups.change(call, name).extras.rate_until = nil
+    local extras = groups.change(call, name).extras
+    extras.rate_until = nil
+    if extras.throttled_for then
+      extras.throttled_until = math.min(extras.throttled_until, call.now + extras.throttled_for)
+    end
   end
   if page[1] == "0" then
     redis.call("HDEL", call.keys.meta, "sweep")

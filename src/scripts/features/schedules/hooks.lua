@@ -17,6 +17,10 @@ function on.upkeep(call, request, reply)
   end
 end
 
+function on.clock_went_back(call)
+  ticks.retime_all(call)
+end
+
 function on.timed_keys(call, keys)
   keys[#keys + 1] = call.keys.ticks
 end

@@ -1,13 +1,19 @@
 -- Enqueues the jobs of schedules.
+local commands = require("store.commands")
 local enqueue = require("transitions.enqueue")
 local jobs = require("store.jobs")
 local letters = require("jobq.protocol.letters")
 local numbers = require("store.numbers")
 local requests = require("transitions.requests")
+local running = require("store.running")
 local totals = require("store.totals")
+local waiting = require("store.waiting")
 local zones = require("features.schedules.zones")
 
 local ticks = {}
+
+local STATUS = letters.STATUS
+local UNTIMED = 0 -- A schedule with this tick gets its next one, and does not fire.
 
 -- Every other field of a schedule's hash goes into its jobs.
 local OWN_FIELDS = { ["jobq:job"] = true, ["jobq:timing"] = true, ["jobq:given"] = true, ["jobq:previous"] = true }
@@ -43,7 +49,17 @@ function ticks.read(call, name)
   end
 end
 
---- Enqueues a schedule's job for a time. With `unique_until = "finished"` it is a duplicate while the last one is live.
+--- Tells whether a schedule's last job has yet to start.
+---@param call jobq.script.Call
+---@param schedule jobq.script.Schedule
+---@return any
+local function still_waits(call, schedule)
+  local last = schedule.previous and jobs.live(call, schedule.previous)
+  return last and not running.holder(call, last.id) and waiting.state_of(call, last) ~= "blocked"
+end
+
+--- Enqueues a schedule's job for a time. With `unique_until = "finished"` it is a duplicate while the last is live.
+--- A `max_waiting` lets it in, unless the last one still waits: a full queue gains one job of a schedule at most.
 ---@param call jobq.script.Call
 ---@param schedule jobq.script.Schedule
 ---@param time number
@@ -52,13 +68,14 @@ end
 function ticks.enqueue(call, schedule, time)
   local id = "schedule:" .. schedule.name .. ":" .. numbers.digits(time / 1000)
   local request = requests.new(call, id, schedule.header, schedule.words)
-  local previous = request.header.unique_until and schedule.previous
-  if previous and jobs.live(call, previous) then
+  local previous = schedule.previous
+  local is_duplicate = request.header.unique_until and previous and jobs.live(call, previous)
+  local status = not is_duplicate and enqueue.one(call, request, not still_waits(call, schedule))
+  if not status or status == STATUS.full or status == STATUS.group_full then
     totals.add(call, "duplicates", 1)
-    return previous, letters.STATUS.duplicate
+    return previous or id, STATUS.duplicate
   end
-  local status = enqueue.one(call, request)
-  if status == letters.STATUS.queued then
+  if status == STATUS.queued then
     redis.call("HSET", call.keys.schedule .. schedule.name, "jobq:previous", id)
   end
   return id, status
@@ -75,11 +92,23 @@ function ticks.fire(call, names)
     if schedule and following then
       local tick = redis.call("ZSCORE", key, name) + 0
       redis.call("ZADD", key, numbers.digits(following), name)
-      ticks.enqueue(call, schedule, tick)
+      if tick ~= UNTIMED then
+        ticks.enqueue(call, schedule, tick)
+      end
     else
       redis.call("ZREM", key, name)
     end
   end
+end
+
+--- Has the ticks that are still to come worked out again.
+---@param call jobq.script.Call
+function ticks.retime_all(call)
+  local words = {}
+  for _, name in ipairs(redis.call("ZRANGEBYSCORE", call.keys.ticks, call.stamp, "+inf")) do
+    words[#words + 1], words[#words + 2] = UNTIMED, name
+  end
+  commands.variadic("ZADD", call.keys.ticks, words)
 end
 
 return ticks

@@ -6,10 +6,12 @@ local messages = require("features.workflow.messages")
 local numbers = require("store.numbers")
 local protocol = require("jobq.protocol.workflow")
 
-local awaits = {}
+-- A parent that is still blocked after FIRST_ASK asks after its children.
+local awaits = { FIRST_ASK = 2000000 }
 
 local FAILURES_LISTED = 5
-local FIRST_ASK = 2000000 -- A parent that is still blocked after this long asks after its children.
+local CIRCLE_CHECK = 1000000 -- A parent that is still blocked after this long is checked for waiting in a circle.
+local MAX_INLINE_CHILDREN, MAX_INLINE_BYTES = 1000, 64 * 1024
 local MESSAGE_WEIGHT = 10
 
 --- An await as it was read. `save` writes the changes to its state.
@@ -73,14 +75,46 @@ local function ask_id(state)
   return messages.id(protocol.MESSAGE.ask, state.family, MESSAGE_WEIGHT, state.round)
 end
 
+---@param state jobq.Await
+---@return string
+local function circle_id(state)
+  return messages.id(protocol.MESSAGE.circle, state.family, MESSAGE_WEIGHT, 0)
+end
+
+--- Has a blocked parent checked for waiting in a circle. Only the head of an ordered group, or a descendant of one, can
+--- close one. The caller saves the await.
+---@param call jobq.script.Call
+---@param state jobq.Await
+---@param job jobq.script.Job
+function awaits.watch_for_circle(call, state, job)
+  if job.header.grouped and call.settings.ordered or redis.call("HEXISTS", job.key, "jobq:lineage") == 1 then
+    state.may_circle = true
+    messages.post(call, circle_id(state), {}, { parent = job.id }, call.now + CIRCLE_CHECK)
+  end
+end
+
+--- Puts the endings of a small await into its state, so that a replay reads them with the steps.
+---@param await jobq.script.Await
+local function inline_endings(await)
+  local state = await.state
+  if state.total <= MAX_INLINE_CHILDREN and state.bytes <= MAX_INLINE_BYTES then
+    state.endings = checkpoints.page(await.held, await.number .. ".", 1, state.total)
+  end
+end
+
 ---@param call jobq.script.Call
 ---@param await jobq.script.Await
 function awaits.save(call, await)
   local held, state = await.held, await.state
   if protocol.is_over(state) then
     messages.remove(call, ask_id(state))
-    if state.partial or state.failed == 0 then
+    if state.may_circle then
+      messages.remove(call, circle_id(state))
+      state.may_circle = nil
+    end
+    if not state.final and (state.partial or state.failed == 0) then
       state.final = true
+      inline_endings(await)
     end
   end
   if state.final then
@@ -111,17 +145,21 @@ end
 --- Notes that all children have been sent, and returns whether the parent has to wait for some.
 ---@param call jobq.script.Call
 ---@param await jobq.script.Await
+---@param job jobq.script.Job the parent
 ---@return boolean
-function awaits.seal(call, await)
+function awaits.seal(call, await, job)
   local state = await.state
+  local has_to_wait = not protocol.is_over(state)
   state.sealed = true
-  awaits.save(call, await)
-  if protocol.is_over(state) then
-    return false
+  if has_to_wait then
+    awaits.watch_for_circle(call, state, job)
   end
-  local body = { since = call.now, round = state.round, parent = await.held.id }
-  messages.post(call, ask_id(state), state.targets, body, call.now + FIRST_ASK)
-  return true
+  awaits.save(call, await)
+  if has_to_wait then
+    local body = { since = call.now, round = state.round, parent = job.id }
+    messages.post(call, ask_id(state), state.targets, body, call.now + awaits.FIRST_ASK)
+  end
+  return has_to_wait
 end
 
 --- Returns what is kept of some children's endings, and the fields in which it is.
@@ -143,9 +181,13 @@ end
 ---@param position string
 ---@param ending string
 ---@param before string what was known of it
+---@param sent_at number by the clock of its partition
 ---@return boolean is_news
-local function count_ending(state, position, ending, before)
+local function count_ending(state, position, ending, before, sent_at)
   local is_done = ending:sub(1, 1) == protocol.ENDING.done
+  if not is_done and before:sub(1, 1) == protocol.ENDING.retried and sent_at <= before:sub(2) + 0 then
+    return false
+  end
   local had_ended = protocol.has_ended(before, state.round)
   local had_failed = state.rest ~= nil
   if had_ended then
@@ -189,12 +231,13 @@ end
 ---@param await jobq.script.Await
 ---@param positions string[]
 ---@param endings string[]
-function awaits.hear(call, await, positions, endings)
+---@param sent_at number by the clock of their partition
+function awaits.hear(call, await, positions, endings, sent_at)
   local state, held, words, bytes = await.state, await.held, {}, 0
   local known, fields = awaits.endings(await, state.final and {} or positions)
   for i, field in ipairs(fields) do
     local ending, before = endings[i], known[i] or ""
-    if count_ending(state, positions[i], ending, before) then
+    if count_ending(state, positions[i], ending, before, sent_at) then
       if held.bytes + bytes + #ending > protocol.MAX_BYTES then
         ending = cut_short(state, ending)
       end
@@ -208,6 +251,57 @@ function awaits.hear(call, await, positions, endings)
     state.bytes = state.bytes + bytes
     awaits.save(call, await)
   end
+end
+
+--- Waits again for dead children that are about to be retried. The caller saves the await.
+---@param call jobq.script.Call
+---@param await jobq.script.Await
+---@param positions string[]
+---@param since string a time of their partition's after their deaths, word of which may still be on its way
+function awaits.reopen(call, await, positions, since)
+  local state, words, bytes, is_reopened = await.state, {}, 0, {}
+  local known, fields = awaits.endings(await, positions)
+  for i, field in ipairs(fields) do
+    local before = known[i] or ""
+    if before:sub(1, 1) ~= protocol.ENDING.done then
+      state.failed = state.failed - (protocol.has_ended(before, state.round) and 1 or 0)
+      words[#words + 1], words[#words + 2] = field, protocol.ENDING.retried .. since
+      bytes = bytes + #words[#words] - #before
+      is_reopened[positions[i] + 0] = true
+    end
+  end
+  for i = #(state.failures or {}), 1, -1 do
+    if is_reopened[state.failures[i]] then
+      table.remove(state.failures, i)
+    end
+  end
+  commands.variadic("HSET", await.held.key, words)
+  checkpoints.grow(await.held, bytes)
+  state.bytes = state.bytes + bytes
+  state.reopened = call.now
+end
+
+--- Returns the await that a blocked job waits at.
+---@param held jobq.script.Checkpoints
+---@return jobq.script.Await?
+function awaits.pending(held)
+  local pending
+  for number in open_numbers(held):gmatch("%d+") do
+    local await = awaits.read(held, number)
+    if await.state.sealed and not protocol.is_over(await.state) then
+      pending = await
+    end
+  end
+  return pending
+end
+
+--- Cancels an await's live children. Unless the parent is gone, their family stays open, so that it can be retried.
+---@param call jobq.script.Call
+---@param state jobq.Await
+---@param body {stays_open?: boolean}
+function awaits.cancel_children(call, state, body)
+  local id = messages.id(protocol.MESSAGE.cancel, state.family, MESSAGE_WEIGHT, body.stays_open and state.round or 0)
+  messages.post(call, id, state.targets, body)
 end
 
 --- Counts the children that it has not heard of as failed.
@@ -227,9 +321,8 @@ end
 function awaits.close(call, held)
   for number in open_numbers(held):gmatch("%d+") do
     local await = awaits.read(held, number)
-    local state = await.state
-    messages.post(call, messages.id(protocol.MESSAGE.cancel, state.family, MESSAGE_WEIGHT, 0), state.targets, {})
-    state.final = true
+    awaits.cancel_children(call, await.state, {})
+    await.state.final = true
     awaits.give_up(call, await, "cancelled")
   end
 end

@@ -54,15 +54,14 @@ function family.join(call, name, parent, words)
   end
 end
 
---- Makes a dead child that is being revived one of its family again, so that its parent hears if it succeeds.
+--- Makes a dead child that is being revived one of its family again, in the round that its parent has named.
 ---@param call jobq.script.Call
 ---@param job jobq.script.Job
 function family.rejoin(call, job)
   local name, position = protocol.parse_child_id(job.id)
   local _, parent = protocol.parse_parent(name and redis.call("HGET", job.key, "jobq:parent") or "")
   if name and parent then
-    local ending = redis.call("HGET", workflow_keys.of(call).family .. name, position) or ""
-    family.join(call, name, parent, { position, ending:match("^f(%d+):") or "0" })
+    family.join(call, name, parent, { position, job.consent or "0" })
   end
 end
 

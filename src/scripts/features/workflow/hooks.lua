@@ -5,6 +5,8 @@ local family = require("features.workflow.family")
 local letters = require("jobq.protocol.letters")
 local lifecycle = require("features.workflow.lifecycle")
 local messages = require("features.workflow.messages")
+local protocol = require("jobq.protocol.workflow")
+local recheck = require("features.workflow.recheck")
 local workflow_keys = require("features.workflow.keys")
 
 local ENDS = { done = true, dead = true, expired = true, cancelled = true }
@@ -52,7 +54,7 @@ function on.entering(call, move)
       if to == "removed" then
         lifecycle.drop_record(call, job.key)
       else
-        lifecycle.revive(call, job)
+        lifecycle.revive(call, job, to)
       end
     end
   end
@@ -68,6 +70,24 @@ function on.record(call, job, record)
   local held = checkpoints.read(call, job.checkpoints)
   if held then
     record[5] = { checkpoints.names(held), unpack(redis.call("HMGET", held.key, "total", "done", "failed")) }
+  end
+end
+
+--- A child belongs to its parent, which has to wait for it again.
+function on.guardian(_, job)
+  return protocol.parse_child_id(job.id) and redis.call("HGET", job.key, "jobq:parent") or nil
+end
+
+function on.upkeep(call)
+  if call.may_have_messages then
+    messages.bring_forward(call)
+    recheck.advance(call)
+  end
+end
+
+function on.configured(call, changes)
+  if changes:find("ordered=%S") then
+    recheck.begin(call)
   end
 end
 

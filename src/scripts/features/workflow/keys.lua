@@ -11,6 +11,7 @@ local keys_under = memo.of(function(base)
     checkpoints = base .. "memory:",
     message_times = base .. "outbox",
     messages = base .. "messages",
+    overdrafts = base .. "overdrafts",
     family = base .. "family:",
     children = base .. "children:",
   }

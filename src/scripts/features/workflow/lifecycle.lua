@@ -76,6 +76,7 @@ function lifecycle.end_jobs(call, move)
   local state, copies, results = move.to, move.jobs or {}, move.results or {}
   local are_live = move.from ~= "followup" and move.from ~= "new"
   local tokens = are_live and commands.hmget(workflow_keys.of(call).tokens, move.ids) or {}
+  local parents = {}
   for i, id in ipairs(move.ids) do
     local job = copies[i]
     if job and state == "dead" then
@@ -86,12 +87,14 @@ function lifecycle.end_jobs(call, move)
     end
     if tokens[i] then
       end_checkpoints(call, id, tokens[i], state, job)
+      parents[#parents + 1] = id
     end
     if are_live then
       local text = job and state == "dead" and redis.call("HGET", job.key, "jobq:error") or results[i]
       family.note_end(call, id, state, text)
     end
   end
+  commands.variadic("ZREM", workflow_keys.of(call).overdrafts, parents)
 end
 
 --- Returns why a job that was suspended at a key has to wait, and until when if that is for a time.
@@ -109,7 +112,7 @@ function lifecycle.suspend(call, job, key)
     local time = tonumber(redis.call("HGET", held.key, "v" .. number)) or 0
     redis.call("HSET", held.key, "v" .. number, "") -- However it is woken, it does not sleep here again.
     return "sleep", math.max(time, call.now)
-  elseif awaits.seal(call, awaits.read(held, number)) then
+  elseif awaits.seal(call, awaits.read(held, number), job) then
     return "children"
   end
 end
@@ -129,12 +132,13 @@ end
 --- Called for a dead copy that has become the live one.
 ---@param call jobq.script.Call
 ---@param job jobq.script.Job
-function lifecycle.revive(call, job)
+---@param to jobq.script.State if that is blocked, it waits for the children that were retried, and reruns no others
+function lifecycle.revive(call, job, to)
   local held = checkpoints.read(call, job.checkpoints)
   lifecycle.drop_live(call, job.id) -- An earlier copy's details may have been evicted.
   if held then
     redis.call("HSET", workflow_keys.of(call).tokens, job.id, held.token)
-    redis.call("HINCRBY", held.key, "revivals", "1")
+    redis.call("HINCRBY", held.key, "revivals", to == "blocked" and "0" or "1")
   elseif job.checkpoints then
     jobs.set(call, job, { memory = false })
     job.checkpoints = nil

@@ -5,7 +5,7 @@ local numbers = require("store.numbers")
 local wakeup = require("store.wakeup")
 local workflow_keys = require("features.workflow.keys")
 
-local messages = {}
+local messages = { LONGEST_WAIT = 60e6 }
 
 --- Returns a message's id. Its weight is about how many jobs it is about.
 ---@param kind string
@@ -21,9 +21,10 @@ end
 ---@return string kind
 ---@return string family
 ---@return number weight
+---@return number suffix
 function messages.parse_id(id)
-  local kind, family, weight = id:match("^(%l) (%x+) (%d+) ")
-  return kind, family, tonumber(weight) or 1
+  local kind, family, weight, suffix = id:match("^(%l) (%x+) (%d+) (%d+)")
+  return kind, family, tonumber(weight) or 1, tonumber(suffix) or 0
 end
 
 ---@param call jobq.script.Call
@@ -75,6 +76,15 @@ end
 ---@return number microseconds until the next message is due
 function messages.wait(call)
   return math.max((commands.first_score(workflow_keys.of(call).message_times) or math.huge) - call.now, 0)
+end
+
+--- Makes some of the messages due that a clock has timed which has gone back since.
+---@param call jobq.script.Call
+function messages.bring_forward(call)
+  local key, beyond = workflow_keys.of(call).message_times, numbers.digits(call.now + messages.LONGEST_WAIT)
+  for _, id in ipairs(redis.call("ZRANGEBYSCORE", key, "(" .. beyond, "+inf", "LIMIT", "0", "1000")) do
+    messages.schedule(call, id, call.now)
+  end
 end
 
 return messages

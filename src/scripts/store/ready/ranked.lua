@@ -1,5 +1,5 @@
 -- The sorted set `ranked`, where ready jobs wait that cannot take their turn in the list. A member is the job's rank,
--- which orders equal priorities, and its id. The score is minus the priority, and half less for a job that runs alone.
+-- which orders equal priorities, and its id. The score is minus the priority.
 local commands = require("store.commands")
 local heads = require("store.ready.heads")
 local jobs = require("store.jobs")
@@ -7,18 +7,6 @@ local numbers = require("store.numbers")
 local optional = require("store.optional")
 
 local ranked = {}
-
----@param score string|number
----@return boolean
-function ranked.is_solo(score)
-  return tonumber(score) % 1 ~= 0
-end
-
----@param job {header: jobq.script.Header, solo?: any}
----@return number
-function ranked.score_for(job)
-  return 0 - job.header.priority - (job.solo and 0.5 or 0)
-end
 
 ---@param call jobq.script.Call
 ---@param list jobq.script.Job[]
@@ -31,7 +19,7 @@ function ranked.push(call, list, place)
     if not (job.rank and (place == "front" or is_new or job.restored)) then
       jobs.set(call, job, { rank = numbers.rank(call:unique_time()) })
     end
-    local score = ranked.score_for(job)
+    local score = 0 - job.header.priority
     texts[score] = texts[score] or numbers.score(score)
     words[2 * i - 1], words[2 * i] = texts[score], job.rank .. job.id
     local time = not is_new and jobs.ready_at(job) or call.now
@@ -41,38 +29,28 @@ function ranked.push(call, list, place)
   heads.add(call, times)
 end
 
---- Takes the first jobs with a score up to `last`. A job that runs alone is taken by itself.
+--- Takes the first jobs with a score up to `last`.
 ---@param call jobq.script.Call
 ---@param count number
 ---@param last string
----@param may_take_solo? boolean
 ---@return jobq.script.Popped?
-function ranked.pop(call, count, last, may_take_solo)
+function ranked.pop(call, count, last)
   local key = optional.create(call, "ranked")
   local found = redis.call("ZRANGEBYSCORE", key, "-inf", last, "WITHSCORES", "LIMIT", "0", count)
   if not found[1] then
     return nil
   end
-  local ids, scores, solo = {}, {}, ranked.is_solo(found[2])
-  local most = #found / 2
-  if solo then
-    most = may_take_solo and 1 or 0
-  end
-  for i = 1, most do
+  local ids, scores = {}, {}
+  for i = 1, #found / 2 do
     local score = found[2 * i]
     if score ~= scores[#scores] then
-      if i > 1 and ranked.is_solo(score) then
-        break
-      end
       scores[#scores + 1] = score
     end
     ids[i] = heads.id_of(found[2 * i - 1])
   end
-  if ids[1] then
-    redis.call("ZREMRANGEBYRANK", key, "0", #ids - 1)
-    heads.advance(call, scores)
-  end
-  return { ids = ids, solo = solo }
+  redis.call("ZREMRANGEBYRANK", key, "0", #ids - 1)
+  heads.advance(call, scores)
+  return { ids = ids }
 end
 
 --- Returns the score of a job that has a rank, if it is here.
@@ -82,13 +60,6 @@ end
 function ranked.score(call, job)
   local key = optional.find(call, "ranked")
   return key and redis.call("ZSCORE", key, job.rank .. job.id)
-end
-
----@param call jobq.script.Call
----@return number?
-function ranked.first_score(call)
-  local key = optional.find(call, "ranked")
-  return key and commands.first_score(key)
 end
 
 ---@param call jobq.script.Call

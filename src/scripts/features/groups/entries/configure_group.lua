@@ -17,6 +17,8 @@ local function run(call, name, changes)
   for setting, value in changes:gmatch("([%w_]+)=(%S*)") do
     if setting == "paused" then
       extras.paused = value ~= "" or nil
+    elseif setting == "throttled" then
+      extras.throttled_until = nil
     else
       own[setting] = tonumber(value)
     end

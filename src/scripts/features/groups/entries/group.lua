@@ -9,7 +9,15 @@ local rate = require("store.rate")
 ---@param name string
 local function run(call, name)
   if not groups.are_used(call) then
-    return cmsgpack.pack({ waiting = 0, delayed = 0, running = 0, oldest_age = 0, paused = false, own = {} })
+    return cmsgpack.pack({
+      waiting = 0,
+      delayed = 0,
+      blocked = 0,
+      running = 0,
+      oldest_age = 0,
+      paused = false,
+      own = {},
+    })
   end
   local group, is_ordered = groups.get(call, name), call.settings.ordered ~= nil
   local extras, limit = group.extras, groups.rate(call, group)
@@ -18,7 +26,9 @@ local function run(call, name)
   return cmsgpack.pack({
     waiting = waiting,
     delayed = delayed,
+    blocked = extras.blocked or 0,
     running = group.running,
+    now = call.now,
     paused = extras.paused or false,
     own = extras.own or {},
     oldest_age = call.now - math.min(grouped.oldest(call, name), first_timed or call.now),

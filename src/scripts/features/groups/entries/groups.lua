@@ -1,5 +1,5 @@
--- One page of q:groups, the fullest first. Returns {name, ready, position, waiting, running, paused} for each group.
--- If there are more, a last row has only the first three, of the group at which to go on.
+-- One page of q:groups, the fullest first. Returns {name, ready, position, waiting, running, paused, the end of a
+-- throttle} for each group. If there are more, a last row has only the first three, of the group at which to go on.
 local groups = require("features.groups.state")
 local paging = require("store.paging")
 local parked = require("features.groups.parked")
@@ -27,6 +27,7 @@ local function run(call, position, limit, wanted, reach)
       row[4] = parked.count(call, group)
       row[5] = group.running
       row[6] = group.extras.paused and 1 or 0
+      row[7] = (group.extras.throttled_until or 0) > call.now and group.extras.throttled_until or nil
     end
   end
   return page

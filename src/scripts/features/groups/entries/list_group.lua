@@ -20,7 +20,7 @@ local function timed_job(call, entry)
 end
 
 ---@param call jobq.script.Call
----@param state "waiting"|"delayed"|"both"
+---@param state "waiting"|"delayed"|"blocked"|"all"
 ---@param cursor string
 ---@param limit string
 ---@param name string
@@ -31,16 +31,23 @@ local function run(call, state, cursor, limit, name)
   local keys = groups.of(call).keys
   local timed = { [keys.timed .. name] = timed_job }
   local function sources(began)
+    local blocked = paging.sorted({ sets = { [keys.blocked .. name] = jobs.live }, up_to = "+inf" })
     if state == "delayed" then
       return { paging.sorted({ sets = timed, above = call.stamp, up_to = "+inf" }) }
+    elseif state == "blocked" then
+      return { blocked }
     end
     local ready = paging.sorted({ sets = { [keys.ready .. name] = ready_job }, up_to = "+inf" })
-    return listing.sources(call, { ready }, timed, state == "both" and "+inf" or began)
+    local found = listing.sources(call, { ready }, timed, state == "all" and "+inf" or began)
+    if state == "all" then
+      table.insert(found, blocked)
+    end
+    return found
   end
   return page.read(call, {
     cursor = cursor,
     limit = limit + 0,
-    state = state ~= "both" and state or nil,
+    state = state ~= "all" and state or nil,
     sources = sources,
     includes = function(job)
       return job.group == name

@@ -26,13 +26,19 @@ end
 
 ---@param call jobq.script.Call
 ---@param cursor string "" at first
----@param state "waiting"|"delayed"
+---@param state "waiting"|"delayed"|"blocked"
 ---@param name string
 local function run(call, cursor, state, name)
   if not groups.are_used(call) then
     return { 0, "", "ok" }
   end
-  local waiting, delayed = parked.count(call, groups.get(call, name))
+  local group = groups.get(call, name)
+  if state == "blocked" then
+    return purge.run(call, tonumber(cursor) or group.extras.blocked or 0, function(count)
+      return purge.cancel_blocked(call, groups.of(call).keys.blocked .. name, count)
+    end)
+  end
+  local waiting, delayed = parked.count(call, group)
   local scope = scope_of(call, name)
   return purge.run(call, tonumber(cursor) or state == "waiting" and waiting or delayed, function(count)
     return purge.cancel_some(call, scope, state, count)

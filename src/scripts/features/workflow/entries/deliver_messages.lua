@@ -19,14 +19,15 @@ local BUDGET = 1200
 local JOB_WEIGHT = 20 -- Ending a job takes about as long as hearing of this many.
 
 --- It returns its answer, and how many jobs it has ended.
----@alias jobq.script.Action fun(call: jobq.script.Call, name: string, body: string): string, number
+---@alias jobq.script.Action fun(call: jobq.script.Call, name: string, body: string, suffix: number): string, number
 
 ---@type jobq.script.Action
-local function note_endings(call, name, body)
+local function note_endings(call, name, body, sent_at)
   local await = awaits.of_family(call, name)
   if await then
     local was_over = protocol.is_over(await.state)
-    awaits.hear(call, await, unpack((cmsgpack.unpack(body))))
+    local positions, endings = unpack((cmsgpack.unpack(body)))
+    awaits.hear(call, await, positions, endings, sent_at)
     if await.state.sealed and not was_over and protocol.is_over(await.state) then
       lifecycle.resume(call, await.held.id, await.held.token)
     end
@@ -35,8 +36,10 @@ local function note_endings(call, name, body)
 end
 
 ---@type jobq.script.Action
-local function cancel_children(call, name)
-  family.close(call, name)
+local function cancel_children(call, name, body)
+  if not cmsgpack.unpack(body).stays_open then
+    family.close(call, name)
+  end
   local ids = family.sample(call, name, SAMPLE)
   for _, id in ipairs(ids) do
     if cancel.id(call, id) == 0 then
@@ -72,8 +75,8 @@ end
 
 local ACTIONS = { [MESSAGE.ended] = note_endings, [MESSAGE.cancel] = cancel_children, [MESSAGE.ask] = check_children }
 
---- If the queue has been destroyed or has other partitions by now, whoever the messages are for is gone. If one of
---- them is still here, the partition has only lost its schema.
+--- If the queue has been destroyed, whoever the messages are for is gone. If one of them is still here, the partition
+--- has only lost its schema.
 ---@param call jobq.script.Call
 ---@param words string[]
 local function refuse_if_awaited(call, words)
@@ -90,9 +93,10 @@ end
 ---@param call jobq.script.Call
 local function run(call, ...)
   local words = { ... }
-  if call.partition.mismatch then
+  if not call.partition.shape then
     refuse_if_awaited(call, words)
   end
+  -- Partitions change only in an empty queue. Children that were sent since then get the message at their own address.
   if call.partition.mismatch or not workflow_keys.are_used(call) then
     return { ANSWER.handled:rep(#words / 2), 0 }
   end
@@ -101,10 +105,10 @@ local function run(call, ...)
   meta.touch(call)
   local answers, budget = {}, BUDGET
   for i = 1, #words, 2 do
-    local kind, name, weight = messages.parse_id(words[i])
+    local kind, name, weight, suffix = messages.parse_id(words[i])
     local answer, ended = ANSWER.again, 0
     if budget > 0 then
-      answer, ended = ACTIONS[kind](call, name, words[i + 1])
+      answer, ended = ACTIONS[kind](call, name, words[i + 1], suffix)
     end
     answers[#answers + 1] = answer
     budget = budget - weight - ended * JOB_WEIGHT

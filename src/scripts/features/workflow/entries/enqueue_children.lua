@@ -1,7 +1,8 @@
 -- Enqueues a slice of an await's children, each once however often it is sent.
 --
--- Returns {Redis's time, a word, the children that it has added}. The word is "ok", "full" if some found no room,
--- "closed" if the parent has ended, or "late".
+-- Children are accepted work, so neither a `max_waiting` nor a full Redis refuses them.
+--
+-- Returns {Redis's time, a word}. The word is "ok", "closed" if the parent has ended, or "late".
 --
 -- The sender leaves out the children that the parent has heard of, and the family knows of the others. An idle family
 -- expires, so a slice is late unless the sender asked the parent within the family's life. The sender proves that with
@@ -9,15 +10,12 @@
 local enqueue = require("transitions.enqueue")
 local family = require("features.workflow.family")
 local key_types = require("store.key_types")
-local letters = require("jobq.protocol.letters")
 local meta = require("store.meta")
 local numbers = require("store.numbers")
 local protocol = require("jobq.protocol.workflow")
 local requests = require("transitions.requests")
 local revive = require("transitions.revive")
 local workflow_keys = require("features.workflow.keys")
-
-local STATUS = letters.STATUS
 
 --- Splits the children into those that are live, after reviving any that can be, and those that have to be created.
 ---@param call jobq.script.Call
@@ -32,10 +30,10 @@ local function sort_out(call, slice, batch)
   end
   local rounds = redis.call("HMGET", keys.children .. slice.family, unpack(positions))
   local endings = redis.call("HMGET", keys.family .. slice.family, unpack(positions))
-  local live, new = {}, {}
+  local live, new, round = {}, {}, numbers.digits(slice.round)
   for i, request in ipairs(batch) do
     local is_wanted = not rounds[i] and not protocol.has_ended(endings[i], slice.round)
-    if rounds[i] or is_wanted and slice.round > 1 and revive.id(call, request.id) == "ok" then
+    if rounds[i] or is_wanted and slice.round > 1 and revive.id(call, request.id, round) == "ok" then
       live[#live + 1] = request
     elseif is_wanted then
       new[#new + 1] = request
@@ -48,33 +46,17 @@ end
 ---@param slice jobq.ChildrenRequest
 ---@param batch jobq.script.Request[]
 ---@param checked jobq.script.Checked
----@return string word
----@return number added
 local function add_children(call, slice, batch, checked)
   local live, new = sort_out(call, slice, batch)
-  local known, word = #live, "ok"
-  local statuses = enqueue.batch(call, new, checked) or {}
-  for i = 1, #new do
-    if statuses[i] == STATUS.full or statuses[i] == STATUS.group_full then
-      word = "full"
-    else
-      live[#live + 1] = new[i]
-    end
-  end
-  -- Parents that wait for room take up room themselves, so in their own queue each may always have one child.
-  if word == "full" and slice.in_own_queue and not live[1] then
-    if redis.call("EXISTS", workflow_keys.of(call).children .. slice.family) == 0 then
-      checked.unlimited = true
-      live[1] = new[1]
-      enqueue.batch(call, live, checked)
-    end
+  enqueue.batch(call, new, checked)
+  for _, request in ipairs(new) do
+    live[#live + 1] = request
   end
   local words, round = {}, numbers.digits(slice.round)
   for i, request in ipairs(live) do
     words[2 * i - 1], words[2 * i] = select(2, protocol.parse_child_id(request.id)), round
   end
   family.join(call, slice.family, slice.address, words)
-  return word, #live - known
 end
 
 ---@param call jobq.script.Call
@@ -93,10 +75,12 @@ local function run(call, packed, jobs)
     request.shared = slice.fields
   end
   call:add_feature("steps")
-  local checked = { any_live = enqueue.check(call, batch).any_live, unmarked = true }
+  local checked = { any_live = enqueue.check(call, batch).any_live, unmarked = true, unlimited = true }
+  checked.place = slice.go_first and "front" or nil
   key_types.check(call)
-  meta.touch(call) -- A full Redis refuses the call here.
-  return { call.stamp, add_children(call, slice, batch, checked) }
+  meta.touch(call)
+  add_children(call, slice, batch, checked)
+  return { call.stamp, "ok" }
 end
 
-return { mode = "add", opens = "existing", run = run }
+return { mode = "change", opens = "existing", run = run }

@@ -9,7 +9,7 @@ local protocol = require("jobq.protocol.workflow")
 local workflow_keys = require("features.workflow.keys")
 
 local ANSWER, MESSAGE = protocol.ANSWER, protocol.MESSAGE
-local MIN_BETWEEN_ASKS, MAX_BETWEEN_ASKS = 1e6, 60e6
+local MIN_BETWEEN_ASKS = 1e6
 
 --- No child is live, and every message about one has been delivered. So those not heard of are lost.
 ---@param call jobq.script.Call
@@ -23,6 +23,15 @@ local function stop_waiting(call, name, ask)
   lifecycle.resume(call, ask.parent, name:sub(1, protocol.TOKEN_DIGITS))
 end
 
+--- Tells whether a child may be between its parent's consent to its retry and that retry.
+---@param call jobq.script.Call
+---@param name string the family's
+---@return boolean
+local function was_just_reopened(call, name)
+  local await = awaits.of_family(call, name)
+  return await ~= nil and math.abs(call.now - (await.state.reopened or 0)) < awaits.FIRST_ASK
+end
+
 ---@param call jobq.script.Call
 ---@param id string
 ---@param answer string
@@ -32,8 +41,8 @@ local function settle(call, id, answer)
   local ask = body and cmsgpack.unpack(body)
   if answer == ANSWER.again then
     redis.call("ZADD", workflow_keys.of(call).message_times, "XX", call.stamp, id)
-  elseif ask and answer == ANSWER.busy then
-    local pause = math.min(math.max(call.now - ask.since, MIN_BETWEEN_ASKS), MAX_BETWEEN_ASKS)
+  elseif ask and (answer == ANSWER.busy or answer == ANSWER.handled and was_just_reopened(call, name)) then
+    local pause = math.min(math.max(call.now - ask.since, MIN_BETWEEN_ASKS), messages.LONGEST_WAIT)
     messages.schedule(call, id, call.now + pause)
   elseif answer == ANSWER.handled and messages.remove(call, id) then
     if ask then

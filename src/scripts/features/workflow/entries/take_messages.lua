@@ -15,7 +15,7 @@ local function run(call)
     table.insert(found, addresses or "")
     table.insert(found, body or "")
     messages.schedule(call, id, call.now + TAKEN_FOR)
-    weight = weight + select(3, messages.parse_id(id))
+    weight = weight + (select(3, messages.parse_id(id)))
     if weight >= MAX_WEIGHT then
       break
     end
