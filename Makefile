@@ -1,5 +1,5 @@
 # `make` builds the core for both runtimes into build/. LuaRocks calls `core` and `install` with its own variables.
-.PHONY: all core core-5.4 core-jit install rock demo test lint sanitize portable browser chaos soak fuzz compat bench clean always
+.PHONY: all core core-5.4 core-jit install rock demo test lint sanitize portable browser chaos pairs soak fuzz compat bench clean always
 .DELETE_ON_ERROR:
 
 LUA ?= lua5.4
@@ -132,6 +132,11 @@ chaos:
 	@tools/need build test
 	@$(MAKE) --no-print-directory -j2 all
 	@tools/run lua5.4 spec/chaos/main.lua $(ARGS)
+
+pairs:
+	@tools/need build test
+	@$(MAKE) --no-print-directory -j2 all
+	@tools/run lua5.4 spec/pairs/main.lua $(ARGS)
 
 soak:
 	@tools/need build test
