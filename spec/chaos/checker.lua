@@ -1,15 +1,18 @@
 -- Holds a ledger against docs/guarantees.md. It knows nothing of Redis or of how the run went.
+local poison = require("spec.chaos.poison")
+
 local checker = {}
 
---- The guarantee that each kind of violation breaks.
+--- The guarantee or the rule that each kind of violation breaks.
 -- stylua: ignore
 checker.GUARANTEES = {
   lost = 1, miscounted = 1, misreported = 1, stale = 2, unexplained = 3, late = 4, over_concurrency = 5, over_rate = 5,
   doubled = 6, undrained = 7, leaked = 8, disordered = 9, overlapping = 9,
   restepped = 10, respawned = 10, misresumed = 10,
+  unburied = "D", stalled = "D",
 }
 
-local CHECKS = { "fate", "repeats", "recovery", "limits", "order" }
+local CHECKS = { "fate", "repeats", "recovery", "throughput", "limits", "order" }
 
 ---@class chaos.Verdict
 ---@field lease number
@@ -60,6 +63,7 @@ function checker.check(history, workloads, lease)
       workload.check(history, verdict)
     end
   end
+  poison.check(history, verdict)
   for _, name in ipairs(CHECKS) do
     require("spec.chaos.checks." .. name)(history, verdict)
   end

@@ -5,6 +5,7 @@ local ledger = require("spec.chaos.ledger")
 local leftovers = require("spec.chaos.leftovers")
 local members = require("spec.chaos.members")
 local merged = require("spec.support.merged")
+local poison = require("spec.chaos.poison")
 local workloads = require("spec.chaos.workloads")
 
 local KINDS = { "serial", "concurrent", "batch", "serial", "nginx" }
@@ -23,6 +24,7 @@ local RUNTIMES = { "lua5.4", "luajit" }
 ---@field producers chaos.Member[]
 ---@field counts string[] the files in which producers have counted accepted jobs
 ---@field started integer members so far
+---@field poison_id? string of the poison job that is live
 local Crew = { LEASE = 2 }
 Crew.__index = Crew
 
@@ -126,11 +128,14 @@ function Crew:accepted()
   return sum
 end
 
---- Wakes the stopped workers whose time is up, and raises if a process has ended by itself.
+--- Wakes the stopped workers whose time is up, replaces those that were poisoned, and raises if any other process has
+--- ended by itself.
 ---@param all? boolean
 function Crew:tend(all)
-  for _, worker in ipairs(self.workers) do
-    if worker.stopped_at and (all or core.now() > worker.stopped_at + STOPPED_FOR) then
+  for position, worker in ipairs(self.workers) do
+    if worker:was_poisoned() then
+      self.workers[position] = self:start_worker(worker.kind)
+    elseif worker.stopped_at and (all or core.now() > worker.stopped_at + STOPPED_FOR) then
       worker:signal("CONT")
       self.note("fault", "stop", worker.name, worker.stopped_at)
       worker.stopped_at = nil
@@ -151,6 +156,7 @@ function Crew:await(seconds, probe)
   repeat
     self:tend()
     self:call_workloads("tend")
+    poison.tend(self)
     if probe() then
       return true
     end
@@ -164,6 +170,9 @@ end
 function Crew:await_listed(worker)
   local listed = self:await(30, function()
     local pid = worker:pid()
+    if worker:was_poisoned() then
+      return true
+    end
     for _, found in ipairs(worker.stopped_at and {} or assert(self.client:workers())) do
       if found.pid == pid then
         return true
@@ -203,6 +212,10 @@ function Crew:kill()
   end
 end
 
+function Crew:poison()
+  poison.enqueue(self)
+end
+
 --- At most two workers are stopped at a time.
 function Crew:stop()
   self:await(2 * STOPPED_FOR, function()
@@ -223,7 +236,9 @@ function Crew:deploy()
   local worker = self.workers[position]
   self:await_listed(worker)
   local since = core.now()
-  if worker.nginx then
+  if worker:was_poisoned() then
+    return
+  elseif worker.nginx then
     Lab.eventually(worker.nginx:reload())
   else
     self.workers[position] = self:start_worker(worker.kind)
@@ -284,6 +299,9 @@ function Crew:finish()
     stop_producer(producer)
   end
   self.producers = {}
+  self:await(60 * Crew.LEASE, function()
+    return not self.poison_id
+  end)
   self:await_empty()
   for _, worker in ipairs(self.workers) do
     self:await_listed(worker)

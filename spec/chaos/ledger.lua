@@ -31,6 +31,7 @@ local ledger = {}
 ---@field id string
 ---@field answer? string what its enqueue was told
 ---@field sent? integer grows with each enqueue of one producer
+---@field sent_at? number
 ---@field queue? string
 ---@field group? string
 ---@field cancel? string
@@ -83,8 +84,9 @@ end
 local readers = {}
 
 for _, answer in ipairs({ "accepted", "doubtful", "refused", "duplicate", "spawned" }) do
-  readers[answer] = function(history, _, id, rest)
+  readers[answer] = function(history, at, id, rest)
     local job = job_of(history, id)
+    job.sent_at = at
     history.sent = history.sent + 1
     job.answer, job.sent, job.queue, job.group = answer, history.sent, rest:match("^%S+"), rest:match(" (%S+)")
   end

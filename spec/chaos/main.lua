@@ -51,7 +51,7 @@ local function print_verdict(name, verdict)
     local kind = violation:match("^[%a_]+")
     shown[kind] = (shown[kind] or 0) + 1
     if shown[kind] <= MAX_SHOWN then
-      line("guarantee %d, %s (%d of %d)", checker.GUARANTEES[kind], violation, shown[kind], counts[kind])
+      line("guarantee %s, %s (%d of %d)", checker.GUARANTEES[kind], violation, shown[kind], counts[kind])
     end
   end
 end

@@ -2,6 +2,7 @@
 local Lab = require("spec.support.lab")
 local Nginx = require("spec.support.nginx")
 local merged = require("spec.support.merged")
+local poison = require("spec.chaos.poison")
 local process = require("jobq.process")
 local to_source = require("spec.support.to_source")
 local workloads = require("spec.chaos.workloads")
@@ -44,8 +45,12 @@ function Member:log()
   return self.process and self.process:output() or self.nginx:log()
 end
 
+function Member:was_poisoned()
+  return self.process and self.process:ended() and Lab.read(self.ledger):find(" fault poison ", 1, true)
+end
+
 function Member:assert_alive()
-  if self.process and self.process:ended() then
+  if self.process and self.process:ended() and not self:was_poisoned() then
     error(self.name .. " ended by itself: " .. self:log():sub(-2000))
   end
 end
@@ -62,7 +67,7 @@ end
 
 function Member:await_exit()
   local how, status = self.process:wait()
-  assert(how == "exit" and status == 0, self.name .. " ended badly: " .. self:log():sub(-2000))
+  assert(how == "exit" and status == 0 or self:was_poisoned(), self.name .. " ended badly: " .. self:log():sub(-2000))
 end
 
 --- Lets a worker finish its jobs and end.
@@ -92,6 +97,7 @@ function members.worker(lab, member, client, lease)
     local http, init = IN_NGINX:format(to_source(options), context), [[require("spec.chaos.worker")]]
     member.nginx = Nginx.start(lab, { client = client, http = http, init = init })
   else
+    options.queues[poison.QUEUE] = 1
     local setup = ([[require("spec.chaos.worker")(worker, %s)]]):format(context)
     options = merged(options, { client = client, interpreter = member.interpreter, setup = setup })
     member.process = lab:worker([[error("an unknown job")]], options)

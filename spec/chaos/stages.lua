@@ -1,4 +1,5 @@
 -- The deployments of a chaos run, and what can be done to each. A fault returns once the servers have got over it.
+local Clock = require("spec.support.clock")
 local Cluster = require("spec.support.cluster")
 local Lab = require("spec.support.lab")
 local Partitions = require("jobq.storage.partitions")
@@ -11,13 +12,13 @@ local servers = require("spec.support.servers")
 local workloads = require("spec.chaos.workloads")
 
 local TIMEOUT, PARTITIONS = 1, 6
-local DRAINED = 50 -- jobs that show that a full Redis drains
+local DRAINED = { mixed = 50, parents = 10 } -- So many jobs of each queue show that a full Redis drains.
 
 ---@class chaos.Scene
 ---@field options table for the clients
 ---@field partitions? integer
 ---@field primaries fun(): table[]
----@field faults table<string, fun(crew: chaos.Crew)> beside the crew's "kill", "stop" and "deploy"
+---@field faults table<string, fun(crew: chaos.Crew)> beside the crew's "kill", "stop", "deploy" and "poison"
 
 ---@class chaos.Stage
 ---@field name string
@@ -47,23 +48,35 @@ local function flush(nodes)
   end
 end
 
---- Makes the servers full. The workers have to go on with the queue that has no limits.
+--- Returns a function that tells whether a queue has finished so many more jobs, or all that it has.
+---@param queue table
+---@param count integer
+---@return fun(): boolean
+local function progress_of(queue, count)
+  local before = assert(queue:stats()).totals.done
+  return function()
+    local stats = assert(queue:stats())
+    return stats.waiting + stats.blocked == 0 or stats.totals.done >= before + count
+  end
+end
+
+--- Makes the servers full. The workers have to go on with the queue that has no limits, and with the workflows.
 ---@param nodes table[]
 ---@return fun(crew: chaos.Crew, seconds?: number)
 local function fill(nodes)
   return function(crew, seconds)
-    local queue = crew.client:queue("mixed")
     on_each(nodes, "CONFIG", "SET", "maxmemory", 1)()
-    local before, stats = assert(queue:stats()).totals.done, nil
-    core.sleep(0.3)
-    local drained = crew:await(seconds or 30, function()
-      stats = assert(queue:stats())
-      return stats.waiting == 0 or stats.totals.done >= before + DRAINED
-    end)
-    on_each(nodes, "CONFIG", "SET", "maxmemory", 0)()
-    if not drained then
-      crew.note("violation", "undrained", ("a full Redis still had %d jobs waiting"):format(stats.waiting))
+    local has_drained = {}
+    for name, count in pairs(DRAINED) do
+      has_drained[name] = progress_of(crew.client:queue(name), count)
     end
+    core.sleep(0.3)
+    for name, probe in pairs(has_drained) do
+      if not crew:await(seconds or 30, probe) then
+        crew.note("violation", "undrained", "a full Redis has stopped the queue " .. name)
+      end
+    end
+    on_each(nodes, "CONFIG", "SET", "maxmemory", 0)()
   end
 end
 
@@ -71,7 +84,8 @@ end
 ---@param random table
 ---@return chaos.Scene
 local function single(lab, random)
-  local server = servers.server(lab, { appendonly = "yes", appendfsync = "always" }) --[[@as table]]
+  local clock = Clock.new(lab)
+  local server = servers.server(lab, { appendonly = "yes", appendfsync = "always" }, clock.command) --[[@as table]]
   local proxy = lab:proxy(server.port)
   local faults = { flush = flush({ server }), full = fill({ server }) }
   function faults.cut()
@@ -81,6 +95,9 @@ local function single(lab, random)
     Lab.eventually(function()
       return proxy.cuts() > before
     end)
+  end
+  function faults.clock()
+    clock:step(-3600)
   end
   function faults.restart()
     server:kill()
@@ -161,8 +178,11 @@ local function cluster(lab, random)
   return { options = options, partitions = PARTITIONS, faults = faults, primaries = primaries }
 end
 
-local ON_ONE_SERVER =
-  { "kill", "kill", "kill", "stop", "deploy", "cut", "cut", "cut", "flush", "restart", "silence", "latency", "full" }
+-- stylua: ignore
+local ON_ONE_SERVER = {
+  "kill", "kill", "kill", "stop", "deploy", "poison", "cut", "cut", "cut", "flush", "restart", "silence", "latency",
+  "full", "clock",
+}
 
 ---@type chaos.Stage[]
 return {
@@ -171,14 +191,27 @@ return {
     name = "sentinel",
     share = 0.25,
     pace = 1.9,
-    deck = { "kill", "kill", "stop", "deploy", "disconnect", "flush", "full", "failover", "crash" },
+    deck = { "kill", "kill", "stop", "deploy", "poison", "disconnect", "flush", "full", "failover", "crash" },
     build = sentinel,
   },
   {
     name = "cluster",
     share = 0.25,
     pace = 1.9,
-    deck = { "kill", "kill", "stop", "deploy", "disconnect", "flush", "full", "move", "move", "failover", "crash" },
+    deck = {
+      "kill",
+      "kill",
+      "stop",
+      "deploy",
+      "poison",
+      "disconnect",
+      "flush",
+      "full",
+      "move",
+      "move",
+      "failover",
+      "crash",
+    },
     build = cluster,
   },
 }

@@ -3,6 +3,7 @@ local Random = require("spec.support.random")
 local core = require("jobq.core")
 local jobq = require("jobq")
 local ledger = require("spec.chaos.ledger")
+local poison = require("spec.chaos.poison")
 local workloads = require("spec.chaos.workloads")
 
 local PAUSE = 0.02
@@ -96,6 +97,7 @@ return function(worker, context)
       workload.handle(worker, context)
     end
   end
+  poison.handle(worker, context)
   if context.kind == "batch" then
     worker:handle_batch("job", function(jobs)
       (ordered[jobs[1].queue] and run_in_order or run_together)(context, jobs)

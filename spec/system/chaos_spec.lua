@@ -10,6 +10,8 @@ local WORKLOADS = {
   { queue = "ordered", settings = { ordered = true } },
 }
 
+local UNPLANTED = { misreported = true, stalled = true, unburied = true } -- Ledgers written here show these.
+
 describe("the chaos checker", function()
   local lab = Lab.each(before_each, after_each, true)
 
@@ -89,6 +91,25 @@ describe("the chaos checker", function()
     assert.equal("", violations(killed .. "; 35 fault restart - 12"))
   end)
 
+  it("fails a queue that is slow for many leases after a fault", function()
+    local function stalls(pause)
+      local lines = { "10 fault kill w9 10", "98 total queued 599" }
+      for n = 1, 600 do
+        local sent = n / 20
+        local at = sent > 10 and math.max(sent, 10 + pause) or sent
+        table.insert(lines, ("%g accepted j%d q; %g start j%d w1; %g end j%d w1"):format(sent, n, at, n, at, n))
+      end
+      return violations(table.concat(lines, "; "), 600)
+    end
+    assert.same({ "", "stalled" }, { stalls(6), stalls(12) })
+  end)
+
+  it("fails a poison job that is never dead, or only after many crashes", function()
+    assert.equal("", violations(ONCE .. "; 2 poisoned p; 3 crashed p; 4 buried p"))
+    assert.equal("unburied", violations(ONCE .. "; 2 poisoned p; 3 crashed p"))
+    assert.equal("unburied", violations(ONCE .. "; 2 poisoned p" .. ("; 3 crashed p"):rep(20) .. "; 4 buried p"))
+  end)
+
   --- Two jobs of one group, each with a run from and to the times given.
   local function pair(queue, times, more)
     local lines = "1 accepted a Q g; 2 accepted b Q g; %s start a w1; %s end a w1; %s start b w2; %s end b w2; "
@@ -125,7 +146,7 @@ describe("the chaos checker", function()
     lab:shell("rm -r " .. assert(output:match("ledgers and logs: (%S+)"), output))
     assert.equal(1, status, output)
     for kind, guarantee in pairs(checker.GUARANTEES) do
-      assert(kind == "misreported" or output:find(("guarantee %d, %s: "):format(guarantee, kind)), kind .. output)
+      assert(UNPLANTED[kind] or output:find(("guarantee %s, %s: "):format(guarantee, kind)), kind .. output)
     end
     for number in Lab.read("docs/guarantees.md"):gmatch("\n(%d+)%. %*%*") do
       assert.matches("guarantee " .. number .. ",", output)

@@ -1,7 +1,7 @@
 -- Which faults excuse what. All others must go unnoticed: cut connections, flushed scripts, moving slots, latency, a
--- full Redis and deploys.
+-- full Redis, a clock that goes back, and deploys.
 local excuses = {
-  ON_A_WORKER = { kill = true, stop = true },
+  ON_A_WORKER = { kill = true, poison = true, stop = true },
   STOP = { stop = true },
   ROLLBACK = { failover = true, crash = true }, -- The new primary may lack the last writes.
   OUTAGE = { restart = true, silence = true },
@@ -33,7 +33,7 @@ end
 ---@return chaos.Fault?
 function excuses.kill_of(history, run)
   for _, fault in ipairs(history.faults) do
-    if fault.kind == "kill" and fault.worker == run.worker and fault.at >= run.at then
+    if (fault.kind == "kill" or fault.kind == "poison") and fault.worker == run.worker and fault.at >= run.at then
       return fault
     end
   end
@@ -59,6 +59,25 @@ function excuses.was_leased(history, run)
   return run.done ~= nil
     or not excuses.between(history, excuses.STOP, from, to, run.worker)
       and not excuses.between(history, excuses.OUTAGE, from, to)
+end
+
+--- The seconds between two times in which no fault was on Redis. A worker that was cut off recovers nothing for a lease
+--- more.
+---@param history chaos.History
+---@param lease number
+---@param from number
+---@param to number
+---@return number
+function excuses.calm_between(history, lease, from, to)
+  local seconds = 0
+  for _, fault in ipairs(history.faults) do
+    if fault.worker == "-" then
+      local cut_off = excuses.OUTAGE[fault.kind] or excuses.ROLLBACK[fault.kind]
+      seconds = seconds + math.max(math.min(fault.since, to) - from, 0)
+      from = math.max(from, fault.at + (cut_off and lease or 0))
+    end
+  end
+  return seconds + math.max(to - from, 0)
 end
 
 return excuses

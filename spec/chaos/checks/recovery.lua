@@ -5,25 +5,6 @@ local excuses = require("spec.chaos.checks.excuses")
 
 local MAX_LEASES = 7
 
---- The seconds between two times in which no fault was on Redis. A worker that was cut off recovers nothing for a lease
---- more.
----@param history chaos.History
----@param lease number
----@param from number
----@param to number
----@return number
-local function calm_between(history, lease, from, to)
-  local seconds = 0
-  for _, fault in ipairs(history.faults) do
-    if fault.worker == "-" then
-      local cut_off = excuses.OUTAGE[fault.kind] or excuses.ROLLBACK[fault.kind]
-      seconds = seconds + math.max(math.min(fault.since, to) - from, 0)
-      from = math.max(from, fault.at + (cut_off and lease or 0))
-    end
-  end
-  return seconds + math.max(to - from, 0)
-end
-
 ---@param history chaos.History
 ---@param verdict chaos.Verdict
 return function(history, verdict)
@@ -31,7 +12,7 @@ return function(history, verdict)
     local settings = verdict.settings[job.queue] or {}
     for i = 2, (settings.concurrency or settings.rate) and 0 or #job.runs do
       local kill = not job.runs[i - 1].ended and excuses.kill_of(history, job.runs[i - 1])
-      local leases = kill and calm_between(history, verdict.lease, kill.at, job.runs[i].at) / verdict.lease
+      local leases = kill and excuses.calm_between(history, verdict.lease, kill.at, job.runs[i].at) / verdict.lease
       if leases then
         verdict:peak("leases to recover", leases, MAX_LEASES)
       end
