@@ -24,6 +24,18 @@ function measure.cpu(lab)
   return system + user
 end
 
+--- Needs a server whose slow log takes short commands too.
+---@param lab table
+---@return number milliseconds of the longest command since the last call
+function measure.longest_script(lab)
+  local longest = 0
+  for _, entry in ipairs(lab:redis("SLOWLOG", "GET", 100000)) do
+    longest = math.max(longest, entry[3] / 1000)
+  end
+  lab:redis("SLOWLOG", "RESET")
+  return longest
+end
+
 ---@param lab table
 ---@return number bytes
 function measure.memory(lab)

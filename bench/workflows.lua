@@ -11,16 +11,6 @@ lab:use(lab:start_server())
 lab:redis("CONFIG", "SET", "slowlog-log-slower-than", 1000)
 lab:redis("CONFIG", "SET", "slowlog-max-len", 100000)
 
----@return number milliseconds of the longest command since the last call
-local function longest_script()
-  local longest = 0
-  for _, entry in ipairs(lab:redis("SLOWLOG", "GET", 100000)) do
-    longest = math.max(longest, entry[3] / 1000)
-  end
-  lab:redis("SLOWLOG", "RESET")
-  return longest
-end
-
 ---@return {clock: number, cpu: number, longest: number} microseconds a child, and milliseconds
 local function fan_out(count)
   local worker = lab.client:worker({ queues = { "q" } })
@@ -36,12 +26,12 @@ local function fan_out(count)
   end)
   lab:redis("FLUSHALL")
   assert(lab.q:enqueue("parent"))
-  longest_script()
+  measure.longest_script(lab)
   local began, cpu = core.now(), measure.cpu(lab)
   assert(worker:run({ burst = true }))
   local result = { clock = (core.now() - began) / count * 1e6, cpu = (measure.cpu(lab) - cpu) / count * 1e6 }
   assert(lab.q:stats().totals.done == count + 1, "Redis counts otherwise")
-  result.longest = longest_script()
+  result.longest = measure.longest_script(lab)
   return result
 end
 
