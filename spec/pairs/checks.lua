@@ -272,6 +272,7 @@ local function check_request(world, request, has_expired)
     or is_duplicate and was_just_done(world, request)
     or origin_of(world, request.id, math.huge) ~= origin and world:replaces()
     or has_expired and origin and (origin.options.expires or origin.options.deadline)
+    or request.follows_last_attempt -- If that fails, an equal follow-up dies with it.
   if not (is_served or world.removes or world.crashes and origin.options.attempts == 1) then
     local what = is_duplicate and "swallowed" or "stuck"
     world:violate(what, "request %s was %s, and its work was never done", world:short(request.id), request.status)

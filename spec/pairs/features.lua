@@ -154,7 +154,7 @@ add("timeout", {
 add("request while it runs", {
   trouble = function(_, world, job)
     if #world.requests < MAX_REQUESTS then -- Each can lead to another.
-      world:request(job.args.value)
+      world:request(job.args.value).follows_last_attempt = job.attempt == job.attempts
     end
     return world.random:pick(2) == 1 and jobq.retry("not yet", 30) or nil
   end,

@@ -185,6 +185,7 @@ function World:request(value)
     table.insert(self.requests, request)
     table.insert(self.seen, { self.q, id })
   end
+  return request
 end
 
 function World:new_worker()

@@ -111,7 +111,8 @@ function lifecycle.suspend(call, job, key)
   elseif kind == protocol.KIND.sleep then
     local time = tonumber(redis.call("HGET", held.key, "v" .. number)) or 0
     redis.call("HSET", held.key, "v" .. number, "") -- However it is woken, it does not sleep here again.
-    return "sleep", math.max(time, call.now)
+    local timed = tonumber(redis.call("HGET", job.key, "jobq:timed")) or 0 -- The clock may have gone back since.
+    return "sleep", math.max(time - math.max(timed - call.now, 0), call.now)
   elseif awaits.seal(call, awaits.read(held, number), job) then
     return "children"
   end

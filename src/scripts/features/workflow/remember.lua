@@ -112,6 +112,9 @@ function remember.run(call, packed, value)
   else
     local stored = request.sleep and numbers.digits(call.now + request.sleep * 1000) or value
     checkpoints.add(held, request.kind, request.key, stored)
+    if request.sleep then
+      jobs.set(call, job, { timed = call.now })
+    end
   end
   return { "ok" }
 end
