@@ -50,7 +50,7 @@ local function share_of_ideal(lab, case)
   local setup = TIMED:format(count, case.body:format(case.seconds), path)
   assert(lab.q:enqueue_many(Lab.numbered(count)))
   if case.in_nginx then
-    Nginx.start(lab, { http = IN_NGINX:format(case.concurrency, setup) })
+    Nginx.start(lab, { http = "lua_max_running_timers 1024;" .. IN_NGINX:format(case.concurrency, setup) })
   else
     local client = case.distance and { url = lab:delay(case.distance).url }
     lab:worker("", { concurrency = case.concurrency, setup = setup, client = client })

@@ -15,10 +15,7 @@ local nginx = ngx and require("jobq.runtime.nginx")
 ---@field spawn fun(fn: function, ...: any): any starts a task
 ---@field wait fun(task: any): boolean, any waits for the task's end, and answers as pcall does
 ---@field cancel fun(task: any) ends a task that nobody will wait for
---- The following are for a concurrent worker, so the blocking runtime lacks them.
----@field semaphore fun(): jobq.Semaphore
----@field spawn_guarded fun(fn: function, resume: function, on_failure: fun(message: string)): any see cqueues.lua
----@field thread_of fun(task: any): thread
+---@field semaphore fun(): jobq.Semaphore for a concurrent worker, so the blocking runtime lacks it
 
 ---@class jobq.Semaphore
 ---@field post fun(self: jobq.Semaphore, count: integer)

@@ -39,6 +39,9 @@ describe("inside nginx", function()
     assert.matches("tls.server_name", select(2, enqueue(nginx, certs.client, { server_name = "other.test" })))
     assert.matches("tls.key_file", select(2, enqueue(nginx, certs.client, { key_file = lab:path() })))
 
+    local _, refusal = enqueue(nginx, certs.client, { ca_file = certs.other_ca_file })
+    assert.matches("cannot use option 'tls.ca_file'.*lua_ssl_trusted_certificate", refusal)
+
     local distrustful = start(certs.other_ca_file)
     assert.equal("duplicate", select(2, enqueue(distrustful, certs.client, { verify = false })))
     assert.matches("lua_ssl_trusted_certificate", select(2, enqueue(distrustful, certs.client)))

@@ -96,6 +96,138 @@ describe("a worker in nginx", function()
     assert.equal(3, lab:await_stat("done", 3).totals.died)
   end)
 
+  it("leaves nothing of a job running after its timeout, whatever it waits for, and nginx sound", function()
+    local nginx = start(
+      "concurrency = 50",
+      [[
+      local semaphore = require("ngx.semaphore")
+      local function read_slowly()
+        local socket = ngx.socket.tcp()
+        assert(socket:connect("127.0.0.1", SLOW_PORT))
+        socket:send("GET /slow HTTP/1.0\r\n\r\n")
+        return socket:receive("*a")
+      end
+      local waits = {
+        read_slowly,
+        function() ngx.sleep(0.4) end,
+        function() jobq.sleep(0.4) end,
+        function() semaphore.new():wait(0.4) end,
+        function() q:wait("never", 0.4) end,
+      }
+      local function nested(wait) return function() coroutine.wrap(function() wait() note("late", "") end)() end end
+      local places = {
+        function(wait) wait() end,
+        function(wait) nested(wait)() end,
+        function(wait) nested(nested(wait))() end,
+        function(wait) ngx.thread.wait(ngx.thread.spawn(function() wait() note("late", "") end)) end,
+        function(wait) ngx.thread.wait(ngx.thread.spawn(nested(wait))) end,
+      }
+      worker:handle("job", function(args)
+        places[args.n % #places + 1](waits[math.floor(args.n / #places) % #waits + 1])
+        note("late", "")
+      end)
+      worker:handle("kept", function()
+        local thread = coroutine.create(function() EARLY_SLEEP(0.4) ngx.sleep(0.2) note("late", "") end)
+        coroutine.resume(thread)
+      end)
+      worker:handle("sound", function() ngx.sleep(1) end)
+    ]],
+      {
+        init = ("EARLY_SLEEP, SLOW_PORT = ngx.sleep, %d"):format(Nginx.start(lab, {
+          server = [[location = /slow { content_by_lua_block { ngx.say("a") ngx.flush() ngx.sleep(0.4) } }]],
+        }).port),
+      }
+    )
+    assert(lab.q:enqueue("job", {}, { id = "never", delay = 600, keep = 60 }))
+    assert(lab.q:enqueue_many(Lab.numbered(100, { attempts = 1, timeout = 0.1 })))
+    assert(lab.q:enqueue("kept", {}, { attempts = 1, timeout = 0.1 }))
+    local pids = nginx:worker_pids()
+    lab:await_stat("died", 101)
+    assert(lab.q:enqueue("sound"))
+    lab:await_stat("done", 1)
+    assert.same({ pids, {} }, { nginx:worker_pids(), lab:notes("late") })
+    assert.is_true(nginx:run("return ngx.timer.running_count()") < 5)
+  end)
+
+  it("gives each job its own ngx.ctx and sockets", function()
+    local nginx = start(
+      "concurrency = 10",
+      [[
+      worker:handle("job", function(args)
+        assert(not ngx.ctx.tenant)
+        ngx.ctx.tenant = args.n
+        ngx.ctx.db = ngx.socket.tcp()
+        assert(ngx.ctx.db:connect("unix:" .. app.options.url:match("/.*"):gsub("^/+", "/")))
+        ngx.ctx.db:send("BLPOP none 0.01\r\n")
+        assert(ngx.ctx.db:receive())
+        assert(ngx.ctx.tenant == args.n)
+      end)
+    ]],
+      { client = { url = "unix://" .. lab.server.socket } }
+    )
+    assert(lab.q:enqueue_many(Lab.numbered(40, { attempts = 1 })))
+    lab:await_stat("done", 40)
+    assert.equal("", nginx:complaints())
+  end)
+
+  it("runs fewer jobs at once than nginx has timers, leaves some to the app, and names the directive", function()
+    local nginx = start(
+      "concurrency = 500",
+      [[worker:handle("job", function() note("began", "") repeat ngx.sleep(0.05) until app.may_end end)]]
+    )
+    assert(lab.q:enqueue_many(Lab.numbered(600, { attempts = 1 })))
+    lab:await_notes("began", 224)
+    assert.is_true(nginx:run([[
+      local ran = require("ngx.semaphore").new()
+      ngx.timer.at(0, function() ran:post(1) end)
+      return ran:wait(5)
+    ]]))
+    assert.same({ 224, 224 }, { #lab:notes("began"), lab.client:workers()[1].concurrency })
+    nginx:run("app.may_end = true")
+    lab:await_stat("done", 600)
+    assert.matches("timers for 224 jobs at once, not 500: set lua_max_running_timers to 532", nginx:log())
+  end)
+
+  it("goes on when the app has taken the timers for a while", function()
+    local nginx =
+      start("concurrency = 4", [[worker:handle("job", function() end)]], { http = "lua_max_running_timers 40;" })
+    lab:await_stat("workers", 1)
+    nginx:run("for _ = 1, 40 do ngx.timer.at(0, function() repeat ngx.sleep(0.05) until app.may_end end) end")
+    assert(lab.q:enqueue_many(Lab.numbered(10, { attempts = 1 })))
+    nginx:await_log("no timer to spare, so fewer jobs run at once: raise lua_max_running_timers")
+    nginx:run("app.may_end = true")
+    lab:await_stat("done", 10)
+  end)
+
+  it("does not start in a privileged agent", function()
+    local nginx = start("", [[require("ngx.process").type = function() return "privileged agent" end]])
+    assert.same({ 0, 0 }, { nginx:run("ngx.sleep(0.1) return ngx.timer.pending_count(), ngx.timer.running_count()") })
+  end)
+
+  it("is quiet while it is idle, and logs an outage as an error", function()
+    local proxy = lab:proxy()
+    local nginx = start("", "", { client = { url = proxy.url, timeout = 1 } })
+    lab:await_stat("workers", 1)
+    require("jobq").sleep(2.5)
+    assert.equal("", nginx:complaints())
+    lab.server:kill()
+    Lab.eventually(function()
+      return nginx:log():find("%[error%][^\n]*jobq: cannot work on queue q")
+    end)
+  end)
+
+  it("tells the other events to a listener that has called ngx.exit", function()
+    start(
+      "concurrency = 4",
+      [[
+      worker:handle("job", function() end)
+      worker:on("done", function(job) note("done", job.args.n) if job.args.n % 2 == 0 then ngx.exit(0) end end)
+    ]]
+    )
+    assert(lab.q:enqueue_many(Lab.numbered(6)))
+    assert.equal(6, count_distinct(lab:await_notes("done", 6)))
+  end)
+
   it("fails only the job whose handler yields out of turn, exits, or raises no string", function()
     start(
       "concurrency = 4",
@@ -103,7 +235,7 @@ describe("a worker in nginx", function()
       worker:handle("yield", function() coroutine.yield() end)
       worker:handle("table", function() error({ code = 7 }) end)
       worker:handle("exit", function() ngx.exit(0) end)
-      worker:handle("job", function() ngx.sleep(0.2) end)
+      worker:handle("job", function() note("began", "") ngx.sleep(0.2) end)
     ]]
     )
     assert(lab.q:enqueue_many(Lab.numbered(2)))
@@ -116,7 +248,7 @@ describe("a worker in nginx", function()
     end)
     assert.same({ "{code = 7}", 0 }, { lab.q:get("table").error, lab.q:stats().totals.retried })
     assert.matches("ngx.exit", lab.q:get("exit").error)
-    assert.same({ done = 3, died = 2 }, { done = lab.q:stats().totals.done, died = lab.q:stats().totals.died })
+    assert.same({ 3, 2, 2 }, { lab.q:stats().totals.done, lab.q:stats().totals.died, #lab:notes("began") })
   end)
 
   it("runs each job once through five reloads under load, and lets the old processes exit", function()
@@ -164,10 +296,10 @@ describe("a worker in nginx", function()
     local nginx = start(
       "",
       [[
-      ngx.timer.at(0, function() ngx.sleep(1.5) end)
+      for _ = 1, 3 do ngx.timer.at(0, function() ngx.sleep(1.5) end) end
       worker:handle("job", function() end)
     ]],
-      { http = "lua_max_running_timers 1;" }
+      { http = "lua_max_running_timers 3;" }
     )
     assert(lab.q:enqueue("job"))
     lab:await_stat("done", 1)

@@ -24,14 +24,16 @@ for _, concurrency in ipairs({ 1, 4 }) do
 
     it("gets full batches in fetch order, and a partial one at the end of a burst", function()
       fill(7200)
-      local seen = 0
+      local last, sum, descents = 0, 0, 0
       local worker, sizes = batching({ size = 2500, wait = 600 }, function(jobs)
         for _, job in ipairs(jobs) do
-          seen = job.args.n == seen + 1 and job.args.n or -1
+          last, sum, descents = job.args.n, sum + job.args.n, descents + (job.args.n < last and 1 or 0)
         end
       end)
-      assert.same({ 7200, 2500, 7200 }, { worker:run({ burst = true }), sizes[1], seen })
-      -- A worker that is held up hands its last jobs back, and a later batch can then start without them.
+      assert.same({ 7200, 2500, 3600 * 7201 }, { worker:run({ burst = true }), sizes[1], sum })
+      -- A worker that is held up hands its last jobs back. Those are fetched again after the ones that were on their
+      -- way, and a later batch can start without them.
+      assert(descents <= 4, descents)
       assert(sizes[2] <= 2500 and #sizes <= 6, table.concat(sizes, " "))
       assert.equal(7200, lab.q:stats().totals.done)
     end)

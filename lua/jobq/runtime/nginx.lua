@@ -9,15 +9,6 @@ local LOOKUP_SLACK = 0.005 -- so that the socket's own timeout comes first where
 
 local nginx = { spawn = ngx.thread.spawn, wait = ngx.thread.wait, cancel = ngx.thread.kill }
 
--- Nothing can stand between nginx and a light thread, so a guarded task is an ordinary one.
-function nginx.spawn_guarded(fn)
-  return ngx.thread.spawn(fn)
-end
-
-function nginx.thread_of(task)
-  return task
-end
-
 ---@class jobq.NginxSemaphore: jobq.Semaphore
 ---@field units table
 local Semaphore = {}
@@ -146,6 +137,9 @@ local function connect_by_name(node, tcp, options, deadline)
 end
 
 function nginx.connect(pool, deadline)
+  if pool.tls and pool.tls.ca_file and pool.tls.verify then -- Ignoring it would let another CA's certificate pass.
+    return nil, "nginx cannot use option 'tls.ca_file': name that file in lua_ssl_trusted_certificate instead", true
+  end
   local node, socket = pool.node, setmetatable({ tcp = ngx.socket.tcp() }, Socket)
   local name = ("jobq %s %d"):format(pool.key, pool:generation())
   local options = { pool = name, pool_size = POOL_SIZE, backlog = not pool.unbounded and BACKLOG or nil }

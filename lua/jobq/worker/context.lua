@@ -38,7 +38,7 @@ end
 ---@return jobq.Context
 function Context.new(worker, plan)
   local identity = new_identity(worker, plan)
-  local slots = worker._concurrency
+  local slots = plan.slots
   local about = { concurrency = slots, started_at = plan.started_at, release = worker._release }
   local claims = core.claims(identity.partitions, slots, worker._grace, core.pack(about, "about"))
   local queues, sources = {}, {}

@@ -1,5 +1,6 @@
 -- What a handler's return or error means. Its values are never compared: on LuaJIT even `== nil` can call __eq.
 local check = require("jobq.util.check")
+local secrets = require("jobq.util.secrets")
 local traceback_from = require("jobq.worker.traceback")
 
 local outcome = {}
@@ -8,12 +9,11 @@ local MAX_TEXT = 8192
 local SECONDS = check.seconds(0)
 
 --- The kinds that no handler can cause by itself.
----@alias jobq.OwnKind "crashed"|"deferred"|"split"
+---@alias jobq.OwnKind "deferred"|"split"
 
 ---@class jobq.Outcome
 ---@field kind "done"|"failed"|"fatal"|"later"|"throttled"|"interrupted"|"suspended"|"handed_back"|jobq.OwnKind
----@field count? integer of a crash, the jobs that were running; of a split, the size of the next batch
----@field was_running? boolean of a crash: Redis had been told that this suspect was
+---@field count? integer of a split, the size of the next batch
 ---@field key? string of the sleep or await at which it is suspended
 ---@field together? boolean the failure is that of a whole batch
 ---@field message? string
@@ -48,7 +48,7 @@ local function describe_table(value)
   for key, item in next, value do
     local plain = type(item) == "string" or type(item) == "number" or type(item) == "boolean"
     if (type(key) == "string" or type(key) == "number") and #parts < 20 then
-      parts[#parts + 1] = key .. " = " .. (plain and tostring(item) or type(item))
+      parts[#parts + 1] = key .. " = " .. (plain and secrets.shown(key, tostring(item):sub(1, MAX_TEXT)) or type(item))
     end
   end
   table.sort(parts)
@@ -122,19 +122,11 @@ end
 
 --- The outcome of a handler whose coroutine will not be resumed.
 ---@param message string
----@param thread thread
+---@param thread? thread
 ---@return jobq.Outcome
 function outcome.of_abort(message, thread)
-  local traceback = debug.traceback(thread):sub(1, MAX_TEXT)
+  local traceback = thread and debug.traceback(thread):sub(1, MAX_TEXT)
   return setmetatable({ kind = "failed", message = message, traceback = traceback }, Outcome)
-end
-
---- The outcome of the handlers that one of them has brought down.
----@param message string
----@param count integer how many were running
----@return jobq.Outcome
-function outcome.of_crash(message, count)
-  return setmetatable({ kind = count == 1 and "failed" or "crashed", message = message, count = count }, Outcome)
 end
 
 ---@param returned boolean whether the call returned, rather than raised

@@ -4,6 +4,7 @@ local ConfigRestorer = require("jobq.worker.config_restorer")
 ---@class jobq.Plan
 ---@field burst? boolean
 ---@field max_jobs number
+---@field slots integer how many handlers may run at once
 ---@field started_at number
 ---@field config_restorer jobq.ConfigRestorer
 ---@field ran integer jobs, in the loops that have closed
@@ -22,6 +23,7 @@ function Plan.new(worker, options)
   return setmetatable({
     burst = options.burst,
     max_jobs = options.max_jobs or math.huge,
+    slots = worker._concurrency,
     started_at = os.time(),
     config_restorer = ConfigRestorer.new(worker),
     ran = 0,
@@ -31,6 +33,11 @@ end
 ---@param loop jobq.Loop?
 function Plan:set_loop(loop)
   self.loop = loop
+end
+
+---@param slots integer
+function Plan:set_slots(slots)
+  self.slots = slots
 end
 
 ---@param jobs integer

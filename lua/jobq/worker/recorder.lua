@@ -25,8 +25,6 @@ local TOGETHER = { failed = OUTCOME.failed_together, fatal = OUTCOME.fatal_toget
 local function encode(log, job, result, run)
   if result.kind == "later" or result.kind == "throttled" then
     return OUTCOME[result.kind], ("%.0f"):format(result.seconds * 1000)
-  elseif result.kind == "crashed" then
-    return OUTCOME.crashed, (result.was_running and "r" or "?") .. result.count
   elseif result.kind == "deferred" then
     return OUTCOME.deferred
   elseif result.kind == "split" then
@@ -146,7 +144,7 @@ function recorder.record_batch(worker, entries, result)
   for _, entry in ipairs(entries) do
     local group = entry.claim.is_ordered and entry.job.group
     local own = entry.outcome or group and in_order or shared
-    if stopped[group] and own.kind ~= "split" and own.kind ~= "crashed" then
+    if stopped[group] and own.kind ~= "split" then
       entry.claim.source.claims:record(entry.claim, entry.position, OUTCOME.interrupted)
     else
       recorder.record(worker, entry, own)

@@ -331,7 +331,9 @@ function Runner:finish(slot, returned, first, second)
   self.running = self.running - 1
   self.entries[slot] = nil
   local suspect = entry.suspects and entry or entry.suspect
-  local was_watched = suspect and self.suspects:release(suspect --[[@as jobq.Entry]])
+  if suspect then
+    self.suspects:release(suspect --[[@as jobq.Entry]])
+  end
   if not run then
     return
   end
@@ -343,8 +345,6 @@ function Runner:finish(slot, returned, first, second)
   local result = recorder.outcome_of(run, outcome.of_call(returned, first, second))
   if result.kind == "deferred" then
     self.ran = self.ran - 1
-  elseif result.kind == "crashed" then
-    result.was_running = was_watched
   end
   if entry.batch then
     for _, each in ipairs(entry.entries) do

@@ -69,11 +69,8 @@ function Suspects:guard(entry, handler)
 end
 
 ---@param entry jobq.Entry
----@return boolean was_running
 function Suspects:release(entry)
-  local was_running = self.running[entry] ~= nil
   self.running[entry] = nil
-  return was_running
 end
 
 return Suspects

@@ -1,6 +1,7 @@
 -- Runs a worker's loop on cqueues: in the caller's controller if it is in one, and else in one of its own.
 local concurrent = require("jobq.worker.drivers.concurrent")
 local cqueues = require("cqueues")
+local new_host = require("jobq.worker.drivers.cqueues_host")
 local runtime = require("jobq.runtime.cqueues")
 
 local on_cqueues = {}
@@ -8,9 +9,8 @@ local on_cqueues = {}
 ---@param parts jobq.DriverParts
 ---@return jobq.Driver
 function on_cqueues.driver(parts)
-  local driver = concurrent(parts, runtime)
-  local host = driver:new_host()
-  runtime.spawn(host.serve, host)
+  local driver = concurrent(parts, runtime, new_host)
+  runtime.spawn(driver.watch, driver)
   return driver
 end
 
