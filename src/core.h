@@ -17,6 +17,7 @@ void open_reader(lua_State *L);
 void open_id(lua_State *L);
 void open_hash(lua_State *L);
 void open_socket(lua_State *L);
+void open_lookup(lua_State *L);
 void open_tls(lua_State *L);
 void open_claims(lua_State *L);
 void open_report(lua_State *L);

@@ -1,4 +1,5 @@
 local Lab = require("spec.support.lab")
+local blocking = require("jobq.runtime.blocking")
 local core = require("jobq.core")
 local system = require("jobq.process")
 local jobq = require("jobq")
@@ -139,7 +140,7 @@ describe("Redis", function()
 
   it("hanging up right behind a reply is noticed before the next send", function()
     local deadline = core.now() + 30
-    local socket = assert(core.connect("127.0.0.1", lab.server.port, deadline))
+    local socket = assert(blocking.open("127.0.0.1", lab.server.port, deadline))
     assert(socket:send(core.command({ "QUIT" }), deadline))
     Lab.eventually(function()
       return Lab.read("/proc/net/tcp"):find((":%04X 08 "):format(lab.server.port)) -- CLOSE_WAIT

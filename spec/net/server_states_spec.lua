@@ -1,5 +1,6 @@
 -- A server that is up, and will not work.
 local Lab = require("spec.support.lab")
+local blocking = require("jobq.runtime.blocking")
 local core = require("jobq.core")
 local process = require("jobq.process")
 
@@ -29,7 +30,7 @@ local STATES = {
   end,
   BUSY = function(lab)
     lab:redis("CONFIG", "SET", "lua-time-limit", 10)
-    local hog = assert(core.connect(lab.server.socket, nil, core.now() + 10))
+    local hog = assert(blocking.open(lab.server.socket, nil, core.now() + 10))
     assert(hog:send(core.command({ "EVAL", "while true do end", 0 }), core.now() + 10))
     return function()
       lab:redis("SCRIPT", "KILL")
@@ -41,7 +42,7 @@ local STATES = {
     lab:redis("CONFIG", "SET", "rdbcompression", "no")
     lab:redis("CONFIG", "SET", "loading-process-events-interval-bytes", 1024)
     lab:redis("CONFIG", "SET", "key-load-delay", 10000)
-    local loader = assert(core.connect(lab.server.socket, nil, core.now() + 10))
+    local loader = assert(blocking.open(lab.server.socket, nil, core.now() + 10))
     assert(loader:send(core.command({ "DEBUG", "RELOAD" }), core.now() + 10))
     return function()
       lab:redis("CONFIG", "SET", "key-load-delay", 0)

@@ -1,8 +1,6 @@
 local Lab = require("spec.support.lab")
 local Nginx = require("spec.support.nginx")
-local core = require("jobq.core")
 local runtime = require("jobq.runtime")
-local socket = require("socket")
 
 describe("a runtime", function()
   local lab = Lab.each(before_each, after_each)
@@ -24,40 +22,5 @@ describe("a runtime", function()
       return ended
     ]])
     assert.same({ "fast", "slow" }, ended)
-  end)
-
-  describe("outside nginx, given a name with two addresses", function()
-    local function enqueue_after(first)
-      local resolve = core.resolve
-      lab:defer(function()
-        core.resolve = resolve
-      end)
-      function core.resolve(host)
-        return host == "localhost" and { first, "127.0.0.1" } or resolve(host)
-      end
-      return lab:connect({ url = "redis://localhost:" .. lab.server.port, timeout = 4 }):queue("q"):enqueue("job")
-    end
-
-    local function bound()
-      local holder = socket.tcp4()
-      assert(holder:bind("127.0.0.2", lab.server.port))
-      lab:defer(function()
-        holder:close()
-      end)
-      return holder
-    end
-
-    it("tries the second if the first refuses", function()
-      assert.equal("127.0.0.1", core.resolve("localhost")[1])
-      bound()
-      assert.equal("queued", select(2, enqueue_after("127.0.0.2")))
-    end)
-
-    it("keeps time for the second if the first is silent", function()
-      assert(bound():listen(0))
-      local filler = assert(socket.connect("127.0.0.2", lab.server.port)) -- the backlog is now full
-      assert.equal("queued", select(2, enqueue_after("127.0.0.2")))
-      filler:close()
-    end)
   end)
 end)

@@ -1,10 +1,11 @@
-/* The blocking runtime's socket, as Lua sees it. hiredis connects, and the bytes go through stream.c or tls.c. */
+/* The socket outside nginx, as Lua sees it. hiredis connects, and the bytes go through stream.c or tls.c. */
 #include <errno.h>
 #include <fcntl.h>
 #include <hiredis/hiredis.h>
-#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/time.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -16,40 +17,16 @@
 
 enum { READ_BYTES = 32 * 1024 };
 
-/* core.resolve(host) -> its numeric addresses, those of IPv4 first | nil, problem */
-static int resolve(lua_State *L) {
-  enum { MOST = 16 };
-  char addresses[MOST][128];
-  int count = 0;
-  struct addrinfo *found = NULL;
-  int error = getaddrinfo(luaL_checkstring(L, 1), NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-  if (error) return return_failure(L, gai_strerror(error), NULL);
-  for (int pass = 0; pass < 2; pass++)
-    for (const struct addrinfo *a = found; a && count < MOST; a = a->ai_next)
-      if (a->ai_family == (pass == 0 ? AF_INET : AF_INET6))
-        count += !getnameinfo(a->ai_addr, a->ai_addrlen, addresses[count], sizeof *addresses, NULL, 0, NI_NUMERICHOST);
-  freeaddrinfo(found); /* before any call that can raise */
-  lua_newtable(L);
-  for (int i = 0; i < count; i++) {
-    lua_pushstring(L, addresses[i]);
-    lua_rawseti(L, -2, i + 1);
-  }
-  return 1;
-}
-
-/* core.connect(host, port, deadline) or core.connect(path, nil, deadline) -> socket | nil, problem, rejected */
-static int socket_connect(lua_State *L) {
+/* core.begin_connect(address, port) or core.begin_connect(path) -> socket | nil, problem, rejected */
+static int begin_connect(lua_State *L) {
   text where = check_text(L, 1);
   int port = (int)luaL_optinteger(L, 2, 0);
-  struct timespec left = to_timespec(luaL_checknumber(L, 3) - monotonic() + 0.001);
-  struct timeval timeout = {left.tv_sec < 86400 ? left.tv_sec : 86400, left.tv_nsec / 1000};
   sock *s = new_object(L, SOCKET, sizeof *s);
   if (!port && where.size >= sizeof((struct sockaddr_un *)NULL)->sun_path) {
     s->rejected = !sock_fail(s, "the path is too long for a Unix socket");
     return return_problem(L, s);
   }
-  redisContext *context =
-      port ? redisConnectWithTimeout(where.data, port, timeout) : redisConnectUnixWithTimeout(where.data, timeout);
+  redisContext *context = port ? redisConnectNonBlock(where.data, port) : redisConnectUnixNonBlock(where.data);
   if (!context || context->err) {
     sock_fail(s, context ? context->errstr : "not enough memory");
     redisFree(context);
@@ -59,8 +36,24 @@ static int socket_connect(lua_State *L) {
   s->fd = redisFreeKeepFd(context);
   s->open = true;
   s->owner = getpid();
+  if (port) setsockopt(s->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
   fcntl(s->fd, F_SETFD, FD_CLOEXEC);
+  fcntl(s->fd, F_SETFL, fcntl(s->fd, F_GETFL) & ~O_NONBLOCK);
   bound_waits(s->fd);
+  return 1;
+}
+
+/* socket:connected(deadline) -> true | nil, problem */
+static int socket_connected(lua_State *L) {
+  sock *s = check_socket(L, 1);
+  double deadline = luaL_checknumber(L, 2);
+  struct pollfd watched = {s->fd, POLLOUT, 0};
+  while (poll_until(&watched, 1, deadline) <= 0)
+    if (monotonic() >= deadline) return return_failure(L, "timeout", NULL);
+  int error = 0;
+  if (getsockopt(s->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error}) != 0) error = errno;
+  if (error) return return_failure(L, strerror(error), NULL);
+  lua_pushboolean(L, true);
   return 1;
 }
 
@@ -101,16 +94,13 @@ static int socket_descriptor(lua_State *L) {
   return 1;
 }
 
-/* core.adopt_socket(descriptor) -> a socket on a copy of that connected descriptor | nil, problem */
-static int adopt_socket(lua_State *L) {
-  int given = (int)luaL_checkinteger(L, 1);
-  sock *s = new_object(L, SOCKET, sizeof *s);
-  s->fd = fcntl(given, F_DUPFD_CLOEXEC, 0);
-  if (s->fd < 0) return return_errno(L);
-  s->open = true;
-  s->owner = getpid();
-  setsockopt(s->fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-  return 1;
+/* core.descriptor_limit() -> how many files and sockets this process may have open, and the words for reaching that */
+static int descriptor_limit(lua_State *L) {
+  struct rlimit limit = {0};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  lua_pushinteger(L, limit.rlim_cur < INT32_MAX ? (lua_Integer)limit.rlim_cur : INT32_MAX);
+  lua_pushstring(L, strerror(EMFILE));
+  return 2;
 }
 
 /* socket:receive(deadline) -> some bytes | nil, problem, rejected */
@@ -161,15 +151,13 @@ static int readable(lua_State *L) {
 }
 
 void open_socket(lua_State *L) {
-  static const luaL_Reg methods[] = {
-      {"seal", socket_seal},   {"send_from", socket_send_from}, {"descriptor", socket_descriptor},
-      {"send", socket_send},   {"receive", socket_receive},     {"reusable", socket_reusable},
-      {"close", socket_close}, {"__gc", socket_close},          {NULL, NULL}};
-  static const luaL_Reg functions[] = {{"resolve", resolve},
-                                       {"connect", socket_connect},
-                                       {"adopt_socket", adopt_socket},
-                                       {"readable", readable},
-                                       {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"connected", socket_connected}, {"seal", socket_seal},
+                                     {"send_from", socket_send_from}, {"descriptor", socket_descriptor},
+                                     {"send", socket_send},           {"receive", socket_receive},
+                                     {"reusable", socket_reusable},   {"close", socket_close},
+                                     {"__gc", socket_close},          {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"begin_connect", begin_connect}, {"descriptor_limit", descriptor_limit}, {"readable", readable}, {NULL, NULL}};
   define_class(L, SOCKET, methods);
   add_functions(L, functions);
 }

@@ -1,4 +1,5 @@
 -- What went wrong with one try at a request, and what that calls for.
+local core = require("jobq.core")
 local log = require("jobq.util.log")
 
 local failure = {}
@@ -80,8 +81,12 @@ local LOGIN_REFUSALS = {
 ---@param password string
 ---@return jobq.Failure
 function failure.of_login(node, text, password)
-  for pattern, why in pairs(LOGIN_REFUSALS) do
+  for pattern, cause in pairs(LOGIN_REFUSALS) do
     if text:find(pattern) then
+      local why = cause
+      if why == WRONG and (password:find("^%s") or password:find("%s$")) then
+        why = why .. (" (the password %s with a space)"):format(password:find("%s$") and "ends" or "starts")
+      end
       return { message = ("Redis at %s refused the login: %s"):format(node.name, why), code = "auth", kind = "login" }
     end
   end
@@ -97,6 +102,10 @@ end
 ---@param final? boolean
 ---@return jobq.Failure
 function failure.of_link(node, doing, problem, final)
+  local limit, words = core.descriptor_limit()
+  if problem:lower():find(words:lower(), 1, true) then
+    problem = ("%s (the limit of open files is %d: see ulimit -n)"):format(problem, limit)
+  end
   return {
     message = ("cannot %s Redis at %s: %s"):format(doing, node.name, problem),
     code = "unavailable",

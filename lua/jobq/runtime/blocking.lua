@@ -5,10 +5,17 @@ local blocking = { sleep = core.sleep }
 
 local MAX_IDLE = 4
 
---- How one of the core's sockets is opened. The cqueues runtime has a way that does not block.
+--- How to wait while one of the core's sockets is opened. The cqueues runtime has a way that does not block.
 ---@class jobq.Way
----@field open fun(pool: jobq.Pool, deadline: number): table?, string?, boolean?
----@field await? fun(socket: table, deadline: number): boolean waits for input during a TLS handshake
+---@field resolve fun(pool: jobq.Pool, deadline: number): string[]?, string?
+---@field await? fun(socket: table, event: "r"|"w", deadline: number): boolean whether there was time left to wait
+
+---@type jobq.Way
+local BLOCKING = {
+  resolve = function(pool)
+    return core.resolve(pool.node.host)
+  end,
+}
 
 ---@param tls table
 local function load_tls(tls)
@@ -28,7 +35,7 @@ local function secure(pool, socket, deadline, way)
   local ok
   repeat
     ok, problem, final = context:secure(socket, pool.tls.server_name or pool.node.host, way.await and 0 or deadline)
-  until problem ~= "timeout" or not (way.await and way.await(socket, deadline))
+  until problem ~= "timeout" or not (way.await and way.await(socket, "r", deadline))
   if not ok and (not final or problem:find("wrong version number")) then
     local hung_up = not final and problem ~= "timeout" and ", and is Redis below its maxclients" or ""
     problem = ("no TLS handshake (%s); does this port speak TLS%s?"):format(problem, hung_up)
@@ -36,20 +43,42 @@ local function secure(pool, socket, deadline, way)
   return ok, problem, final
 end
 
+---@param address string or a path
+---@param port? integer
+---@param deadline number
+---@param way? jobq.Way
+---@return table?, string?, boolean?
+function blocking.open(address, port, deadline, way)
+  local socket, problem, final = core.begin_connect(address, port)
+  local await = way and way.await
+  local ok
+  if not socket then
+    return nil, problem, final
+  end
+  repeat
+    ok, problem = socket:connected(await and 0 or deadline)
+  until problem ~= "timeout" or not (await and await(socket, "w", deadline))
+  return ok and socket or socket:close(), problem
+end
+
 --- Tries each address of the host in turn, with an equal share of the time that is left.
 ---@param pool jobq.Pool
 ---@param deadline number
+---@param way jobq.Way
 ---@return table?, string?
-local function open_tcp(pool, deadline)
-  local addresses, problem = core.resolve(pool.node.host)
-  for i, address in ipairs(addresses or {}) do
+local function open_tcp(pool, deadline, way)
+  local addresses, problem = way.resolve(pool, deadline)
+  if not addresses then
+    return nil, problem
+  end
+  for i, address in ipairs(addresses) do
     if address == pool.address then
       table.insert(addresses, 1, table.remove(addresses, i))
     end
   end
-  for i, address in ipairs(addresses or {}) do
+  for i, address in ipairs(addresses) do
     local now = core.now()
-    local socket, why = core.connect(address, pool.node.port, now + (deadline - now) / (#addresses - i + 1))
+    local socket, why = blocking.open(address, pool.node.port, now + (deadline - now) / (#addresses - i + 1), way)
     if socket then
       pool.address = address
       return socket
@@ -58,16 +87,6 @@ local function open_tcp(pool, deadline)
   end
   return nil, problem or "the host has no address"
 end
-
----@type jobq.Way
-local BLOCKING = {
-  open = function(pool, deadline)
-    if pool.node.port then
-      return open_tcp(pool, deadline)
-    end
-    return core.connect(pool.node.host, nil, deadline)
-  end,
-}
 
 ---@param pool jobq.Pool
 ---@param deadline number
@@ -82,7 +101,12 @@ function blocking.connect(pool, deadline, way)
     end
     socket:close()
   end
-  local socket, problem, final = way.open(pool, deadline)
+  local socket, problem, final
+  if pool.node.port then
+    socket, problem = open_tcp(pool, deadline, way)
+  else
+    socket, problem, final = blocking.open(pool.node.host, nil, deadline, way)
+  end
   if socket and pool.tls then
     local ok
     ok, problem, final = secure(pool, socket, deadline, way)

@@ -3,14 +3,18 @@ local blocking = require("jobq.runtime.blocking")
 local condition = require("cqueues.condition")
 local core = require("jobq.core")
 local cqueues = require("cqueues")
-local errno = require("cqueues.errno")
-local tcp = require("cqueues.socket")
 
 local runtime = {}
 
 -- Many coroutines need many connections. All but the last few are closed once they have been idle for a second.
 local MAX_IDLE, KEPT_IDLE, IDLE_SECONDS = 256, 2, 1
 
+local TRY_AGAIN_AFTER, COLLECT_AFTER = 0.1, 1 -- These are for when there is no descriptor to spare.
+local NO_DESCRIPTOR = select(2, core.descriptor_limit())
+
+local lookups = setmetatable({}, { __mode = "k" }) ---@type table<jobq.Pool, table> those that are under way
+local released = setmetatable({}, { __mode = "k" }) ---@type table<jobq.Pool, table> conditions
+local collected_at = 0
 local tasks = setmetatable({}, { __mode = "k" }) ---@type table<thread, boolean>
 local idle_since = setmetatable({}, { __mode = "k" }) ---@type table<userdata, number>
 
@@ -34,7 +38,8 @@ end
 local function await(socket, event, deadline)
   local left = deadline - core.now()
   if left > 0 then
-    cqueues.poll({ pollfd = socket:descriptor(), events = event }, left)
+    -- The table keeps the socket from being collected, and so closed, while cqueues watches it.
+    cqueues.poll({ pollfd = socket:descriptor(), events = event, socket = socket }, left)
   end
   return left > 0
 end
@@ -81,37 +86,70 @@ function Socket:close()
   self.socket:close()
 end
 
---- cqueues looks the host up and connects, and the core takes the connection over.
+--- A thread asks the system's resolver, since that of cqueues finds other addresses, or none.
+--- The callers of one pool share a lookup.
 ---@param pool jobq.Pool
 ---@param deadline number
----@return table?, string?
-local function open(pool, deadline)
-  local node = pool.node
-  local connecting =
-    tcp.connect(node.port and { host = node.host, port = node.port, nodelay = true } or { path = node.host })
-  connecting:onerror(function(_, _, why)
-    return why
-  end)
-  local ok, why = connecting:connect(math.max(deadline - core.now(), 0))
-  local socket, problem = nil, not ok and (why == errno.ETIMEDOUT and "timeout" or errno.strerror(why))
-  if ok then
-    socket, problem = core.adopt_socket(connecting:pollfd())
+---@return string[]?, string?
+local function resolve(pool, deadline)
+  local addresses = core.resolve(pool.node.host, true)
+  local shared = lookups[pool]
+  if addresses then
+    return addresses
+  elseif not shared or shared.pid ~= core.pid() then
+    local lookup, problem = core.begin_lookup(pool.node.host)
+    if not lookup then
+      return nil, problem
+    end
+    shared = { pid = core.pid(), lookup = lookup, waiters = 0 }
+    lookups[pool] = shared
   end
-  connecting:close()
-  return socket, problem or nil
+  shared.waiters = shared.waiters + 1
+  local problem
+  repeat
+    addresses, problem = shared.lookup:result()
+  until addresses or problem or not await(shared.lookup, "r", deadline)
+  shared.waiters = shared.waiters - 1
+  if not (addresses or problem) then
+    return nil, "timeout while the name was looked up"
+  elseif lookups[pool] == shared then
+    lookups[pool] = nil
+  end
+  if shared.waiters == 0 then -- cqueues fails if a descriptor is closed while any coroutine still waits for it.
+    cqueues.cancel(shared.lookup:descriptor())
+    shared.lookup:close()
+  end
+  return addresses, problem
 end
 
+---@type jobq.Way
 local WAY = {
-  open = open,
-  await = function(socket, deadline)
-    local in_time = await(socket, "r", deadline)
+  resolve = resolve,
+  await = function(socket, event, deadline)
+    local in_time = await(socket, event, deadline)
     cqueues.cancel(socket:descriptor())
     return in_time
   end,
 }
 
+--- Waits until another coroutine has done with a connection. A cancelled one has left its own to the collector.
+---@param pool jobq.Pool
+---@param deadline number
+local function await_descriptor(pool, deadline)
+  if core.now() > collected_at + COLLECT_AFTER then
+    collectgarbage()
+    collected_at = core.now()
+  end
+  released[pool] = released[pool] or condition.new()
+  released[pool]:wait(math.max(math.min(deadline - core.now(), TRY_AGAIN_AFTER), 0))
+end
+
 function runtime.connect(pool, deadline)
   local socket, how, final = blocking.connect(pool, deadline, WAY)
+  while not socket and how:find(NO_DESCRIPTOR, 1, true) and core.now() < deadline do
+    await_descriptor(pool, deadline)
+    socket, how, final = blocking.connect(pool, deadline, WAY)
+  end
   return socket and setmetatable({ socket = socket, descriptor = socket:descriptor() }, Socket), how, final
 end
 
@@ -121,6 +159,9 @@ function runtime.release(pool, socket)
   idle[#idle + 1], idle_since[socket.socket] = socket.socket, now
   while idle[MAX_IDLE] or idle[KEPT_IDLE + 1] and now - (idle_since[idle[1]] or 0) > IDLE_SECONDS do
     table.remove(idle, 1):close()
+  end
+  if released[pool] then
+    released[pool]:signal(1)
   end
 end
 
@@ -186,6 +227,10 @@ function go_on(task, ok, ...)
   return follow(task, task.resume(task.thread, ...))
 end
 
+---@param fn function
+---@param resume function stands in for coroutine.resume
+---@param on_failure fun(message: string)
+---@return jobq.Task
 function runtime.spawn_guarded(fn, resume, on_failure)
   local task = { thread = coroutine.create(fn), changed = condition.new(), resume = resume, on_failure = on_failure }
   tasks[task.thread] = true
@@ -212,10 +257,6 @@ function runtime.cancel(task)
   if coroutine.close then -- Lua 5.4 then closes the task's to-be-closed variables.
     coroutine.close(task.thread)
   end
-end
-
-function runtime.thread_of(task)
-  return task.thread
 end
 
 return runtime

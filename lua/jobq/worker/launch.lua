@@ -6,6 +6,10 @@ local serial_driver = require("jobq.worker.drivers.serial")
 
 local launch = {}
 
+local OWN_DESCRIPTORS = 32
+local FEW_DESCRIPTORS =
+  "%d handlers at once cannot each have a socket, since the limit of open files is %d: see ulimit -n"
+
 --- A loop ends early when a queue turns out to have other partitions, and then another follows.
 ---@param worker jobq.Worker
 ---@param plan jobq.Plan
@@ -45,6 +49,10 @@ end
 ---@return string? message
 ---@return string? code
 function launch.run(worker, plan)
+  local limit = core.descriptor_limit()
+  if plan.slots > 1 and plan.slots + OWN_DESCRIPTORS > limit then
+    worker._log("warn", FEW_DESCRIPTORS, plan.slots, limit)
+  end
   local trap = core.trap()
   local ok, raised = pcall(function()
     if worker._concurrency == 1 and not runtime.current().semaphore then
