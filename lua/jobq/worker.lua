@@ -27,6 +27,7 @@ local schedule = require("jobq.queue.schedule")
 ---@field _schedules {queue: string, key: string, register: function}[]
 ---@field _plan? jobq.Plan of its latest run
 ---@field _supervisor? integer the process that gets SIGUSR1 while a handler is stuck
+---@field _on_reach? fun(reaches: boolean) tells the supervisor whether Redis answers
 ---@field _on_lease? fun(plan: jobq.LeasePlan) tells the supervisor what to evict if this process dies
 local Worker = {}
 Worker.__index = Worker
@@ -161,7 +162,7 @@ function methods.schedule(self, queue, key, options)
   local is_object = type(queue) == "table" and queue._partitions ~= nil
   local name = check.value(is_object and queue.name or queue, check.name, "the queue name") --[[@as string]]
   local own = Queue.new(Partitions.new(self._router, name), is_object and queue._defaults or nil, self._log, {})
-  local register, message = schedule.prepare(own, key, options)
+  local register, message = schedule.prepare(own, key, options, true)
   if not register then
     check.misuse("%s", message)
   end

@@ -81,6 +81,10 @@ describe("ticks across clock changes", function()
       for shown = hours ~= "*" and latest and latest + 60 or wall, wall, 60 do
         fires = fires or matches(shown)
       end
+      if hours == "*" and time == change.time and change.offset > before.offset then -- It leaves no gap.
+        local skipped = (minute * 60 - time - before.offset) % 3600
+        fires = fires or skipped < change.offset - before.offset and skipped < (minute * 60 - wall) % 3600
+      end
       ticks[#ticks + 1], latest = fires and time or nil, math.max(latest or wall, wall)
     end
     return ticks
@@ -92,6 +96,25 @@ describe("ticks across clock changes", function()
       ticks[#ticks + 1], tick = tick / 1e6, cron.next_tick(timing, tick, offsets)
     end
     return ticks
+  end
+
+  for expression, case in pairs({
+    ["*/10 0-23 * * *"] = { zone = "Europe/Berlin", longest = 600 },
+    ["0 */12 * * *"] = { zone = "America/Santiago", longest = 13 * 3600 },
+    ["0 */2 * * *"] = { zone = "America/New_York", longest = 3 * 3600 },
+    ["0 * * * *"] = { zone = "Australia/Lord_Howe", longest = 5400 },
+  }) do
+    it(("leave no gap in '%s' in %s"):format(expression, case.zone), function()
+      local offsets = assert(zone.parse(Lab.read(FOLDER .. case.zone), NOW))
+      for i = 2, 3 do
+        local time = changes_of(offsets)[i].time
+        local ticks = ticks_between(assert(compile(expression, case.zone)), offsets, time - 86400, time + 86400)
+        for position = 2, #ticks do
+          local gap = ticks[position] - ticks[position - 1]
+          assert(gap > 0 and gap <= case.longest, gap)
+        end
+      end
+    end)
   end
 
   for name in ("Europe/Berlin America/New_York America/Santiago Australia/Lord_Howe Antarctica/Troll"):gmatch("%S+") do

@@ -106,6 +106,15 @@ describe("the waits that release 2822724 stored", function()
     assert.same({ solo1 = 3, solo2 = 3, beside = 3 }, running)
   end)
 
+  it("get a schedule whose minutes start with * timed by the clock that has no gap", function()
+    local timing = require("jobq.util.cron").compile("*/10 0-23 * * *", "UTC")
+    local key = "jobq:{q}:schedule:often"
+    lab:redis("HSET", key, "jobq:timing", (timing:gsub("elapsed", "wall")), "jobq:given", "*/10 0-23 * * *")
+    lab:redis("ZADD", "jobq:{q}:ticks", "9000000000000000", "often")
+    assert(lab.q:stats())
+    assert.equal(timing, lab:redis("HGET", key, "jobq:timing"))
+  end)
+
   it("all run to their end, and leave nothing behind", function()
     for queue, ids in pairs(FAR_AWAY) do
       for _, id in ipairs(ids) do

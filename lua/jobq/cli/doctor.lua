@@ -155,7 +155,10 @@ local function examine_queue(queue)
   end
   local jobs = stats.waiting + stats.delayed + stats.blocked + stats.running
   local fact = ("%s and %s"):format(output.count(jobs, "job"), output.count(stats.workers, "worker"))
-  local unhandled = health.unhandled(queue) or {}
+  local unhandled, schedules, undeclared = health.unhandled(queue) or {}, queue:schedules() or {}, nil
+  for _, schedule in ipairs(schedules) do
+    undeclared = undeclared or schedule.held and schedule.key
+  end
   if stats.paused then
     return "warn", "paused, with " .. fact, "jobq resume " .. queue.name
   elseif stats.throttled_until then
@@ -163,12 +166,15 @@ local function examine_queue(queue)
     return "warn", finding, "To end that now: jobq resume " .. queue.name
   elseif stats.workers == 0 and jobs > 0 then
     return "warn", output.count(jobs, "job") .. " and no worker", "Start a worker for this queue: jobq work app.lua"
-  elseif stats.workers == 0 and (queue:schedules() or {})[1] then
+  elseif stats.workers == 0 and schedules[1] then
     return "warn", "schedules and no worker", "Start a worker for this queue: jobq work app.lua"
   elseif unhandled[1] then
     local more = unhandled[2] and (" and %s"):format(output.count(#unhandled - 1, "other name")) or ""
     local advice = "Deploy a handler, or cancel such jobs: they are dead after 24 hours. One is " .. unhandled[1].id
     return "warn", ("no handler for the job name '%s'%s"):format(unhandled[1].name, more), advice
+  elseif undeclared then
+    local advice = "Start a worker that does, or leave it: it goes after a week. To remove it now: jobq unschedule"
+    return "warn", ("no live worker declares the schedule '%s'"):format(undeclared), advice
   elseif stats.totals.lost > 0 then
     local advice = "Check the eviction policy, and what else deletes keys under the prefix."
     return "warn", output.count(stats.totals.lost, "job") .. " lost so far, for want of details", advice

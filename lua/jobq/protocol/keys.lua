@@ -34,6 +34,7 @@ local SUFFIXES = {
   timings = "timings",
   ticks = "ticks",
   schedule = "schedule:",
+  declared = "declared",
   zones = "zones",
   offsets = "offsets",
   adopted = "adopted:",

@@ -56,7 +56,8 @@ end
 ---@param timing string
 ---@param expression? string as the caller wrote it
 ---@param encoded_job string with the schedule's key as its id
-local function store(partitions, timing, expression, encoded_job)
+---@param is_declared? boolean
+local function store(partitions, timing, expression, encoded_job, is_declared)
   local name = cron.zone(timing)
   local offsets, problem = "", nil ---@type string?, string?
   if name then
@@ -73,7 +74,7 @@ local function store(partitions, timing, expression, encoded_job)
   local job = core.pack(words, "the schedule") -- Some servers limit the words of a request.
   local stored, message, code = partitions:call({
     script = "schedule",
-    words = { timing, expression or "", offsets, job },
+    words = { timing, expression or "", offsets, job, is_declared and "app" or nil },
     writes = true,
     intent = "force",
   })
@@ -91,10 +92,11 @@ end
 ---@param self jobq.Queue
 ---@param key string
 ---@param options table
+---@param is_declared? boolean it belongs to an app, and ticks only while a live worker declares it
 ---@return (fun(): true?, string?, string?)? register
 ---@return string? message
 ---@return string? code
-function schedule.prepare(self, key, options)
+function schedule.prepare(self, key, options, is_declared)
   check.value(key, KEY, "the schedule's key")
   local given = check.options(check.value(options, check.table, "the schedule"), OPTIONS)
   if (given.every == nil) == (given.cron == nil) then
@@ -125,7 +127,7 @@ function schedule.prepare(self, key, options)
   end
 
   local function register()
-    local ok, message, why = store(self._partitions, timing, given.cron, encoded_job)
+    local ok, message, why = store(self._partitions, timing, given.cron, encoded_job, is_declared)
     if not ok then
       return nil, message, why
     end
@@ -170,7 +172,9 @@ function schedule.from_reply(entries)
       every = every and every / 1000,
       cron = not every and fields["jobq:given"] or nil,
       tz = cron.zone(fields["jobq:timing"] or ""),
-      next_at = entry[2] / 1e6,
+      next_at = (tonumber(fields["jobq:held"]) or entry[2]) / 1e6,
+      declared = fields["jobq:declared"] and true,
+      held = fields["jobq:held"] and true,
     }
   end
   table.sort(entries, function(a, b)

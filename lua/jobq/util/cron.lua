@@ -109,7 +109,7 @@ function cron.compile(expression, zone)
   if joined == "and" and not has_a_date(sets[3], sets[4]) then
     return nil, "it never matches: no month in the month field has a day in the day of month field"
   end
-  local clock = zone and (words[2]:find("^%*") and " elapsed " or " wall ") .. zone or ""
+  local clock = zone and ((words[1]:find("^%*") or words[2]:find("^%*")) and " elapsed " or " wall ") .. zone or ""
   return ("cron %s %s%s"):format(table.concat(sets, " "), joined, clock)
 end
 

@@ -182,7 +182,23 @@ function ConfigRestorer:compare(name, known, stored, follow)
   end
 end
 
-function ConfigRestorer:check()
+--- Returns what the worker declares of a queue's schedules, as the entry `registered` takes it.
+---@param name string
+---@param identity jobq.Identity
+---@return string[]?
+function ConfigRestorer:declaration(name, identity)
+  local words = { identity.worker, "other" }
+  for _, queue in ipairs(self.worker._queues) do
+    words[2] = queue.partitions.name == name and "serves" or words[2]
+  end
+  for _, own in ipairs(self.worker._schedules) do
+    words[#words + 1] = own.queue == name and own.key or nil
+  end
+  return words[3] and words
+end
+
+---@param identity jobq.Identity
+function ConfigRestorer:check(identity)
   local router = self.worker._router
   local all = declared_config.all(router)
   if not self.unchecked[1] then
@@ -196,7 +212,7 @@ function ConfigRestorer:check()
   for i = 1, math.min(#self.unchecked, MAX_CHECKED) do
     names[i] = table.remove(self.unchecked)
     records[i] = all[names[i]] or { schedules = {}, settings = {} } -- The queue may have been destroyed since.
-    requests[i] = Partitions.new(router, names[i]).list[1]:request("registered")
+    requests[i] = Partitions.new(router, names[i]).list[1]:request("registered", self:declaration(names[i], identity))
     followers[i] = follower(records[i])
   end
   round_trip(router, requests):receive()
@@ -227,7 +243,7 @@ function ConfigRestorer:tend(sources)
   end
   if is_any_reached(sources) then
     self:register_own()
-    self:check()
+    self:check(sources[1].identity)
     self.due = began + math.max(INTERVAL * 0.9, 4 * (core.now() - began))
   end
 end

@@ -6,6 +6,7 @@ local markers = require("migrate.markers")
 local meta = require("store.meta")
 local ranked = require("migrate.ranked")
 local reasons = require("migrate.reasons")
+local schedules = require("migrate.schedules")
 
 local migration = {}
 
@@ -36,6 +37,7 @@ local STAGES = {
   reasons.of_blocked,
   groups.unmark_solos,
   groups.count_blocked,
+  schedules.retime,
 }
 
 ---@param call jobq.script.Call

@@ -16,7 +16,11 @@ local text = require("jobq.util.text")
 local function schedule_row(visit, queue, entry, now)
   return {
     key = queue .. " " .. entry.key,
-    { parts.name(entry.key), health.is_overdue(entry.next_at, now) and parts.badge("overdue", "dead") },
+    {
+      parts.name(entry.key),
+      entry.held and parts.badge("no worker declares it", "delayed")
+        or health.is_overdue(entry.next_at, now) and parts.badge("overdue", "dead"),
+    },
     parts.queue_link(queue),
     entry.every and "every " .. text.exact_duration(entry.every)
       or h("<span><code>%s</code></span> <small>%s</small>", entry.cron, entry.tz or "UTC"),

@@ -1,6 +1,7 @@
 -- When a schedule ticks next. Its timing is "every MILLISECONDS", or "cron" and what jobq.cron makes of an
 -- expression: a string of 0 and 1 for each field, then whether the two day fields are joined by "and" or "or".
--- With a time zone, "wall" or "elapsed" and the zone's name follow. An elapsed timing has * in its hour field.
+-- With a time zone, "wall" or "elapsed" and the zone's name follow. An elapsed timing starts its minute or hour field
+-- with *.
 local cron = {}
 
 local MAX_DAYS = 41 * 366 -- 29 February on a given weekday can be 40 years away
@@ -62,6 +63,7 @@ end
 
 --- Looks in each period between two clock changes in turn. A wall timing goes on from the time that the clock showed
 --- just before the change. So a skipped time ticks at the change, and a repeated one does not tick again.
+--- An elapsed timing goes by the new clock, and ticks at the change if a skipped time would otherwise leave a gap.
 ---@param timing string
 ---@param after number microseconds
 ---@param offsets string see lua/jobq/util/zone.lua
@@ -77,7 +79,11 @@ local function next_in_zone(timing, after, offsets)
       local from = start - 1 + (is_wall and shifts[i - 1] or shift)
       from = after >= start and math.max(from, after + shift) or from
       local match = next_match(timing, from, math.min(stop + shift, from + MAX_DAYS * DAY))
-      if match and match - shift < stop then
+      local before = after < start and not is_wall and shifts[i - 1]
+      local skipped = before and next_match(timing, start - 1 + before, start + shift)
+      if skipped and skipped < start + shift and not (match and match - shift <= skipped - before) then
+        return start
+      elseif match and match - shift < stop then
         return math.max(match - shift, start)
       end
     end

@@ -1,5 +1,6 @@
 -- Enqueues the jobs of schedules.
 local commands = require("store.commands")
+local declarations = require("features.schedules.declarations")
 local enqueue = require("transitions.enqueue")
 local jobs = require("store.jobs")
 local letters = require("jobq.protocol.letters")
@@ -8,6 +9,7 @@ local requests = require("transitions.requests")
 local running = require("store.running")
 local totals = require("store.totals")
 local waiting = require("store.waiting")
+local wakeup = require("store.wakeup")
 local zones = require("features.schedules.zones")
 
 local ticks = {}
@@ -16,12 +18,21 @@ local STATUS = letters.STATUS
 local UNTIMED = 0 -- A schedule with this tick gets its next one, and does not fire.
 
 -- Every other field of a schedule's hash goes into its jobs.
-local OWN_FIELDS = { ["jobq:job"] = true, ["jobq:timing"] = true, ["jobq:given"] = true, ["jobq:previous"] = true }
+local OWN_FIELDS = {
+  ["jobq:job"] = true,
+  ["jobq:timing"] = true,
+  ["jobq:given"] = true,
+  ["jobq:previous"] = true,
+  ["jobq:declared"] = true,
+  ["jobq:held"] = true,
+}
 
 ---@class jobq.script.Schedule
 ---@field name string
 ---@field timing string
 ---@field previous? string the id of its last job
+---@field is_declared boolean it belongs to an app, and ticks only while a live worker declares it
+---@field held? string the tick that waits for such a worker. Its score in `ticks` is then when it is removed.
 ---@field header string
 ---@field words string[] the fields and values of its jobs
 
@@ -43,6 +54,8 @@ function ticks.read(call, name)
       name = name,
       timing = own["jobq:timing"],
       previous = own["jobq:previous"],
+      is_declared = own["jobq:declared"] ~= nil,
+      held = own["jobq:held"],
       header = own["jobq:job"],
       words = words,
     }
@@ -81,23 +94,49 @@ function ticks.enqueue(call, schedule, time)
   return id, status
 end
 
+--- Makes a schedule's tick due again, if it has been waiting for a worker that declares it.
+---@param call jobq.script.Call
+---@param name string
+function ticks.release(call, name)
+  local key = call.keys.schedule .. name
+  local held = tonumber(redis.pcall("HGET", key, "jobq:held"))
+  if held then
+    redis.call("HDEL", key, "jobq:held")
+    redis.call("ZADD", call.keys.ticks, numbers.digits(held <= call.now and held or UNTIMED), name)
+    wakeup.due_at(call, call.now)
+  end
+end
+
+---@param call jobq.script.Call
+---@param name string
+local function fire(call, name)
+  local key, hash = call.keys.ticks, call.keys.schedule .. name
+  local schedule, tick = ticks.read(call, name), redis.call("ZSCORE", key, name) + 0
+  local following = schedule and zones.next_tick(call, schedule.timing)
+  if not (schedule and following) then
+    redis.call("ZREM", key, name)
+  elseif tick == UNTIMED then
+    redis.call("HDEL", hash, "jobq:held")
+    redis.call("ZADD", key, numbers.digits(following), name)
+  elseif not schedule.is_declared or declarations.has(call, name) then
+    redis.call("HDEL", hash, "jobq:held")
+    redis.call("ZADD", key, numbers.digits(following), name)
+    ticks.enqueue(call, schedule, tick)
+  elseif schedule.held then
+    redis.call("ZREM", key, name)
+    redis.call("UNLINK", hash)
+  else
+    redis.call("HSET", hash, "jobq:held", numbers.digits(tick))
+    redis.call("ZADD", key, numbers.digits(call.now + declarations.WEEK), name)
+  end
+end
+
 --- Fires the schedules whose tick has come, and sets their next one.
 ---@param call jobq.script.Call
 ---@param names string[]
 function ticks.fire(call, names)
-  local key = call.keys.ticks
   for _, name in ipairs(names) do
-    local schedule = ticks.read(call, name)
-    local following = schedule and zones.next_tick(call, schedule.timing)
-    if schedule and following then
-      local tick = redis.call("ZSCORE", key, name) + 0
-      redis.call("ZADD", key, numbers.digits(following), name)
-      if tick ~= UNTIMED then
-        ticks.enqueue(call, schedule, tick)
-      end
-    else
-      redis.call("ZREM", key, name)
-    end
+    fire(call, name)
   end
 end
 

@@ -60,7 +60,8 @@ function zones.store(call, zone, offsets)
   redis.call("HSET", keys.offsets, zone, offsets)
   redis.call("ZADD", keys.zones, numbers.digits(call.now + RENEW_AFTER), zone)
   for name, timing in pairs(is_same and {} or zones.schedules(call, zone)) do
-    if redis.call("ZSCORE", keys.ticks, name) + 0 > call.now then
+    local is_held = redis.call("HEXISTS", keys.schedule .. name, "jobq:held") == 1
+    if redis.call("ZSCORE", keys.ticks, name) + 0 > call.now and not is_held then
       zones.set_tick(call, name, timing)
     end
   end
