@@ -103,7 +103,18 @@ end
 --- Lines of jobq import. Values that it accepts come back the same from the JSON that an export would write.
 function targets.i(bytes)
   local exact_json, json = require("jobq.util.exact_json"), require("jobq.util.json")
-  local entry, problem = require("jobq.inspect.job_line").read("q", bytes)
+  local job_line = require("jobq.inspect.transfer.job_line")
+  local line, problem = job_line.decode(bytes)
+  local entry
+  if line and line.kind ~= nil then
+    return
+  elseif line then
+    local ok
+    ok, entry, problem = pcall(job_line.read, "q", line)
+    if not ok then
+      entry, problem = nil, assert(entry:match("jobq: (.*)"), entry)
+    end
+  end
   assert(entry or type(problem) == "string", "neither job nor problem")
   if entry then
     local words = core.job_words(entry.encoded_job)
@@ -111,7 +122,7 @@ function targets.i(bytes)
     local args = core.verbatim(core.decode, words).args
     local back = exact_json.read(core.verbatim(json.decode, json.encode(exact_json.write(args))))
     assert(core.pack(back, "args") == core.pack(args, "args"), "the arguments changed on their way")
-    assert(require("jobq.inspect.transfer").pack(entry))
+    assert(require("jobq.inspect.transfer.store").pack(entry))
   end
 end
 

@@ -11,7 +11,7 @@ return {
     wrong_type = "w",
   },
   -- What else an import can do with one: it was imported within the last day, or its record is past a limit.
-  IMPORT_STATUS = { repeated = "i", outdated = "o" },
+  IMPORT_STATUS = { repeated = "i", outdated = "o", displaced = "p", unstaged = "s" },
 
   -- What is reported of a run, always in lower case. src/worker/claims.h has those that the core writes.
   OUTCOME = {

@@ -42,10 +42,16 @@ local function change(self, changes)
   return true
 end
 
+---@param options table
+---@return table given
+function group.check_overrides(options)
+  return check.options(check.value(options, check.table, "the settings"), OVERRIDES)
+end
+
 ---@param self jobq.Group
 ---@param options table
 function methods.configure(self, options)
-  local given = check.options(check.value(options, check.table, "the settings"), OVERRIDES)
+  local given = group.check_overrides(options)
   local stored = { concurrency = given.concurrency, max_waiting = given.max_waiting, weight = given.weight }
   stored.rate, stored.per = settings.split_rate(given.rate)
   return change(self, stored)

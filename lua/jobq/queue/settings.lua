@@ -58,6 +58,15 @@ local function to_stored(given)
   return stored
 end
 
+--- Raises if settings are not what q:configure takes.
+---@param options table
+---@return table given
+---@return table changes as they are stored
+function settings.check(options)
+  local given = check.options(check.value(options, check.table, "the settings"), OPTIONS)
+  return given, to_stored(given)
+end
+
 ---@param stored table<string, string|number|false> false clears a setting
 ---@return string
 function settings.to_text(stored)
@@ -141,8 +150,7 @@ end
 ---@param options table
 function methods.configure(self, options)
   local partitions = self._partitions
-  local given = check.options(check.value(options, check.table, "the settings"), OPTIONS)
-  local changes = to_stored(given)
+  local given, changes = settings.check(options)
   local stored, message, code = settings.read(partitions, "force")
   if not stored then
     return nil, message, code

@@ -50,6 +50,8 @@
 ---@field clock_went_back? fun(call: jobq.script.Call) at the first upkeep afterwards
 ---@field synced? fun(call: jobq.script.Call, request: jobq.SyncRequest, reply: jobq.SyncReply, ready: number)
 --- For an operator:
+---@field import_refusal? fun(call: jobq.script.Call, request: jobq.script.Imported): string? answers with a status
+---@field imported? fun(call: jobq.script.Call, job: jobq.script.Imported, is_live: boolean) it has been stored
 ---@field configured? fun(call: jobq.script.Call, changes: string)
 ---@field stats? fun(call: jobq.script.Call, counts: (string|number)[]) adds names and numbers in turn
 ---@field is_occupied? fun(call: jobq.script.Call): any answers if it has work left, although no job is

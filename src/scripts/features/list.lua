@@ -1,5 +1,6 @@
 -- The list of features. features/hooks.lua says what each hook is for.
 local adopted = require("features.foreign.adopted")
+local export = require("features.export.hooks")
 local groups = require("features.groups.hooks")
 local intake = require("features.foreign.intake")
 local schedules = require("features.schedules.hooks")
@@ -28,6 +29,7 @@ function features.hooks_of(partition)
     stored.steps and workflow or false,
     (settings.adopted or accepts_foreign) and adopted or false,
     accepts_foreign and intake or false,
+    settings.exports and export or false,
   }
 end
 

@@ -110,4 +110,27 @@ function records.newest(call, id)
   return records.ended(call, id)
 end
 
+--- Returns each copy of an id, the newest first. One that is stopping was cancelled, and still runs.
+---@param call jobq.script.Call
+---@param id string
+---@return {record: table, is_stopping: boolean}[]
+function records.copies(call, id)
+  local copies, live = {}, jobs.live(call, id)
+  local stopping = live and running.is_cancelled(call, id) and live
+  local function add(job, state)
+    if job and state and not job.elsewhere then
+      copies[#copies + 1] = { record = records.of(call, job, state), is_stopping = job == stopping }
+    end
+  end
+  local followup, finished = followups.get(call, id), kept.read(call, id)
+  add(followup, followup and records.waiting_state(call, followup))
+  add(live, live and records.live_state(call, live))
+  -- A cancel writes the kept record at once, although that copy is still running.
+  if finished and not (stopping and finished.stamp == stopping.stamp) then
+    add(finished, finished.state)
+  end
+  add(dead.get(call, id), "dead")
+  return copies
+end
+
 return records

@@ -1,6 +1,7 @@
 -- Stores a job of `jobq import`, with what has happened to it so far.
 local dead = require("store.dead")
 local enqueue = require("transitions.enqueue")
+local jobs = require("store.jobs")
 local letters = require("jobq.protocol.letters")
 local marker = require("store.marker")
 local move = require("transitions.move")
@@ -33,9 +34,12 @@ end
 ---@param request jobq.script.Imported
 ---@return string status
 local function add_live(call, request)
-  local live = enqueue.find_copies(call, request.id)
-  if live and not live.broken and enqueue.is_alike(call, live, request) then
-    return STATUS.duplicate -- An import neither replaces a copy nor follows up a running one.
+  local live, followup = enqueue.find_copies(call, request.id)
+  -- An import replaces no copy. It follows one only if that is an earlier one, and has begun its steps.
+  local may_follow = live and not (followup or request.restored.memory) and call:ask("has_begun", live)
+  local is_later = live and (tonumber(request.restored.at) or 0) > (tonumber(live.stamp) or math.huge)
+  if live and not live.broken and enqueue.is_alike(call, live, request) and not (may_follow and is_later) then
+    return STATUS.duplicate
   end
   request.has_run = request.restored.rank ~= nil
   if request.restored.run_at and (request.restored.reason or not request.header.at) then
@@ -54,8 +58,9 @@ end
 local function add_ended(call, request)
   local keys, is_dead = call.keys, request.ending == "dead"
   local ended = math.min(request.restored.ended or call:unique_time(), call.now + 1000)
-  if redis.call("EXISTS", (is_dead and keys.dead_job or keys.finished) .. request.id) == 1 then
-    return STATUS.duplicate
+  local other = jobs.read(call, request.id, (is_dead and keys.dead_job or keys.finished) .. request.id)
+  if other then
+    return is_dead and other.stamp ~= request.restored.at and letters.IMPORT_STATUS.displaced or STATUS.duplicate
   end
   local fits = ended + request.header.keep * 1000 > call.now
   if is_dead then
@@ -78,7 +83,11 @@ end
 ---@param request jobq.script.Imported
 ---@return string status
 function import.job(call, request)
-  return (request.ending and add_ended or add_live)(call, request)
+  local status = call:ask("import_refusal", request) or (request.ending and add_ended or add_live)(call, request)
+  if status == STATUS.queued then
+    call:notify("imported", request, not request.ending)
+  end
+  return status
 end
 
 return import

@@ -7,6 +7,7 @@ local lifecycle = require("features.workflow.lifecycle")
 local messages = require("features.workflow.messages")
 local protocol = require("jobq.protocol.workflow")
 local recheck = require("features.workflow.recheck")
+local staging = require("features.workflow.staging")
 local workflow_keys = require("features.workflow.keys")
 
 local ENDS = { done = true, dead = true, expired = true, cancelled = true }
@@ -57,6 +58,16 @@ function on.entering(call, move)
         lifecycle.revive(call, job, to)
       end
     end
+  end
+end
+
+function on.import_refusal(call, request)
+  return request.restored.memory and staging.refusal(call, request.restored.memory)
+end
+
+function on.imported(call, job, is_live)
+  if job.restored.memory then
+    staging.adopt(call, job, is_live)
   end
 end
 

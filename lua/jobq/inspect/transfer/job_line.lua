@@ -2,14 +2,15 @@
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local exact_json = require("jobq.util.exact_json")
+local job_options = require("jobq.inspect.transfer.job_options")
 local json = require("jobq.util.json")
 local list = require("jobq.queue.list")
 local log = require("jobq.util.log")
 local pack_progress = require("jobq.queue.pack_progress")
+local workflow_line = require("jobq.inspect.transfer.workflow_line")
 
 local job_line = {}
 
-local DEFAULTS = core.read_options("")
 local MAX_TEXT = 64 * 1024
 local ENDED = { dead = true, done = true, expired = true, cancelled = true }
 local COUNTS_ITS_RUN = { running = true, done = true } -- `attempt` includes a run that has not failed
@@ -34,7 +35,7 @@ local FIELDS = {
   reason = check.one_of((table.unpack or unpack)(list.REASONS)),
   error = TEXT, traceback = TEXT, enqueued_at = TIME, run_at = TIME, ended_at = TIME, replaced_at = TIME,
   expires_at = check.or_false(TIME), deadline_at = check.or_false(TIME), queue = ANY, worker = ANY,
-  steps = ANY, parent = ANY, children = ANY,
+  steps = ANY, parent = ANY, children = ANY, checkpoints = check.table, tie = check.table,
 }
 local VALUES = { result = true, progress = true } -- where null is a value
 local COPIED = {
@@ -55,45 +56,53 @@ local COPIED = {
   "parent",
 }
 
---- A line has the keys of a job's steps, and not their values. A job that can still run would repeat them.
+--- Tells whether a job can still run, and so needs what ties it to a workflow.
 ---@param job table a record or a line
----@return string? problem
-function job_line.why_not_imported(job)
-  local field = (job.state == "dead" or not ENDED[job.state]) and (job.steps and "steps" or job.parent and "parent")
-  local text = 'an import cannot restore the job\'s "%s": remove that key to run it from the start and on its own'
-  return field and text:format(field) or nil
+---@return any
+function job_line.is_tied(job)
+  return (job.steps or job.parent) and (job.state == "dead" or not ENDED[job.state])
+end
+
+--- Such a job would repeat its steps without their values, or run apart from its parent.
+---@param line table
+---@return any
+function job_line.cannot_move(line)
+  return job_line.is_tied(line)
+    and (line.steps and not line.checkpoints or line.parent and not (line.tie and line.state == "dead"))
 end
 
 --- A time that an option had set is `false` once a run or q:retry has cleared it.
 ---@param job jobq.ExportedRecord
----@return string line without its line break
-function job_line.write(job)
-  local line, opts = {}, {}
+---@return table line
+function job_line.from_record(job)
+  local line = {}
   for _, field in ipairs(COPIED) do
     line[field] = job[field]
   end
-  for name, value in pairs(job.opts) do
-    if value ~= DEFAULTS[name] then
-      opts[name] = value == math.huge and "forever" or value
-    end
-  end
   line.args = job.args
-  line.opts = next(opts) and opts or nil
+  line.opts = job_options.write(job.opts)
   line.enqueued_at = job.enqueued_at
   line.ended_at = job.ended_at
   line.run_at = job.run_at
   line.replaced_at = job.replaced_at
   line.deadline_at = job.deadline_at
-  if opts.expires then
+  if job.opts.expires then
     line.expires_at = job.expires_at or false
   end
+  return line
+end
+
+---@param line table of any kind
+---@return string text without its line break
+function job_line.encode(line)
   return json.encode(exact_json.write(line))
 end
 
+--- Only a job's line is checked here. Any other has a `kind`.
 ---@param text string
 ---@return table? line
 ---@return string? problem
-local function decode(text)
+function job_line.decode(text)
   local decoded = core.verbatim(function()
     return { json.decode(text) }
   end)
@@ -102,6 +111,8 @@ local function decode(text)
     return nil, "not JSON: " .. decoded[2]
   elseif type(line) ~= "table" or json.is_array(line) then
     return nil, "not a JSON object"
+  elseif line.kind ~= nil then
+    return exact_json.read(line)
   end
   for key, written in pairs(line) do
     local rule = FIELDS[key]
@@ -130,16 +141,11 @@ end
 ---@return table? options
 ---@return string? problem
 local function read_options(line)
-  local options = {}
-  for name, value in pairs(line.opts or {}) do
-    if name == "id" or name == "meta" or name == "group" then
+  local options = job_options.read(line.opts)
+  for _, name in ipairs({ "id", "meta", "group" }) do
+    if options[name] ~= nil then
       return nil, ('"%s" belongs beside "opts", not in it'):format(name)
-    elseif not rawequal(value, core.null) then
-      options[name] = (value == "forever" or value == "Infinity") and math.huge or exact_json.unbox(value)
     end
-  end
-  for i, pause in ipairs(type(options.backoff) == "table" and options.backoff or {}) do
-    options.backoff[i] = exact_json.unbox(pause)
   end
   options.id = line.id
   options.meta = line.meta
@@ -191,19 +197,16 @@ local function history_of(line, options)
   return fields
 end
 
---- Checks a line as an enqueue would, and returns what src/scripts/entries/import.lua takes.
+--- Checks a job's line as an enqueue would, and returns what src/scripts/entries/import.lua takes. What is wrong with
+--- its `checkpoints` or `tie` raises as a misuse.
 ---@param queue string
----@param text string
+---@param line table
 ---@return jobq.ImportEntry? entry
 ---@return string? problem
-function job_line.read(queue, text)
-  local line, problem = decode(text)
-  local options
-  if line then
-    options, problem = read_options(line)
-  end
-  if not (line and options) or job_line.why_not_imported(line) then
-    return nil, problem or line and job_line.why_not_imported(line)
+function job_line.read(queue, line)
+  local options, problem = read_options(line)
+  if not options then
+    return nil, problem
   end
   local id, encoded_job = core.encode_job(queue, nil, line.name, line.args, options)
   if not id then
@@ -223,8 +226,16 @@ function job_line.read(queue, text)
   if problem then
     return nil, problem
   end
-  local ending = ENDED[line.state] and line.state or nil
-  return { id = id, group = core.job_group(encoded_job), encoded_job = encoded_job, fields = fields, ending = ending }
+  local entry = { id = id, group = core.job_group(encoded_job), encoded_job = encoded_job, fields = fields }
+  entry.ending = ENDED[line.state] and line.state or nil
+  if line.checkpoints and (line.state == "dead" or not entry.ending) then
+    entry.checkpoints = workflow_line.read_checkpoints(queue, id, line.checkpoints)
+    fields.memory = line.checkpoints.token
+  end
+  if line.tie and line.state == "dead" then
+    fields.parent = workflow_line.read_tie(queue, line)
+  end
+  return entry
 end
 
 return job_line

@@ -1,54 +1,20 @@
--- Reading all of a queue's jobs for `jobq export`, and storing them for `jobq import`.
+-- Stores the jobs of `jobq import`.
 local core = require("jobq.core")
 local hash_tags = require("jobq.storage.hash_tags")
-local list = require("jobq.queue.list")
 local protocol = require("jobq.protocol.letters")
-local record = require("jobq.queue.record")
 local status = require("jobq.storage.status")
 
-local transfer = {}
+local store = {}
 
-local PAGE = 500
+local STAGED_WORDS, STAGED_BYTES = 2000, 1000000
 local STATUSES = {
   [protocol.STATUS.queued] = "imported",
   [protocol.STATUS.duplicate] = "duplicate",
   [protocol.IMPORT_STATUS.repeated] = "repeated",
   [protocol.IMPORT_STATUS.outdated] = "outdated",
+  [protocol.IMPORT_STATUS.displaced] = "displaced",
+  [protocol.IMPORT_STATUS.unstaged] = "unstaged",
 }
-
----@class jobq.ExportedRecord: jobq.Record
----@field expires_at? number
----@field deadline_at? number
----@field replaced_at? number
----@field keeps_place? true
----@field started? true a handler has begun it, so its endless marker stays
-
----@param reply table
----@return jobq.ExportedRecord
-local function to_record(reply)
-  local job = record.verbatim(reply) --[[@as jobq.ExportedRecord]]
-  local fields = record.fields(reply[3])
-  job.expires_at = tonumber(fields["jobq:expires"]) and fields["jobq:expires"] / 1e6
-  job.deadline_at = tonumber(fields["jobq:deadline"]) and fields["jobq:deadline"] / 1e6
-  job.replaced_at = tonumber(fields["jobq:replaced"]) and fields["jobq:replaced"] / 1e6
-  job.started = fields["jobq:started"] and true
-  -- A job that has run keeps the rank that it had before its wait. One that has only waited gets its rank afterwards.
-  local has_run = job.state == "running"
-    or (tonumber(fields["jobq:rank"]) or math.huge) < (tonumber(fields["jobq:run_at"]) or 0)
-      and (job.attempt > 0 or not job.opts.debounce)
-  job.keeps_place = job.group and has_run and not job.ended_at or nil
-  return job
-end
-
----@param queue jobq.Queue
----@param state string
----@param cursor? string
----@return jobq.ExportedRecord[]? jobs
----@return string? cursor_or_message
----@return string? code
-function transfer.page(queue, state, cursor)
-  return list.page(queue._partitions, { state = state, cursor = cursor, limit = PAGE, to_record = to_record })
-end
 
 ---@class jobq.ImportEntry
 ---@field id string
@@ -56,12 +22,13 @@ end
 ---@field encoded_job string
 ---@field fields table<string, string|false> reserved ones, without their prefix
 ---@field ending? string its state, if it is no longer live
+---@field checkpoints? string[] the fields and values of their hash
 
 --- Returns the MessagePack array that the script reads. Its items are packed one by one, because a job and its result
 --- may each be as large as one value can be.
 ---@param entry jobq.ImportEntry
 ---@return string
-function transfer.pack(entry)
+function store.pack(entry)
   local items = core.job_words(entry.encoded_job)
   local result = entry.fields.result
   entry.fields.result = nil
@@ -81,6 +48,32 @@ end
 ---@return jobq.Partition
 local function partition_of(partitions, job)
   return job.group and partitions:of_group(job.group) or partitions:of(job.id)
+end
+
+--- Sends a job's checkpoints ahead of it.
+---@param queue jobq.Queue
+---@param job {id: string, group?: string, token: string}
+---@param words string[] fields and values
+---@return true? ok
+---@return string? message
+---@return string? code
+function store.stage(queue, job, words)
+  local partitions, at = queue._partitions, 1
+  while words[at] do
+    local slice, bytes = { job.token, at == 1 and "first" or "further" }, 0
+    while words[at] and #slice < STAGED_WORDS and bytes < STAGED_BYTES do
+      table.move(words, at, at + 1, #slice + 1, slice)
+      bytes = bytes + #words[at + 1]
+      at = at + 2
+    end
+    local call = { script = "stage_checkpoints", words = slice, intent = "write", writes = true }
+    call.position = partition_of(partitions, job).index + 1
+    local ok, message, code = partitions:call(call)
+    if not ok then
+      return nil, message, code
+    end
+  end
+  return true
 end
 
 ---@alias jobq.PackedJob {id: string, group?: string, packed: string, letter?: string}
@@ -148,7 +141,7 @@ end
 ---@return true? ok
 ---@return string? message
 ---@return string? code
-function transfer.store(queue, jobs, again)
+function store.jobs(queue, jobs, again)
   local ok, message, code = send_all(queue._partitions, jobs, again)
   for _, job in ipairs(jobs) do
     job.status = STATUSES[job.letter]
@@ -159,4 +152,4 @@ function transfer.store(queue, jobs, again)
   return ok, message, code
 end
 
-return transfer
+return store

@@ -1,0 +1,36 @@
+-- A job's options as a line of an export has them, and back.
+local core = require("jobq.core")
+local exact_json = require("jobq.util.exact_json")
+
+local job_options = {}
+
+local DEFAULTS = core.read_options("")
+
+---@param options table
+---@return table? written those that differ from the defaults, if any does
+function job_options.write(options)
+  local written = {}
+  for name, value in pairs(options) do
+    if value ~= DEFAULTS[name] then
+      written[name] = value == math.huge and "forever" or value
+    end
+  end
+  return next(written) and written or nil
+end
+
+---@param written? table
+---@return table options
+function job_options.read(written)
+  local options = {}
+  for name, value in pairs(written or {}) do
+    if not rawequal(value, core.null) then
+      options[name] = (value == "forever" or value == "Infinity") and math.huge or exact_json.unbox(value)
+    end
+  end
+  for i, pause in ipairs(type(options.backoff) == "table" and options.backoff or {}) do
+    options.backoff[i] = exact_json.unbox(pause)
+  end
+  return options
+end
+
+return job_options
