@@ -91,6 +91,11 @@ describe("a URL", function()
     ["redis://:hunter2@::1"] = "IPv6 address needs brackets",
     ["redis://:hunter2@cache/main"] = "the database",
     ["redis://cache?hunter2=1"] = "only db, username and password",
+    ["redis://cache:"] = "a colon and no port",
+    ["redis://:"] = "no host; is a variable",
+    ["redis://"] = "no host; is",
+    ["redis://:hunter2@:6380/0"] = "no host",
+    [" "] = "option 'url' is empty",
     ["unix://redis.sock"] = "must be absolute",
   }) do
     it("is refused with its cause, and without its password: " .. cause, function()
@@ -122,7 +127,8 @@ describe("a client", function()
     local program = Lab.LUA .. [[ -e 'print(select(2, require("jobq").new():queue("q"):enqueue("job")))']]
     local good, bad = lab.server.url, "unix:///nowhere"
     assert.equal("queued\n", (lab:shell(("JOBQ_URL=%s REDIS_URL=%s %s"):format(good, bad, program))))
-    assert.equal("duplicate\n", (lab:shell(("JOBQ_URL= REDIS_URL=%s %s"):format(good, program))))
+    assert.equal("duplicate\n", (lab:shell(("REDIS_URL=%s %s"):format(good, program))))
+    assert.matches("$JOBQ_URL is empty", lab:shell(("JOBQ_URL= REDIS_URL=%s %s"):format(good, program)), 1, true)
     assert.matches("$JOBQ_URL is not a Redis URL", lab:shell("JOBQ_URL=oops " .. program), 1, true)
   end)
 

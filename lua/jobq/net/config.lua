@@ -55,17 +55,24 @@ local function nodes(addresses, default_port, option)
   return list
 end
 
----@param given? string
+--- A slip must not send jobs to another Redis, so what may be one is refused.
+---@param given table the options
 ---@return jobq.Url
 local function locate(given)
-  local text, source = given, "option 'url'"
+  local text, source = given.url, "option 'url'"
+  local is_login_only = (given.cluster or given.sentinel) ~= nil
   for _, variable in ipairs({ "JOBQ_URL", "REDIS_URL" }) do
-    local value = os.getenv(variable)
-    if not text and value and value:find("%S") then
-      text, source = value, "$" .. variable
+    if not text then
+      text, source = os.getenv(variable), "$" .. variable
     end
   end
-  local location, problem = url.parse(text or "redis://127.0.0.1:6379")
+  if text and not text:find("%S") then
+    check.misuse("%s is empty: give it a URL, or leave it out altogether", source)
+  elseif not (text or is_login_only) and ngx and ngx.get_phase() ~= "init" then
+    check.misuse("option 'url' is missing, and nginx hides $JOBQ_URL from its workers unless it has 'env JOBQ_URL;'")
+  end
+  local context = { has_password = given.password_file ~= nil, is_login_only = is_login_only }
+  local location, problem = url.parse(text or "redis://127.0.0.1:6379", context)
   if not location then
     check.misuse("%s is not a Redis URL: %s", source, problem)
   end
@@ -97,7 +104,7 @@ function config.new(options)
     check.misuse("the options must be a table, as in jobq.new { url = ... }")
   end
   local given = check.options(options, OPTIONS)
-  local location = locate(given.url)
+  local location = locate(given)
   local c = {
     node = location.node,
     username = location.username,

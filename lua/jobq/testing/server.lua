@@ -38,7 +38,7 @@ Server.__index = Server
 ---@param self jobq.Server
 ---@return string path
 local function write_config(self)
-  local path = self.dir .. "/redis.conf"
+  local path = self.dir .. "/jobq-testing.conf" -- testing.reset knows such a server by this name.
   local file = assert(io.open(path, "w"))
   file:write(('bind 127.0.0.1\nport %d\nunixsocket "%s"\ndir "%s"\n'):format(self.port, self.socket, self.dir))
   file:write('save ""\npidfile redis.pid\n')

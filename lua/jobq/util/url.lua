@@ -29,15 +29,19 @@ function url.address(text, default_port)
     host, rest = text:match("^([%w._-]*)(.*)$")
   end
   local digits = rest:match("^:(%d+)$")
-  local port = (rest == "" or rest == ":") and default_port or digits and #digits <= 5 and tonumber(digits)
+  local port = rest == "" and default_port or digits and #digits <= 5 and tonumber(digits)
   if rest:find("^:.*:") then
     return nil, "an IPv6 address needs brackets, as in [::1]:6379, and a password needs an @ after it"
   elseif rest ~= "" and rest:sub(1, 1) ~= ":" then
     return nil, "the host has a character that no host name has"
+  elseif host == "" then
+    return nil, "it has no host; is a variable in it empty?"
+  elseif rest == ":" then
+    return nil, "it has a colon and no port; is a variable in it empty?"
   elseif not port or port < 1 or port > 65535 then
     return nil, "the port must be a number from 1 to 65535"
   end
-  return url.node(host == "" and "127.0.0.1" or host, math.floor(port))
+  return url.node(host, math.floor(port))
 end
 
 ---@param text string
@@ -71,9 +75,12 @@ local function split_credentials(rest, unix)
 end
 
 ---@param text string
+---@param context? {has_password?: boolean, is_login_only?: boolean} with a password from elsewhere, a lone word before
+--- the @ is the user's name. A URL that gives only the login needs no host.
 ---@return jobq.Url?
 ---@return string? problem
-function url.parse(text)
+function url.parse(text, context)
+  local has_password = context and context.has_password
   local scheme, rest = text:gsub("^\239\187\191", ""):match("^%s*([%a+]+):(/.-)%s*$")
   local kind = scheme and SCHEMES[scheme:lower()]
   if not kind or kind ~= "unix" and rest:sub(1, 2) ~= "//" then
@@ -81,7 +88,8 @@ function url.parse(text)
   end
   local credentials, location = split_credentials(rest:gsub("^//", "", 1), kind == "unix")
   local username, password = credentials:match("^([^:]*):(.*)$")
-  local parts = { username = decode(username or ""), password = decode(password or credentials) }
+  local parts = { username = decode(username or ""), password = decode(password or "") }
+  local lone = not username and decode(credentials) or nil
 
   local path, query = location:match("^([^?]*)%??(.*)$")
   for parameter in query:gmatch("[^&]+") do
@@ -98,7 +106,7 @@ function url.parse(text)
   else
     local address, db = path:match("^([^/]*)/*(.-)/*$")
     parts.db = db ~= "" and db or parts.db
-    node, problem = url.address(address, 6379)
+    node, problem = url.address(address == "" and context and context.is_login_only and "localhost" or address, 6379)
   end
   if not node then
     return nil, problem
@@ -108,8 +116,8 @@ function url.parse(text)
   return {
     node = node,
     tls = kind == "tls",
-    username = parts.username,
-    password = parts.password,
+    username = parts.username or (parts.password or has_password) and lone or nil,
+    password = parts.password or not has_password and lone or nil,
     db = tonumber(parts.db) or 0,
   }
 end

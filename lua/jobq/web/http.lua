@@ -115,9 +115,10 @@ end
 --- Adds a cookie to those that `authorize` may have set.
 ---@param name string
 ---@param value string
-function http.set_cookie(name, value)
+---@param path? string the one under which the browser sends it back
+function http.set_cookie(name, value, path)
   local secure = (ngx.var.scheme == "https" or ngx.var.http_x_forwarded_proto == "https") and "; Secure" or ""
-  local cookie = ("%s=%s; Path=/; HttpOnly; SameSite=Lax%s"):format(name, value, secure)
+  local cookie = ("%s=%s; Path=%s; HttpOnly; SameSite=Lax%s"):format(name, value, path or "/", secure)
   require("ngx.resp").add_header("Set-Cookie", cookie)
 end
 

@@ -29,9 +29,11 @@ function private.serve()
   if not HOSTS[(ngx.var.http_host or ""):lower():gsub(":%d+$", "")] then
     return http.send(403, "text/plain", "jobq web answers only to 127.0.0.1 and localhost.\n")
   elseif http.is_secret(query.token, settings.token) then
-    http.set_cookie(cookie, settings.token)
+    -- A browser sends a cookie to every port of a host, so this one is for a path that no other server can guess.
+    local path = "/" .. core.sha1("path " .. settings.token):sub(1, 24) .. "/"
+    http.set_cookie(cookie, settings.token, path)
     query.token = nil
-    return http.redirect(http.link(query))
+    return http.redirect(path .. http.link(query))
   elseif not http.is_secret(bearer or ngx.var["cookie_" .. cookie], settings.token) then
     return http.send(403, "text/plain", "jobq web has a new token at each start. Open the address that it printed.\n")
   end
