@@ -1,8 +1,12 @@
 -- Every queue's figures in Prometheus's text format. docs/monitoring.md lists them.
+local clock = require("jobq.inspect.clock")
 local core = require("jobq.core")
 local inspect = require("jobq.inspect.stats")
 
-local metrics = {}
+local UP = "# HELP jobq_up 1 if Redis could be read.\n# TYPE jobq_up gauge\njobq_up %d\n"
+
+--- `DOWN` is what there is to say when `render` has failed.
+local metrics = { DOWN = UP:format(0) }
 
 local TOTALS = {
   queued = "Jobs accepted.",
@@ -115,6 +119,13 @@ function metrics.render(client)
   local exposition = setmetatable({ families = {}, by_name = {} }, Exposition)
   for _, name in ipairs(names) do
     local stats, timings, failure = inspect.measure(client:queue(name))
+    local time = stats and clock.read(client:queue(name))
+    if time then
+      local help = "How long the earliest tick of a schedule has been due."
+      exposition:family(name, "schedule_overdue_seconds", "gauge", help)(
+        math.max(time.now - (time.next_tick or math.huge), 0)
+      )
+    end
     if stats then
       exposition:measure(name, stats, timings --[[@as table]])
       exposition:measure_workers(name, by_queue[name] or {})
@@ -127,7 +138,7 @@ function metrics.render(client)
   for i, lines in ipairs(exposition.families) do
     parts[i] = table.concat(lines)
   end
-  return table.concat(parts)
+  return UP:format(1) .. table.concat(parts)
 end
 
 return metrics

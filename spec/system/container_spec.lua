@@ -118,6 +118,26 @@ describe("for a container, jobq", function()
     end
   end)
 
+  it("keeps to a CPU limit of cgroup version 1", function()
+    for quota, expected in pairs({ ["50000"] = 1, ["-1"] = require("jobq.process").cores() }) do
+      local script = "mount -t tmpfs none /sys/fs/cgroup && mkdir /sys/fs/cgroup/cpu && (cd /sys/fs/cgroup/cpu && "
+        .. ('echo %s >cpu.cfs_quota_us && echo 100000 >cpu.cfs_period_us) && exec "$@"'):format(quota)
+      local under = { "unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh" }
+      local err = cli:refused(1, { "work", "none.lua", under = under })
+      assert.equal(expected, tonumber(err:match("starting (%d+) worker")), err)
+    end
+  end)
+
+  it("raises its soft limit of descriptors to the hard one", function()
+    local app = Lab.write(lab:path(), [[error("limit " .. require("jobq.core").descriptor_limit(), 0)]])
+    local under = { "sh", "-c", 'ulimit -S -n 256 && ulimit -H -n 2000 && exec "$@"', "sh" }
+    assert.matches("limit 2000", (cli:refused(1, { "work", app, under = under })))
+  end)
+
+  it("is built in a format that keeps its health check", function()
+    assert.matches("podman build %-%-format docker ", Lab.read("examples/container/Containerfile"))
+  end)
+
   it("prints its version", function()
     assert.matches("^%d+%.%d+%.%d+$", jobq.version)
     assert.equal("jobq " .. jobq.version .. "\n", cli:ok({ "--version" }))

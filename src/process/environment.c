@@ -2,6 +2,7 @@
 #include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -15,6 +16,16 @@ static int set_variable(lua_State *L) {
   const char *name = luaL_checkstring(L, 1);
   const char *value = luaL_optstring(L, 2, NULL);
   if ((value ? setenv(name, value, 1) : unsetenv(name)) != 0) return luaL_error(L, "%s", strerror(errno));
+  return 0;
+}
+
+/* process.raise_descriptor_limit(): makes the soft limit the hard one, for its children too */
+static int raise_descriptor_limit(lua_State *L) {
+  (void)L;
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return 0;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
   return 0;
 }
 
@@ -62,6 +73,7 @@ static int temp_dir(lua_State *L) {
 
 const luaL_Reg ENVIRONMENT_FUNCTIONS[] = {{"setenv", set_variable},
                                           {"cores", cores},
+                                          {"raise_descriptor_limit", raise_descriptor_limit},
                                           {"is_terminal", is_terminal},
                                           {"await_input", await_input},
                                           {"free_port", free_port},

@@ -64,14 +64,16 @@ end
 local function run_worker(worker, plan, tell)
   supervised.set_concurrency(worker, plan.concurrency)
   tell({ kind = "loaded" })
-  local refusal = supervised.refusal(worker)
+  local refusal, outage = supervised.refusal(worker)
   if refusal then
     return refusal
   end
   supervised.attach(worker, plan.supervisor, function(lease)
     tell({ kind = "leasing", lease = lease })
+  end, function(reaches)
+    tell({ kind = "reach", reaches = reaches })
   end)
-  tell({ kind = "ready", time_to_stop = supervised.time_to_stop(worker) })
+  tell({ kind = "ready", time_to_stop = supervised.time_to_stop(worker), outage = outage })
   local ok, ran, message = pcall(worker.run, worker)
   if not ok then
     return outcome.describe(ran)

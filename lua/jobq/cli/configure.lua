@@ -43,7 +43,7 @@ local SETTINGS = {
     show = json.encode,
   },
   { "partitions", "<n>", values.whole(), "Spread an empty queue over a cluster." },
-  { "ordered", "<on|off>", values.on, "Run each group's jobs one at a time, in enqueue order.", show = show_on },
+  { "ordered", "<on|off>", values.switch, "Run each group's jobs one at a time, in enqueue order.", show = show_on },
   { "group_rate", "<n/time>", values.rate, "As --rate, for each group.", show = show_rate },
   { "group_concurrency", "<n>", values.whole(), "As --concurrency, for each group." },
   { "group_max_waiting", "<n>", values.whole(), "As --max-waiting, for each group." },

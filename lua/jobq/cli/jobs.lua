@@ -303,7 +303,7 @@ function jobs.errors.run(args, options)
         cause.jobs = nil
         cause.cause = nil
         all[#all + 1] = cause
-        local time = output.time(cause.last_at or cause.next_at)
+        local time = output.time(cause.next_at or cause.last_at)
         rows[#all] = { queue.name, cause.count, cause.name, state, time, cause.id, labels[i] }
         advice[state] = true
       end

@@ -118,7 +118,14 @@ function overview.schedules.run(args, options)
       if entry.tz then
         when = when .. " in " .. entry.tz
       end
-      rows[#all] = { queue.name, entry.key, when, output.time(entry.next_at), entry.name or "-", shown }
+      rows[#all] = {
+        queue.name,
+        entry.key,
+        when,
+        entry.held and "no worker declares it" or output.time(entry.next_at),
+        entry.name or "-",
+        shown,
+      }
     end
   end
   output.listing(args, all, { "QUEUE", "KEY", "WHEN", "NEXT", "NAME", "ARGS" }, rows, "No schedules.", status)
@@ -128,7 +135,9 @@ end
 function overview.metrics.describe() end
 
 function overview.metrics.run(_, options)
-  output.write((exit.unless(metrics.render(jobq.new(options)))))
+  local text, message, code = metrics.render(jobq.new(options))
+  output.write(text or metrics.DOWN)
+  exit.unless(text, message, code)
 end
 
 return overview

@@ -62,7 +62,9 @@ function Supervisor:on_message(child, message)
   if message.kind == "loaded" and not child.terminated then
     child.deadline = nil -- What follows may wait for Redis, which is no fault of the app.
   elseif message.kind == "ready" and not child.killed then
-    self.pool:on_ready(child, message.time_to_stop)
+    self.pool:on_ready(child, message.time_to_stop, message.outage)
+  elseif message.kind == "reach" then
+    child.reaches = message.reaches
   elseif message.kind == "leasing" then
     child.lease = message.lease
   elseif message.kind == "finished" then

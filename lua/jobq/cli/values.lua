@@ -4,19 +4,46 @@ local json = require("jobq.util.json")
 
 local values = {}
 
-local UNITS = { [""] = 1, ms = 0.001, s = 1, m = 60, min = 60, h = 3600, d = 86400 }
+local UNITS = {}
+for seconds, names in pairs({
+  [0.001] = "ms msec msecs millisecond milliseconds",
+  [1] = "s sec secs second seconds",
+  [60] = "m min mins minute minutes",
+  [3600] = "h hr hrs hour hours",
+  [86400] = "d day days",
+  [604800] = "w wk wks week weeks",
+}) do
+  for name in names:gmatch("%a+") do
+    UNITS[name] = seconds
+  end
+end
+local SWITCHES = { on = true, ["true"] = true, yes = true, off = false, ["false"] = false, no = false }
 
 ---@param text string
+---@return string word in lower case, without the space around it
+local function normalize(text)
+  return (text:lower():match("^%s*(.-)%s*$"))
+end
+
+--- Seconds, "forever", or numbers with units, as in "5 minutes" and "1h30m". Each unit is smaller than the one before.
+---@param text string
 ---@return number?
----@return string? problem
+---@return string?
 function values.seconds(text)
-  local digits, unit = text:lower():match("^%s*([%d.]+)%s*(%a*)%s*$")
-  if text == "forever" then
+  local rest, total, last = normalize(text), nil, math.huge
+  if rest == "forever" then
     return math.huge
-  elseif not (digits and tonumber(digits) and UNITS[unit]) then
-    return nil, ("'%s' is not a duration: write seconds, or as in 500ms, 30s, 5m, 2h or 7d"):format(text)
+  elseif rest:find("^[%d.]+$") and tonumber(rest) then
+    return tonumber(rest)
   end
-  return tonumber(digits) * UNITS[unit]
+  repeat
+    local digits, unit, more = rest:match("^([%d.]+)%s*(%a+)%s*(.*)$")
+    if not (digits and tonumber(digits) and (UNITS[unit] or math.huge) < last) then
+      return nil, ("'%s' is not a duration: write seconds, or as in 500ms, 30s, 5m, 1h30m or 7d"):format(text)
+    end
+    rest, total, last = more, (total or 0) + tonumber(digits) * UNITS[unit], UNITS[unit]
+  until rest == ""
+  return total
 end
 
 --- One duration, or several with commas between.
@@ -91,30 +118,31 @@ end
 ---@return fun(text: string): any, string?
 function values.or_off(convert, synonym)
   return function(text)
-    if text == "off" or text == "false" or text == synonym then
+    if SWITCHES[normalize(text)] == false or normalize(text) == synonym then
       return false
     end
     return convert(text)
   end
 end
 
---- The other half of values.or_off.
+--- A switch, which is on or off.
 ---@param text string
 ---@return true?
 ---@return string? problem
-function values.on(text)
-  if text == "on" or text == "true" or text == "yes" then
-    return true
+function values.switch(text)
+  local word = normalize(text)
+  if SWITCHES[word] ~= nil or word == "1" or word == "0" then
+    return SWITCHES[word] or word == "1"
   end
   return nil, ("'%s' is neither on nor off"):format(text)
 end
 
---- "100/1m" or "100/m"
+--- "100/5m", "100/m" or "100 per minute"
 ---@param text string
 ---@return table?
 ---@return string? problem
 function values.rate(text)
-  local count, period = text:match("^%s*(%d+)%s*/%s*(.+)$")
+  local count, period = normalize(text):gsub("%s+per%s+", "/"):match("^(%d+)%s*/%s*(.+)$")
   local per = period and values.period(period:find("^%a") and "1" .. period or period)
   if not per or not values.whole(1, 2147483647)(count) then
     return nil, ("'%s' is not a rate: write jobs/period, as in 10/s or 100/5m"):format(text)
@@ -122,27 +150,39 @@ function values.rate(text)
   return { n = tonumber(count), per = per }
 end
 
+--- Reads a zone such as "Z", "GMT", "+00", "-0530" or "UTC+02:00".
+---@param zone string
+---@return string? sign
+---@return string hours
+---@return string minutes
+local function split_zone(zone)
+  local offset = zone:gsub("^UTC", ""):gsub("^GMT", "")
+  if zone == "Z" or offset == "" and zone ~= "" then
+    offset = "+00"
+  end
+  return (offset:find("^[+-]%d%d$") and offset .. "00" or offset):match("^([+-])([01]%d):?([0-5]%d)$")
+end
+
 --- Unix seconds, or ISO 8601 with a zone.
----@param text string
+---@param given string
 ---@return number?
 ---@return string? problem
-function values.moment(text)
+function values.moment(given)
+  local text = normalize(given):upper()
   if text:find("^%d+%.?%d*$") and tonumber(text) >= 1e9 then -- a smaller one is more likely a year or a date
     return tonumber(text)
   end
-  local y, m, d, clock, zone = text:upper():match("^(%d%d%d%d)%-(%d%d)%-(%d%d)[T ]([%d:.]+) ?(.*)$")
+  local y, m, d, clock, zone = text:match("^(%d%d%d%d)%-(%d%d)%-(%d%d)[T ]([%d:.]+)%s*(.*)$")
   local hour, minute, second = (clock or ""):match("^([01]?%d):([0-5]%d):?([%d.]*)$")
   if not hour then
     hour, minute, second = (clock or ""):match("^(2[0-3]):([0-5]%d):?([%d.]*)$")
   end
-  local sign, hours, minutes = ((zone == "Z" or zone == "UTC") and "+00:00" or zone or ""):match(
-    "^([+-])([01]%d):?([0-5]%d)$"
-  )
+  local sign, hours, minutes = split_zone(zone or "")
   local day = hour and sign and (first_of_month(tonumber(y) or 0, tonumber(m) or 0) + tonumber(d) - 1) * 86400
   local seconds = day and tonumber(second == "" and "0" or second)
   if not (day and seconds and seconds < 61) or os.date("!%Y%m%d", day) ~= y .. m .. d then
     return nil,
-      ("'%s' is not a time: write Unix seconds, or a date with its zone, as in 2030-01-31T09:00Z"):format(text)
+      ("'%s' is not a time: write Unix seconds, or a date with its zone, as in 2030-01-31T09:00Z"):format(given)
   end
   return day + hour * 3600 + minute * 60 + seconds - (sign == "+" and 1 or -1) * (hours * 3600 + minutes * 60)
 end

@@ -21,7 +21,7 @@ function work.describe(command)
   command:description("Run and supervise worker processes. TERM or QUIT drains them, and HUP replaces them.")
   command:argument("app", "A Lua file that returns a worker."):argname("<app.lua>")
   command
-    :option("--processes", "How many (default: the cores, or the cgroup's cpu.max if that is less).")
+    :option("--processes", "How many (default: the cores, or the cgroup's CPU limit if that is less).")
     :argname("<n>")
     :convert(values.whole(1, MAX_PROCESSES))
   command
@@ -61,6 +61,7 @@ function work.run(args, options, launcher)
     process.setenv("JOBQ_URL", options.url)
     options.url = nil
   end
+  process.raise_descriptor_limit()
   local argv = { (table.unpack or unpack)(launcher) }
   for _, word in ipairs({ "work", "--", args.app }) do
     argv[#argv + 1] = word

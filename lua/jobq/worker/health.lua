@@ -3,6 +3,8 @@ local core = require("jobq.core")
 
 ---@class jobq.Health
 ---@field log jobq.Log
+---@field on_reach? fun(reaches: boolean) hears whether Redis answers the worker, each time that changes
+---@field reaches? boolean
 ---@field troubles table<jobq.Source, string> the kind of each failing source's failure
 ---@field nodes table<string, boolean> those that have answered
 ---@field uninspected integer[] a slot on each node whose eviction policy is not known yet
@@ -10,9 +12,18 @@ local Health = {}
 Health.__index = Health
 
 ---@param log jobq.Log
+---@param on_reach? fun(reaches: boolean)
 ---@return jobq.Health
-function Health.new(log)
-  return setmetatable({ log = log, troubles = {}, nodes = {}, uninspected = {} }, Health)
+function Health.new(log, on_reach)
+  return setmetatable({ log = log, on_reach = on_reach, troubles = {}, nodes = {}, uninspected = {} }, Health)
+end
+
+---@param reaches boolean
+function Health:note_reach(reaches)
+  if self.on_reach and reaches ~= self.reaches then
+    self.reaches = reaches
+    self.on_reach(reaches)
+  end
 end
 
 ---@param source jobq.Source
@@ -23,8 +34,9 @@ function Health:failing(source, failure)
     known = known or kind == failure.kind
   end
   self.troubles[source] = failure.kind
+  self:note_reach(false)
   if not known then
-    local level = failure.kind == "TRYAGAIN" and "info" or "warn"
+    local level = failure.kind == "TRYAGAIN" and "info" or "error" -- By default nginx logs nothing below that.
     self.log(level, "cannot work on queue %s, and will keep trying: %s", source.queue.name, failure.message)
   end
 end
@@ -38,6 +50,7 @@ function Health:working(source)
       self.log("info", "Redis at %s is answering again", name)
     end
   end
+  self:note_reach(next(self.troubles) == nil)
   if not self.nodes[name] then
     self.nodes[name] = true
     table.insert(self.uninspected, source.partition.slot)

@@ -50,7 +50,7 @@ function Loop.new(worker, plan, new_driver)
     plan = plan,
     log = worker._log,
     wakeups = Wakeup.all(context.router, context.sources),
-    health = Health.new(worker._log),
+    health = Health.new(worker._log, worker._on_reach),
     relay = Relay.new(context.router, { once = true }),
   }, Loop)
   self.runner = Runner.new(context, self)

@@ -15,6 +15,7 @@ local supervised = {}
 --- Why this worker can never run, such as a refused login. An outage is no reason: the worker waits.
 ---@param worker jobq.Worker
 ---@return string? problem
+---@return string? outage why it cannot reach Redis now
 function supervised.refusal(worker)
   if launch.problem(worker) then
     return launch.problem(worker)
@@ -26,12 +27,15 @@ function supervised.refusal(worker)
   if code and (code == "auth" or pending.failure.kind == "rejected") then
     return message
   end
+  return nil, (code == "unavailable" or code == "unknown") and message or nil
 end
 
 ---@param worker jobq.Worker
 ---@param pid integer of the supervisor, which is told when a handler is stuck
 ---@param on_lease fun(plan: jobq.LeasePlan) called before the worker takes leases under a new id
-function supervised.attach(worker, pid, on_lease)
+---@param on_reach fun(reaches: boolean)
+function supervised.attach(worker, pid, on_lease, on_reach)
+  worker._on_reach = on_reach
   worker._supervisor = pid
   worker._on_lease = on_lease
 end

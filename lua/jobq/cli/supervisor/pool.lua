@@ -1,6 +1,7 @@
 -- Keeps each of a number of slots filled with a worker, and replaces all workers at a reload.
 --
--- A reload starts one new worker beside the old ones, so an app that no longer loads takes none away. Once that one is
+-- A reload starts one new worker beside the old ones, so an app that no longer loads, or has lost its way to Redis,
+-- takes none away. Once that one is
 -- ready, all the old ones are told to stop at the same time, so none takes a job that another has handed back.
 -- Each slot is filled again as its old worker ends.
 local Children = require("jobq.cli.supervisor.processes")
@@ -144,12 +145,26 @@ function Pool:assign_slot(child)
   child.slot = chosen
 end
 
+---@return boolean
+function Pool:do_old_ones_reach()
+  for _, child in ipairs(self.children:workers()) do
+    if child.generation < self.generation and child.reaches and not child.terminated then
+      return true
+    end
+  end
+  return false
+end
+
 ---@param child jobq.ChildProcess
 ---@param time_to_stop number
-function Pool:on_ready(child, time_to_stop)
+---@param outage? string why it cannot reach Redis
+function Pool:on_ready(child, time_to_stop, outage)
   child.time_to_stop = time_to_stop
+  child.reaches = not outage
   if child.terminated then
     return Children.terminate(child)
+  elseif outage and self.reloading == "loading" and self:do_old_ones_reach() then
+    return self:end_reload("the new release cannot reach Redis, though the running one can: " .. outage)
   end
   self.app_loads = true
   self.log("info", "worker %d is ready", child.pid)

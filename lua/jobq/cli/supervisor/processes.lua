@@ -12,6 +12,7 @@ local EXIT_MARGIN = 5 -- seconds beyond the time that a worker says it needs to 
 ---@field if_late? string the reason to give then
 ---@field terminated? boolean it has been told to stop
 ---@field killed? string why
+---@field reaches? boolean Redis answers it
 ---@field is_stuck? boolean a handler has not obeyed its timeout
 ---@field frozen? boolean it is stopped, as by SIGSTOP
 ---@field slot? jobq.Slot the worker's own, or that of the worker whose lease is evicted
