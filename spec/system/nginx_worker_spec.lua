@@ -127,13 +127,14 @@ describe("a worker in nginx", function()
         note("late", "")
       end)
       worker:handle("kept", function()
-        local thread = coroutine.create(function() EARLY_SLEEP(0.4) ngx.sleep(0.2) note("late", "") end)
-        coroutine.resume(thread)
+        ngx.ctx = {}
+        local held = { EARLY_CREATE(function() EARLY_SLEEP(0.4) ngx.sleep(0.2) note("late", "") end) }
+        ngx.thread.wait(ngx.thread.spawn(function() coroutine.resume(held[1]) end))
       end)
       worker:handle("sound", function() ngx.sleep(1) end)
     ]],
       {
-        init = ("EARLY_SLEEP, SLOW_PORT = ngx.sleep, %d"):format(Nginx.start(lab, {
+        init = ("EARLY_SLEEP, EARLY_CREATE, SLOW_PORT = ngx.sleep, coroutine.create, %d"):format(Nginx.start(lab, {
           server = [[location = /slow { content_by_lua_block { ngx.say("a") ngx.flush() ngx.sleep(0.4) } }]],
         }).port),
       }
@@ -146,6 +147,67 @@ describe("a worker in nginx", function()
     assert(lab.q:enqueue("sound"))
     lab:await_stat("done", 1)
     assert.same({ pids, {} }, { nginx:worker_pids(), lab:notes("late") })
+    assert.is_true(nginx:run("return ngx.timer.running_count()") < 5)
+  end)
+
+  it("survives timeouts of coroutines that wait for a connection of the pool", function()
+    local nginx = start(
+      "concurrency = 50",
+      ([[
+      local far = jobq.new({ url = %q, timeout = 10 }):queue("far")
+      worker:handle("job", function() coroutine.wrap(function() while true do far:stats() end end)() end)
+    ]]):format(lab:delay(400).url)
+    )
+    local pids = nginx:worker_pids()
+    assert(lab.q:enqueue_many(Lab.numbered(50, { attempts = 1, timeout = 0.2 })))
+    lab:await_stat("died", 50)
+    Lab.eventually(function()
+      return nginx:run("return ngx.timer.running_count()") < 5
+    end)
+    assert.same(pids, nginx:worker_pids())
+  end)
+
+  it("survives ngx.exit beside a sleeping coroutine, and records an error in coroutine.wrap", function()
+    local nginx = start(
+      "concurrency = 2",
+      [[
+      worker:handle("exit", function()
+        ngx.thread.spawn(function() coroutine.wrap(function() ngx.sleep(0.1) note("late", "") end)() end)
+        ngx.exit(0)
+      end)
+      worker:handle("raise", function() coroutine.wrap(function() error("inside", 0) end)() end)
+      worker:handle("sound", function() ngx.sleep(0.3) end)
+    ]]
+    )
+    local pids = nginx:worker_pids()
+    for _, name in ipairs({ "exit", "raise", "sound" }) do
+      assert(lab.q:enqueue(name, {}, { id = name, attempts = 1 }))
+    end
+    lab:await_stat("done", 1)
+    assert.matches("ngx.exit", lab.q:get("exit").error)
+    assert.same({ "inside", {}, pids }, { lab.q:get("raise").error, lab:notes("late"), nginx:worker_pids() })
+  end)
+
+  it("lets a handler kill its light threads, and sleep and wait in its coroutines as usual", function()
+    local nginx = start(
+      "concurrency = 20",
+      [[
+      worker:handle("job", function()
+        local semaphore = require("ngx.semaphore").new()
+        ngx.thread.kill(ngx.thread.spawn(function() semaphore:wait(600) end))
+        ngx.thread.kill(ngx.thread.spawn(function() ngx.sleep(600) end))
+        coroutine.wrap(function()
+          local began = ngx.now()
+          ngx.sleep(0.12)
+          assert(select(2, semaphore:wait(0.12)) == "timeout" and ngx.now() - began > 0.235)
+          ngx.thread.spawn(function() ngx.sleep(0.07) semaphore:post(1) end)
+          assert(semaphore:wait(600))
+        end)()
+      end)
+    ]]
+    )
+    assert(lab.q:enqueue_many(Lab.numbered(40, { attempts = 1 })))
+    lab:await_stat("done", 40)
     assert.is_true(nginx:run("return ngx.timer.running_count()") < 5)
   end)
 

@@ -109,6 +109,7 @@ function Host:tick()
   if self.listening and self.listening:has_exited() then
     driver.context.worker._log("error", "a listener ended its nginx timer, as ngx.exit does")
     driver:skip_event()
+    self.listening:finish()
     self.listening = nil
   end
   self.next = self:unless_dropped(self.next)
