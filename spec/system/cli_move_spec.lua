@@ -65,6 +65,27 @@ describe("a queue that is moved", function()
     end
   end)
 
+  it("has the kept records that their index has no room for, and an id with two copies twice", function()
+    assert(source:enqueue_many(Lab.numbered(10100, { keep = 600 })))
+    assert(lab.client:worker({ queues = { "source" } }):handle("job", function() end):run({ burst = true }))
+    assert_each_once(cli:ok({ "export", "source" }), 10100)
+    for _, delay in ipairs({ 0, 1 }) do
+      assert(lab.q:enqueue("job", {}, { id = "x", dedup = 0, delay = delay }))
+      lab:drain(function(_, job)
+        job:sleep("nap", 2)
+      end)
+    end
+    assert.equal(2, select(2, cli:ok({ "export", "q" }):gsub("\n", "")))
+  end)
+
+  it("goes without a schedule that its new queue cannot have, and with all the rest", function()
+    assert(source:schedule("a", { every = 60, name = "job", opts = { group = "g" } }))
+    assert(source:schedule("b", { every = 3600, name = "job" }) and lab.q:configure({ partitions = 2 }))
+    local said = cli:refused(1, { "import", "q", input = cli:ok({ "export", "source" }) })
+    assert.matches("left out the schedule 'a': a schedule cannot have option 'group'", said)
+    assert.equal("b", lab.q:schedules()[1].key)
+  end)
+
   it("is exported by a user who may only read, unless it is being worked", function()
     fill_with_jobs_that_come_due(2000)
     lab:redis("ACL", "SETUSER", "reader", "on", ">pw", "~*", "+@all", "-@write")

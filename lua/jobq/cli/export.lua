@@ -1,5 +1,6 @@
 -- jobq export. It reads each state into a temporary file, and then writes those out. A job that has moved meanwhile is
--- read again by its id, so that it is written once. Only the ids of such jobs are held in memory.
+-- read again by its id, so that it is written once. Only the ids of such jobs are held in memory, and those
+-- of the kept records if they are too many for their index.
 local Reader = require("jobq.inspect.transfer.reader")
 local STATES = require("jobq.inspect.copies").STATES
 local Spool = require("jobq.cli.spool")
@@ -15,6 +16,8 @@ local command = {}
 
 -- A delayed job becomes a waiting one without moving, so that state is read later.
 local READ_IN_ORDER = { "running", "blocked", "delayed", "waiting", "dead", "done", "expired", "cancelled" }
+local IS_KEPT = { done = true, expired = true, cancelled = true }
+local MOST_INDEXED = 10000 -- The index of a kept state drops its oldest records past this.
 local CLOCK_SLACK = 5 -- The nodes of a cluster may differ by this much.
 local CHUNK_JOBS, CHUNK_BYTES, MAX_NAMED = 250, 1000000, 20
 
@@ -26,8 +29,9 @@ local CHUNK_JOBS, CHUNK_BYTES, MAX_NAMED = 250, 1000000, 20
 ---@field reader jobq.ExportReader
 ---@field state? string the only one that is wanted
 ---@field spools table<string, jobq.Spool> by state
----@field moved table<string, "unwritten"|"written"> by id
+---@field moved table<string, "unwritten"|"asked"|"written"> by id
 ---@field moved_ids string[]
+---@field may_lack_records? boolean
 ---@field written integer
 ---@field left_out integer
 ---@field unmovable integer
@@ -68,15 +72,17 @@ end
 
 ---@param state string
 function Export:read(state)
-  local spool, cursor = Spool.new(), nil
+  local spool, cursor, count = Spool.new(), nil, 0
   repeat
     local jobs
     jobs, cursor = self:unless_failed(self.reader:page(state, cursor))
     for _, job in ipairs(jobs) do
       spool:add(self:to_item(job))
     end
+    count = count + #jobs
   until not cursor
   self.spools[state] = spool
+  self.may_lack_records = self.may_lack_records or IS_KEPT[state] and count > MOST_INDEXED / 2
 end
 
 ---@param id string
@@ -122,7 +128,10 @@ end
 function Export:write_chunk(chunk, is_late)
   local ids, lines = {}, {}
   for _, pair in ipairs(chunk) do
-    ids[#ids + 1] = self.moved[pair[1].id] == "unwritten" and pair[1].id or nil
+    if self.moved[pair[1].id] == "unwritten" then
+      self.moved[pair[1].id] = "asked"
+      ids[#ids + 1] = pair[1].id
+    end
   end
   local copies = ids[1] and self:unless_failed(self.reader:copies_of(ids))
   for _, pair in ipairs(chunk) do
@@ -207,6 +216,11 @@ function Export:read_jobs()
     exit.fail("the queue is being worked, and Redis will not note which jobs move, so stop its workers: %s", refusal)
   end
   self:note_unsettled()
+  if self.may_lack_records then
+    self:unless_failed(self.reader:each_kept_id(function(id)
+      self:note_moved(id)
+    end))
+  end
 end
 
 function command.run(args, options)

@@ -193,11 +193,11 @@ function command.run(args, options)
   if stopped then
     exit.fail("stopped early; run the import again for the rest: %s", stopped)
   end
-  config.after_jobs(queue, lines)
+  local refused_schedules = config.after_jobs(queue, lines)
   if counts.refused > 0 then
     exit.fail("left out %s", output.count(counts.refused, "job"))
   end
-  return exit.OK
+  return refused_schedules > 0 and exit.FAILURE or exit.OK
 end
 
 return command

@@ -70,6 +70,17 @@ local function apply_group(queue, line, is_before)
   end
 end
 
+---@param queue any
+---@param line table
+---@return boolean? is_registered
+local function apply_schedule(queue, line)
+  local ok, message, code = queue_lines.prepare_schedule(queue, line)()
+  if code == "invalid" or code == "too_big" then
+    return output.note("left out the schedule '%s': %s", line.key, message)
+  end
+  return unless_failed(ok, message)
+end
+
 --- Applies what has to hold before the first job can run. Settings come first, since they may change the partitions.
 ---@param queue any
 ---@param lines fun(): fun(): table? goes through the lines
@@ -89,8 +100,9 @@ end
 
 ---@param queue any
 ---@param lines fun(): fun(): table?
+---@return integer refused how many schedules the queue cannot have
 function config.after_jobs(queue, lines)
-  local markers, is_scheduled = {}, {}
+  local markers, is_scheduled, refused = {}, {}, 0
   for _, schedule in ipairs(unless_failed(queue:schedules())) do
     is_scheduled[schedule.key] = true
   end
@@ -100,7 +112,7 @@ function config.after_jobs(queue, lines)
     elseif line.kind == "group" then
       apply_group(queue, line, false)
     elseif line.kind == "schedule" and not is_scheduled[line.key] then
-      unless_failed(queue_lines.prepare_schedule(queue, line)())
+      refused = refused + (apply_schedule(queue, line) and 0 or 1)
     elseif line.kind == "marker" then
       markers[#markers + 1] = line
     end
@@ -110,6 +122,7 @@ function config.after_jobs(queue, lines)
     end
   end
   unless_failed(queue_lines.store_markers(queue, markers))
+  return refused
 end
 
 return config

@@ -2,6 +2,7 @@
 local core = require("jobq.core")
 local list = require("jobq.queue.list")
 local record = require("jobq.queue.record")
+local scan = require("jobq.storage.scan")
 local settings = require("jobq.queue.settings")
 
 local PAGE = 500
@@ -127,6 +128,25 @@ function Reader:page(state, cursor)
     return nil, message, code
   end
   return list.page(self.partitions, { state = state, cursor = cursor, limit = PAGE, to_record = to_record })
+end
+
+--- Scans for the records of jobs that are done, expired or cancelled.
+---@param visit fun(id: string)
+---@return true? ok
+---@return string? message
+---@return string? code
+function Reader:each_kept_id(visit)
+  local partitions = self.partitions
+  local pattern = ("%s:{%s[#}]*finished:*"):format(partitions.router.config.prefix, partitions.name)
+  return scan.each(partitions.router, pattern, function(keys)
+    for _, key in ipairs(keys) do
+      local id = key:match("^[^}]*}:finished:(.+)$")
+      if id then
+        visit(id)
+      end
+    end
+    return true
+  end)
 end
 
 --- Returns by id the copies that some ids have now, in whatever state.
