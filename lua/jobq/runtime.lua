@@ -62,4 +62,8 @@ function runtime.sleep(seconds)
   return true
 end
 
+if jit then -- A timeout cannot interrupt compiled code, and a loop that polls with this has to end.
+  jit.off(runtime.sleep)
+end
+
 return runtime

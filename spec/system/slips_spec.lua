@@ -47,10 +47,12 @@ describe("a slip", function()
       error({
         status = 401, authorization = "Bearer hunter2", ["X-Api-Key"] = "hunter2", accessToken = "hunter2",
         db_password = "hunter2", url = "https://app:hunter2@example.test/a", "bearer hunter2", author = "Ann",
+        privatekey = "hunter2", redis = "redis://hun/hunter2@db", link = "https://example.test/?a=1&api_key=hunter2",
       })
     end)
     local message = lab.q:get("a").error
-    assert.matches("author = Ann, authorization = ***, db_password = ***, status = 401", message, 1, true)
+    assert.matches("author = Ann, authorization = ***, db_password = ***", message, 1, true)
+    assert.matches("status = 401", message)
     assert.not_matches("hunter2", message .. lab:logged())
   end)
 

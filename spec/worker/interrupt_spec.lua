@@ -22,6 +22,13 @@ describe("a timeout", function()
     end)
   end
 
+  it("ends a loop that polls with jobq.sleep, on LuaJIT too", function()
+    assert(lab.q:enqueue("job", {}, { timeout = 0.5, attempts = 1 }))
+    local worker = lab:worker("while true do jobq.sleep(0.0001) end", { run = "{ burst = true }" })
+    assert.same({ "exit", 0 }, { worker:wait() })
+    assert.equal(1, lab.q:stats().dead)
+  end)
+
   it("is recorded while the handler is still in a C call, whose late result is discarded", function()
     assert(lab.q:enqueue("job", {}, { id = "k", timeout = 0.1, attempts = 1, keep = 60 }))
     local fifo = lab:path()

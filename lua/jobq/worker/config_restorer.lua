@@ -8,6 +8,7 @@ local settings = require("jobq.queue.settings")
 
 local INTERVAL = 1
 local MAX_CHECKED = 50 -- It looks at this many queues at a time.
+local DECLARED_FOR = 3000 -- On a queue where it has no lease, its schedules count for so many milliseconds for each turn.
 local LOST = "Redis has lost queue %s, with its jobs, schedules and settings: does it have persistence?"
 
 ---@class jobq.ConfigRestorer
@@ -18,6 +19,7 @@ local LOST = "Redis has lost queue %s, with its jobs, schedules and settings: do
 ---@field reported table<string, number> by queue, when its loss was logged
 ---@field problems table<string, string> the last that was logged of each task
 ---@field unchecked string[] the queues that this pass has yet to look at
+---@field turns_in_pass integer
 ---@field due number
 local ConfigRestorer = {}
 ConfigRestorer.__index = ConfigRestorer
@@ -33,6 +35,7 @@ function ConfigRestorer.new(worker)
     reported = {},
     problems = {},
     unchecked = {},
+    turns_in_pass = 1,
     due = 0,
   }, ConfigRestorer)
 end
@@ -185,11 +188,11 @@ end
 --- Returns what the worker declares of a queue's schedules, as the entry `registered` takes it.
 ---@param name string
 ---@param identity jobq.Identity
----@return string[]?
+---@return (string|integer)[]?
 function ConfigRestorer:declaration(name, identity)
-  local words = { identity.worker, "other" }
+  local words = { identity.worker, DECLARED_FOR * self.turns_in_pass }
   for _, queue in ipairs(self.worker._queues) do
-    words[2] = queue.partitions.name == name and "serves" or words[2]
+    words[2] = queue.partitions.name == name and 0 or words[2]
   end
   for _, own in ipairs(self.worker._schedules) do
     words[#words + 1] = own.queue == name and own.key or nil
@@ -207,6 +210,7 @@ function ConfigRestorer:check(identity)
         table.insert(self.unchecked, name)
       end
     end
+    self.turns_in_pass = math.ceil(#self.unchecked / MAX_CHECKED)
   end
   local names, records, requests, followers = {}, {}, {}, {}
   for i = 1, math.min(#self.unchecked, MAX_CHECKED) do

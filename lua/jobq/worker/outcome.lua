@@ -41,7 +41,7 @@ end
 local function describe_table(value)
   for _, field in ipairs({ "message", "msg", "error", "err" }) do
     if type(rawget(value, field)) == "string" then
-      return rawget(value, field)
+      return secrets.masked(rawget(value, field):sub(1, MAX_TEXT))
     end
   end
   local parts = {}

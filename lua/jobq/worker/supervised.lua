@@ -27,7 +27,7 @@ function supervised.refusal(worker)
   if code and (code == "auth" or pending.failure.kind == "rejected") then
     return message
   end
-  return nil, (code == "unavailable" or code == "unknown") and message or nil
+  return nil, code ~= "schema" and message or nil
 end
 
 ---@param worker jobq.Worker

@@ -16,18 +16,12 @@ local describe_error = core.protect(outcome.of_error)
 local Host = {}
 Host.__index = Host
 
----@param slot integer
-function Host:free(slot)
-  self.tasks[slot] = nil
-  self.driver:free_slot(slot)
-end
-
 --- The body of a slot's task.
 ---@param slot integer
 function Host:run_slot(slot)
   local driver = self.driver
   local runner = driver.runner
-  while not self.retired do
+  while true do
     local handler, args, job = runner:begin(slot)
     if handler then
       runner:finish(slot, xpcall(handler, describe_error, args, job))
@@ -39,7 +33,6 @@ function Host:run_slot(slot)
       until self.jobs:wait(60)
     end
   end
-  self:free(slot)
 end
 
 function Host:abort(slot, message)
@@ -48,7 +41,8 @@ function Host:abort(slot, message)
     runner:finish(slot, false, outcome.of_abort(message, task.thread))
   end
   runtime.cancel(task)
-  self:free(slot)
+  self.tasks[slot] = nil
+  self.driver:free_slot(slot)
 end
 
 ---@param slot integer
@@ -87,9 +81,12 @@ end
 
 function Host.tick() end
 
+--- Jobs are still running only if the loop has failed, and it has given those up.
 function Host:retire()
   self.retired = true
-  self:wake(self.idle)
+  for _, task in pairs(self.tasks) do
+    runtime.cancel(task)
+  end
   self.events:post(1)
 end
 

@@ -1,10 +1,8 @@
--- Which workers declare which schedules, with worker:schedule. The hash `declared` has for each worker a time, and a
--- digest of each of its schedules' keys. Its declaration holds until then, and for as long as it has a lease here.
+-- Which workers declare which schedules, with worker:schedule. The hash `declared` has for each worker when it last
+-- said so, for how long that holds, and a digest of each key. It also holds for as long as the worker has a lease here.
 local numbers = require("store.numbers")
 
 local declarations = { WEEK = 7 * 86400e6 }
-
-local LIFE = 3000000 -- That of a worker which does not serve this queue, and so has no lease here.
 
 ---@param name string
 ---@return string
@@ -19,8 +17,8 @@ local function read(call)
   if not call.declared then
     local stored, digests = redis.call("HGETALL", call.keys.declared), {}
     for i = 1, #stored, 2 do
-      local time = tonumber(stored[i + 1]:match("^%d+")) or 0
-      local is_recent = time > call.now and time <= call.now + LIFE
+      local time, life = stored[i + 1]:match("^(%d+):(%d+)")
+      local is_recent = time and math.abs(call.now - time) < life * 1000
       if is_recent or (tonumber(redis.call("ZSCORE", call.keys.leases, stored[i])) or 0) > call.now then
         digests[#digests + 1] = stored[i + 1]
       else
@@ -41,11 +39,11 @@ end
 
 ---@param call jobq.script.Call
 ---@param worker string
----@param has_lease boolean
+---@param life string milliseconds
 ---@param names string[]
 ---@return boolean is_new
-function declarations.renew(call, worker, has_lease, names)
-  local words = { has_lease and "0" or numbers.digits(call.now + LIFE) }
+function declarations.renew(call, worker, life, names)
+  local words = { call.stamp .. ":" .. life }
   for i, name in ipairs(names) do
     words[i + 1] = digest(name)
   end

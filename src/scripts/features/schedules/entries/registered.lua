@@ -9,11 +9,11 @@ local ticks = require("features.schedules.ticks")
 
 ---@param call jobq.script.Call
 ---@param worker? string
----@param role? string "serves" if it works on this queue
+---@param life string the milliseconds for which that holds without a lease on this queue
 ---@param ... string its schedules' keys
-local function run(call, worker, role, ...)
+local function run(call, worker, life, ...)
   local shape, names = call.partition.shape, { ... }
-  if shape and worker and declarations.renew(call, worker, role == "serves", names) then
+  if shape and worker and declarations.renew(call, worker, life, names) then
     for _, name in ipairs(names) do
       ticks.release(call, name)
     end
