@@ -60,6 +60,18 @@ describe("Redis's work", function()
     assert.same(ids, lab:redis("LRANGE", "jobq:{q}:queue", 0, -1))
   end)
 
+  it("for replacing a job of many arguments does not read those", function()
+    local args = {}
+    for n = 1, 5000 do
+      args["k" .. n] = n
+    end
+    assert(lab.q:enqueue("job", args, { id = "a", group = "g", priority = 2 }))
+    lab:redis("CONFIG", "RESETSTAT")
+    assert.equal("replaced", select(2, lab.q:enqueue("job", { n = 1 }, { id = "a", group = "g", replace = true })))
+    assert.not_matches("cmdstat_hgetall", lab:redis("INFO", "commandstats"))
+    assert.same({ { n = 1 }, "g", { "a" } }, { lab.q:get("a").args, lab.q:get("a").group, lab:drain() })
+  end)
+
   it("for a job of more than 10,000 arguments is none", function()
     local args = {}
     for n = 1, 10001 do

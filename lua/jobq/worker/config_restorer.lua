@@ -8,7 +8,7 @@ local settings = require("jobq.queue.settings")
 
 local INTERVAL = 1
 local MAX_CHECKED = 50 -- It looks at this many queues at a time.
-local DECLARED_FOR = 3000 -- On a queue where it has no lease, its schedules count for so many milliseconds for each turn.
+local DECLARED_FOR = 3000 -- Where it has no lease, its schedules count for so many milliseconds for each turn.
 local LOST = "Redis has lost queue %s, with its jobs, schedules and settings: does it have persistence?"
 
 ---@class jobq.ConfigRestorer

@@ -12,21 +12,73 @@ local waiting = require("store.waiting")
 
 local replace = {}
 
+local IS_GIVEN = { ["jobq:job"] = true, ["jobq:at"] = true, ["jobq:meta"] = true }
+
 -- These are the waits that a run has caused, and all else that runs leave on a job.
 local IS_AFTER_A_RUN = { backoff = true, later = true, unhandled = true, suspect = true }
 local LEFT_BY_RUNS = { "failures", "error", "traceback", "progress", "unhandled", "alone", "suspects" }
 
+-- A copy with more arguments than this is too wide to look through. It keeps the fields below, and those of features.
+local MAX_SEARCHED = 100
+-- stylua: ignore
+local LASTING = {
+  "jobq:run_at", "jobq:rank", "jobq:since", "jobq:reason", "jobq:timed", "jobq:promoted", "jobq:started",
+  "jobq:watched", "jobq:queue", "jobq:parent", "jobq:lineage",
+}
+
+--- Tells whether a request has a copy's arguments. It reads those only if they are as many as its own.
+---@param copy jobq.script.Job
+---@param request jobq.script.Request
+---@return boolean
+local function has_equal_arguments(copy, request)
+  local tags = copy.header.tags
+  return (tags == header.UNTYPED or #tags == #request.header.tags)
+    and arguments.are_equal(arguments.read(copy), arguments.of_request(request))
+end
+
+--- Returns the reserved fields that a copy may have, apart from those that a request gives.
+---@param call jobq.script.Call
+---@param copy jobq.script.Job
+---@return string[]
+local function reserved_fields(call, copy)
+  local found = {}
+  if #copy.header.tags > MAX_SEARCHED then
+    found = { unpack(LASTING) }
+    for _, field in ipairs(call.hooks.job_fields and call.hooks.job_fields.fields or {}) do
+      found[#found + 1] = field
+    end
+    return found
+  end
+  for _, field in ipairs(redis.call("HKEYS", copy.key)) do
+    found[#found + 1] = not (arguments.is_argument(field) or IS_GIVEN[field]) and field or nil
+  end
+  return found
+end
+
+--- Removes a copy's hash, which takes no time however many arguments it has, and adds what lasts of it to a list.
+---@param call jobq.script.Call
+---@param copy jobq.script.Job
+---@param words string[] fields and values
+local function clear(call, copy, words)
+  local fields = reserved_fields(call, copy)
+  for i, value in ipairs(commands.hmget(copy.key, fields)) do
+    if value then
+      words[#words + 1], words[#words + 2] = fields[i], value
+    end
+  end
+  redis.call("UNLINK", copy.key)
+end
+
 ---@param call jobq.script.Call
 ---@param copy jobq.script.Job
 ---@param request jobq.script.Request
----@param before jobq.script.Arguments
-local function overwrite(call, copy, request, before)
-  local words, outdated = { "jobq:job", request.header.text, "jobq:at", copy.stamp or call.stamp }, { "jobq:meta" }
-  for field in pairs(before.values) do
-    outdated[#outdated + 1] = field
+local function overwrite(call, copy, request)
+  local words = { "jobq:job", request.header.text, "jobq:at", copy.stamp or call.stamp }
+  if copy.is_fresh then
+    clear(call, copy, words)
+  else
+    redis.call("HDEL", copy.key, "jobq:meta")
   end
-  redis.call("HSET", copy.key, unpack(words)) -- This comes first, because a hash with no field would vanish.
-  commands.variadic("HDEL", copy.key, outdated)
   requests.write_fields(request, copy.key, words)
   copy.header = request.header
   copy.raw = false
@@ -64,8 +116,8 @@ end
 ---@param copy jobq.script.Job
 ---@param request jobq.script.Request
 function replace.copy(call, copy, request)
-  local options, is_followup, before = request.header, followups.is_followup(call, copy), arguments.read(copy)
-  copy.is_fresh = not arguments.are_equal(before, arguments.of_request(request))
+  local options, is_followup = request.header, followups.is_followup(call, copy)
+  copy.is_fresh = not has_equal_arguments(copy, request)
   local start = new_start(call, copy, options)
   -- A job that is due, and stays so, keeps its place. Otherwise more requests would keep it at the back for ever.
   -- An untyped one may be under another key, or in the list many times.
@@ -89,7 +141,7 @@ function replace.copy(call, copy, request)
     fields.timed = not options.at and call.now
     fields.reason = options.debounce and "debounce" or false
   end
-  overwrite(call, copy, request, before)
+  overwrite(call, copy, request)
   jobs.set(call, copy, fields)
 
   if is_followup then
