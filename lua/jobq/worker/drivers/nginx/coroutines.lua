@@ -101,7 +101,9 @@ end
 ---@param wait fun(seconds: number): any, string?
 local function wait_in_turns(brood, seconds, wait)
   local deadline = ngx.now() + seconds
-  local left, ok, problem = seconds, nil, "timeout"
+  local left = seconds
+  local ok
+  local problem = "timeout" ---@type string?
   while problem == "timeout" and left >= 0.001 and not brood.is_halted do
     ok, problem = wait(math.min(left, TURN))
     left = deadline - ngx.now() + 0.0005
