@@ -73,8 +73,8 @@ function Browser.start(lab)
   lab:defer(function()
     self:ask("DELETE", "")
   end)
-  self.home = address:match("^[^?]*")
   self:post("/url", { url = address })
+  self.home = assert(self:script("return location.href")):match("^[^?]*") -- The token leads to a secret path.
   return self
 end
 
