@@ -7,6 +7,8 @@ Cli.__index = Cli
 
 local VERSIONS = { ["lua5.4"] = "5.4", luajit = "5.1" }
 local RUN = 'cd "$1" && in=$2 out=$3 && shift 3 && exec env -i PATH="$PATH" "$@" <"$in" >"$out"'
+-- tools/sanitize puts interpreters of its own first, beside which LuaRocks would look for Lua's headers.
+local PLAIN_LUA = 'unset LUA_PATH LUA_CPATH; PATH=${PATH#"$JOBQ_BUILD/bin:"}; '
 -- Spec files run side by side, and share the compiled objects.
 local INSTALL = "mkdir -p build && BUILD=build/spec-rock-VERSION flock build/spec-rock-VERSION.lock "
   .. "luarocks --lua-version=VERSION make --deps-mode=none --tree "
@@ -21,7 +23,7 @@ function Cli.installer(teardown)
     local version = VERSIONS[runtime or "lua5.4"]
     if not paths[version] then
       local tree = shelf:path()
-      local said, status = shelf:shell("unset LUA_PATH LUA_CPATH; " .. INSTALL:gsub("VERSION", version) .. tree, 300)
+      local said, status = shelf:shell(PLAIN_LUA .. INSTALL:gsub("VERSION", version) .. tree, 300)
       assert(status == 0, said)
       paths[version] = tree .. "/bin/jobq"
     end

@@ -339,13 +339,15 @@ describe("a parent", function()
     assert.equal(65, burst({ parent = parent_of({ { "parent" } }) }))
     assert.matches("limit of 32 generations$", parent().error)
     start()
-    burst({
-      parent = parent_of(children("job", 5)),
-      job = function()
-        return ("x"):rep(15 * 2 ^ 20)
-      end,
-    })
-    assert.matches("limit of 64 MiB", parent().error)
+    local function large()
+      return ("x"):rep(15 * 2 ^ 20)
+    end
+    -- These children are slow, so a burst can end while the renewer is delivering the last one's message.
+    local cause = Lab.eventually(function()
+      burst({ parent = parent_of(children("job", 5)), job = large })
+      return parent().error
+    end)
+    assert.matches("limit of 64 MiB", cause)
     assert(lab.q:purge("dead"))
     assert.same({}, workflows.keys(lab))
   end)
