@@ -12,8 +12,8 @@ description = {
   labels = { "redis", "queue", "openresty" },
 }
 supported_platforms = { "linux" }
--- The command also needs argparse and dkjson, and says so. They are not listed here because LuaRocks cannot see the
--- system's copies, and the library needs neither.
+-- The command also needs argparse, and says so. That is not listed here because LuaRocks cannot see the system's copy,
+-- and the library does not need it.
 dependencies = { "lua >= 5.1, < 5.5, ~= 5.2, ~= 5.3" }
 external_dependencies = {
   HIREDIS = { header = "hiredis/hiredis.h", library = "hiredis" },

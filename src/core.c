@@ -39,7 +39,7 @@ static void (*const PARTS[])(lua_State *) = {
     open_scripts, open_scalar,   open_scratch, open_pack,    open_unpack,    open_options, open_job,
     open_details, open_command,  open_slice,   open_reader,  open_id,        open_hash,    open_socket,
     open_lookup,  open_tls,      open_claims,  open_report,  open_lifecycle, open_signals, open_runner,
-    open_renewer, open_watchdog, open_crash,   open_timings, open_clock,
+    open_renewer, open_watchdog, open_crash,   open_timings, open_clock,     open_json,    open_remarks,
 };
 
 int luaopen_jobq_core(lua_State *L) {

@@ -34,7 +34,7 @@ describe("the jobq command", function()
   it("is not needed by the library, and nor are its dependencies", function()
     local process = lab:lua([[
       assert(jobq.new({ url = URL }):queue("q"):enqueue("job"))
-      assert(not package.loaded.argparse and not package.loaded.dkjson)]])
+      assert(not package.loaded.argparse)]])
     assert.same({ "exit", 0 }, { process:wait() })
   end)
 

@@ -175,15 +175,9 @@ static int verbatim(lua_State *L) {
   return failed ? lua_error(L) : 1;
 }
 
-/* core.float(number) -> that number as a float, in the form that a decoder would give it */
-static int make_float(lua_State *L) {
-  push_float(L, luaL_checknumber(L, 1));
-  return 1;
-}
-
 void open_scalar(lua_State *L) {
   static const luaL_Reg methods[] = {{"__tostring", whole_float_text}, {NULL, NULL}};
-  static const luaL_Reg functions[] = {{"verbatim", verbatim}, {"float", make_float}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"verbatim", verbatim}, {NULL, NULL}};
   define_class(L, WHOLE_FLOAT, methods);
   add_functions(L, functions);
   open_int64(L);

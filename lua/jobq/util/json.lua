@@ -1,14 +1,13 @@
--- JSON for the command and the dashboard. dkjson reads and writes the strings. Numbers and nesting are done here,
--- because dkjson rounds to 14 digits, takes {n = 3} for an array, and gives a meaning to text such as {"a" 1}.
+-- JSON with exact numbers, for the command, the dashboard and prepared jobs. src/codec/json.c reads it.
 local core = require("jobq.core")
-local dkjson = require("dkjson")
 
 local json = {}
 
 local int64 = jit and require("ffi").typeof("int64_t")
-local MAX_DEPTH = 128 -- An exported table with keys that are no strings takes three levels.
 local OBJECT, ARRAY = { __jsontype = "object" }, { __jsontype = "array" }
-local CONSTANTS = { ["true"] = true, ["false"] = false, null = core.null }
+local ESCAPES = { ['"'] = '\\"', ["\\"] = "\\\\", ["\n"] = "\\n", ["\r"] = "\\r", ["\t"] = "\\t" }
+-- These characters control a terminal, or reorder or break a line.
+local UNSAFE = { "\194[\128-\159\173]", "\226\128[\140-\143\168-\175]", "\226\129[\160-\175]", "\239\187\191" }
 local UTF8 = {
   "^[\194-\223][\128-\191]",
   "^\224[\160-\191][\128-\191]",
@@ -75,13 +74,39 @@ local function write_number(number)
   return digits:find("[.e]") and digits or digits .. ".0"
 end
 
+---@param character string in UTF-8
+---@return string
+local function escape(character)
+  local code = character:byte() % (#character == 1 and 128 or 2 ^ (7 - #character))
+  for i = 2, #character do
+    code = code * 64 + character:byte(i) % 64
+  end
+  if code < 0x10000 then
+    return ESCAPES[character] or ("\\u%04x"):format(code)
+  end
+  return ("\\u%04x\\u%04x"):format(0xd800 + math.floor((code - 0x10000) / 1024), 0xdc00 + code % 1024)
+end
+
+---@param text string
+---@return string
+local function write_string(text)
+  text = text:gsub('[%z\1-\31\127"\\]', escape)
+  if text:find("[\128-\255]") then
+    text = json.replace_invalid(text, "\239\191\189")
+    for _, pattern in ipairs(UNSAFE) do
+      text = text:gsub(pattern, escape)
+    end
+  end
+  return '"' .. text .. '"'
+end
+
 ---@param value any
 ---@param margin? string a line break and the indentation, when pretty
 ---@return string
 local function write(value, margin)
   local kind = type(value)
   if kind == "string" then
-    return dkjson.quotestring(json.replace_invalid(value, "\239\191\189"))
+    return write_string(value)
   elseif kind == "number" then
     return write_number(value)
   elseif kind == "boolean" or kind == "cdata" or kind == "userdata" and (getmetatable(value) or {}).__tostring then
@@ -115,122 +140,11 @@ function json.encode(value, pretty)
   return write(value, pretty and "\n" or nil)
 end
 
----@param problem string
----@param position integer
-local function refuse(problem, position)
-  error({ message = ("%s at byte %d"):format(problem, position) })
-end
-
----@param text string
----@param position integer
----@return integer position
----@return string character
-local function skip_space(text, position)
-  return text:match("^[ \t\r\n]*()(.?)", position)
-end
-
----@param text string
----@param start integer
----@return any
----@return integer
-local function read_string(text, start)
-  local position = start + 1
-  while true do
-    local at, found = text:match('()([%z\1-\31"\\])', position)
-    if not at then
-      refuse("a string is not closed", start)
-    elseif found == '"' then
-      local value = dkjson.decode(text:sub(start, at)) --[[@as string]]
-      return json.replace_invalid(value, "") == value and value or refuse("a string is not UTF-8", start), at + 1
-    elseif found ~= "\\" then
-      refuse("a string has an unescaped control character", at)
-    elseif not (text:find('^["\\/bfnrt]', at + 1) or text:find("^u%x%x%x%x", at + 1)) then
-      refuse("a backslash must be doubled", at)
-    end
-    position = at + 2
-  end
-end
-
----@param word string
----@param position integer
----@return any
-local function read_number(word, position)
-  local sign, digits, rest = word:match("^(%-?)(%d+)(.*)$")
-  if not digits or digits:find("^0.") or rest:gsub("^%.%d+", ""):gsub("^[eE][+-]?%d+$", "") ~= "" then
-    refuse(word == "" and "expected a value" or ("'%s' is not a JSON value"):format(word:sub(1, 30)), position)
-  elseif rest ~= "" then
-    local number = tonumber(word)
-    return number and math.abs(number) < math.huge and core.float(number) or refuse("a number is too large", position)
-  elseif #digits > 19 or #digits == 19 and digits > (sign == "" and "9223372036854775807" or "9223372036854775808") then
-    refuse("an integer does not fit in 64 bits (quote it)", position)
-  elseif int64 and #digits > 15 then
-    local exact = (int64(tonumber(digits:sub(1, -10))) * 1e9 + tonumber(digits:sub(-9))) * (sign == "" and 1 or -1)
-    return (exact > 2 ^ 53 or exact < -2 ^ 53) and exact or tonumber(exact)
-  end
-  return digits == "0" and 0 or tonumber(word)
-end
-
-local read
-
----@param text string
----@param position integer after the opening bracket
----@param closer string
----@param depth integer
----@return table
----@return integer
-local function read_table(text, position, closer, depth)
-  local result, count = setmetatable({}, closer == "}" and OBJECT or ARRAY), 0
-  local character
-  position, character = skip_space(text, position)
-  while character ~= closer do
-    if count > 0 and character ~= "," then
-      refuse(("expected ',' or '%s'"):format(closer), position)
-    elseif count > 0 then
-      position, character = skip_space(text, position + 1)
-      if character == closer then
-        refuse("a comma comes before the closing bracket", position)
-      end
-    end
-    count = count + 1
-    local key, start = count, position
-    if closer == "}" then
-      if character ~= '"' then
-        refuse("expected a key in double quotes", position)
-      end
-      key, position = read_string(text, position)
-      position, character = skip_space(text, position)
-      if character ~= ":" then
-        refuse("expected ':'", position)
-      elseif result[key] ~= nil then
-        refuse("a key is repeated", start)
-      end
-      position = position + 1
-    end
-    result[key], position = read(text, position, depth + 1)
-    position, character = skip_space(text, position)
-  end
-  return result, position + 1
-end
-
----@param text string
----@param from integer
----@param depth integer
----@return any
----@return integer
-function read(text, from, depth)
-  local position, character = skip_space(text, from)
-  if depth > MAX_DEPTH then
-    refuse("the nesting is too deep", position)
-  elseif character == "{" or character == "[" then
-    return read_table(text, position + 1, character == "{" and "}" or "]", depth)
-  elseif character == '"' then
-    return read_string(text, position)
-  end
-  local word, after = text:match("^([%w.+-]*)()", position)
-  if CONSTANTS[word] ~= nil then
-    return CONSTANTS[word], after
-  end
-  return read_number(word, position), after
+--- The same on one line, in which every character beyond ASCII is escaped.
+---@param value any
+---@return string
+function json.encode_ascii(value)
+  return (write(value):gsub("[\194-\244][\128-\191]+", escape))
 end
 
 --- Strict JSON, after an optional byte order mark. `null` is jobq.null.
@@ -238,18 +152,19 @@ end
 ---@return any value
 ---@return string? message
 function json.decode(text)
-  local ok, result = pcall(function()
-    local value, position = read(text, text:match("^\239\187\191()") or 1, 1)
-    position = skip_space(text, position)
-    if position <= #text then
-      refuse(text:sub(position, position) == "," and "a comma follows the value" or "more follows the value", position)
-    end
-    return value
-  end)
-  if not ok then
-    return nil, type(result) == "table" and result.message or tostring(result)
+  return core.read_json(text, OBJECT, ARRAY)
+end
+
+--- The same, but a whole float stays a float on LuaJIT too; see core.verbatim.
+---@param text string
+---@return any value
+---@return string? message
+function json.decode_verbatim(text)
+  local value = core.verbatim(core.read_json, text, OBJECT, ARRAY)
+  if type(value) == "nil" then
+    return json.decode(text)
   end
-  return result
+  return value
 end
 
 return json

@@ -103,12 +103,11 @@ end
 ---@param port integer
 ---@return table<string, string>
 function host.files(nginx, core, port)
-  -- This installation's modules go first. The rest of this runtime's path is for dkjson, which suits any Lua.
   local sources = debug.getinfo(1, "S").source:match("^@(.*)jobq/web/host%.lua$") .. "?.lua"
-  local paths = "package.path = %q .. package.path .. %q\npackage.cpath = %q\n"
+  local paths = "package.path = %q .. package.path\npackage.cpath = %q\n"
   return {
     ["nginx.conf"] = CONFIG:gsub("%${(%w+)}", { modules = nginx.modules, port = ("%d"):format(port) }),
-    ["paths.lua"] = paths:format(sources .. ";", ";" .. package.path, core),
+    ["paths.lua"] = paths:format(sources .. ";", core),
   }
 end
 
