@@ -10,6 +10,7 @@ return {
   later = outcome.later,
   throttle = outcome.throttle,
   retry = outcome.retry,
+  outcome = outcome.name,
   sleep = runtime.sleep,
   null = core.null,
   version = "0.2.0",

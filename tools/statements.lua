@@ -26,7 +26,8 @@ local function end_of_token(source, at)
   if source:find("^[\"']", at) then
     return end_of_string(source, at)
   elseif source:find("^%-%-", at) then
-    return select(2, source:find(source:find("^%-%-%[%[", at) and "%]%]" or "[^\n]*", at))
+    local level = source:match("^%-%-%[(=*)%[", at)
+    return select(2, source:find(level and "%]" .. level .. "%]" or "[^\n]*", at))
   end
   for _, pattern in ipairs(PATTERNS) do
     local _, last = source:find(pattern, at)

@@ -16,6 +16,7 @@ local COMMANDS = {
   { "reload", "Reload a running jobq work, and wait for the outcome.", "reload" },
   { "health", "Check the health file of a jobq work.", "health" },
   { "enqueue", "Add a job, or many from standard input.", "enqueue" },
+  { "signal", "Send a signal to the jobs that wait for it.", "signal" },
   { "stats", "Show each queue's depths, oldest job and totals.", "overview" },
   { "top", "Watch queues and workers, live.", "top" },
   { "workers", "List live workers and what they are running.", "overview" },

@@ -5,6 +5,7 @@ local Router = require("jobq.net.router")
 local Worker = require("jobq.worker")
 local check = require("jobq.util.check")
 local config = require("jobq.net.config")
+local enqueue_prepared = require("jobq.client.enqueue_prepared")
 local log = require("jobq.util.log")
 local queue_names = require("jobq.storage.queue_names")
 local runtime = require("jobq.runtime")
@@ -16,6 +17,7 @@ local workers = require("jobq.client.workers")
 ---@field _hooks function[]
 ---@field queue fun(self: jobq.Client, name: string, defaults?: table): jobq.Queue
 ---@field queues fun(self: jobq.Client): string[]?, string?, string?
+---@field enqueue_prepared fun(self: jobq.Client, lines: string[], options?: table): ...
 ---@field _partitions table<string, jobq.Partitions> shared by the queue objects of one name
 local Client = {}
 Client.__index = Client
@@ -67,6 +69,7 @@ function methods.queues(self)
   return valid
 end
 
+methods.enqueue_prepared = enqueue_prepared
 methods.workers = workers
 
 ---@param self jobq.Client

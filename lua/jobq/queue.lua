@@ -13,7 +13,10 @@ Queue.__index = Queue
 
 for _, part in ipairs({
   require("jobq.queue.enqueue"),
+  require("jobq.queue.prepared"),
+  require("jobq.queue.signal"),
   require("jobq.queue.get"),
+  require("jobq.queue.checkpoint"),
   require("jobq.queue.explain"),
   require("jobq.queue.list"),
   require("jobq.queue.list_children"),

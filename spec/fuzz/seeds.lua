@@ -26,6 +26,9 @@ local SEEDS = {
   [=[i{"id":1,"name":"a","args":{"a":1.0,"b":{"$bytes":"ff"},"c":{"$map":[[1,{"$float":"nan"}],[true,[null,{}]]]}}}]=],
   [[i{"id":"a","name":"a","state":"done","attempt":2,"result":9223372036854775807,"progress":0.5,"meta":{"t":"\n"},]]
     .. [["opts":{"keep":60,"backoff":[1,2.0],"expires":5,"dedup":"forever"},"enqueued_at":1800000000.5,"error":"x"}]],
+  [=[p{"queue":"q","token":"t-1","name":"a","args":{"a":1.0,"b":{"$bytes":"ff"},"c":["\ud83d\ude00",null,-1e3]}}]=],
+  [[p{"queue":"q","token":"t","id":7,"name":"a","group":"g","derived":true,"meta":{"t":1},"state":"delayed",]]
+    .. [["opts":{"backoff":[1,2.0],"dedup":false,"timeout":"forever"},"attempt":0,"run_at":1800000000.5}]],
   "z" .. zone_block(4) .. zone_block(8) .. "\nCET-1CEST,M3.5.0,M10.5.0/3\n",
   "z" .. zone_block(4) .. zone_block(8) .. "\n<-03>3:30<-02>2,J60/-1:30,300/25\n",
   "b5s, 1m,0.25,6h",

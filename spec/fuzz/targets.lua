@@ -126,6 +126,20 @@ function targets.i(bytes)
   end
 end
 
+--- Prepared lines. A job that one gives is prepared as a line that gives the same job.
+function targets.p(bytes)
+  local job_fields, prepared = require("jobq.queue.job_fields"), require("jobq.queue.prepared")
+  local job, message, code = prepared.read(bytes)
+  assert(job or type(message) == "string" and (code == "invalid" or code == "too_big"), "neither job nor refusal")
+  if job then
+    local stored = core.verbatim(job_fields.decode, core.job_words(job.encoded_job))
+    local line = assert(prepared.methods.prepare({ name = job.queue, _hooks = {} }, stored.name, stored.args))
+    local back = core.verbatim(job_fields.decode, core.job_words(assert(prepared.read(line)).encoded_job))
+    assert(not line:find("[^ -~]"), "the line is not ASCII")
+    assert(back.name == stored.name and core.pack(back.args, "") == core.pack(stored.args, ""), "the job changed")
+  end
+end
+
 --- Zone files. With any offsets that they give, a daily schedule has a later tick within a few days.
 function targets.z(bytes)
   local now = 1800000000

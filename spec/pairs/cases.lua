@@ -5,6 +5,7 @@ local World = require("spec.pairs.world")
 local checks = require("spec.pairs.checks")
 local features = require("spec.pairs.features")
 local handlers = require("spec.pairs.handlers")
+local sagas = require("spec.pairs.sagas")
 
 local cases = { PAIRS = math.floor(#features * (#features - 1) / 2) }
 
@@ -147,6 +148,7 @@ local function play(world)
   end
   settle(world, worker)
   checks.ending(world)
+  sagas.check_ending(world)
   clear(world, worker)
   checks.keys(world)
 end

@@ -9,9 +9,9 @@ local checks = {}
 checks.RULES = {
   swallowed = "A", mistimed = "A", reordered = "A", repeated = "A", rekeyed = "A",
   refused = "B",
-  orphaned = "C",
+  orphaned = "C", misundone = "C",
   blamed = "D", rerun = "D",
-  stuck = "E", unexplained = "E", woken = "E",
+  stuck = "E", unexplained = "E", woken = "E", misheard = "E",
   exhausted = "F",
   dropped = "G",
   unbounded = "H", leaked = "H",

@@ -4,7 +4,8 @@
 --   settings  of both queues
 --   worker    `concurrency`, `batch` for a batch handler, and `raises` if that fails as a whole
 --   trouble   what a handler does, once, with one of the values; with `always` it does that in every run
---   shape     what the handler of a request does before its own work: steps, sleeps and awaits
+--   prepares  the requests go through q:prepare, and each line is sent twice
+--   shape     what the handler of a request does before its own work, such as steps and awaits
 --   command   what an operator does between runs; `removes` says that jobs may go by it
 --   begin     what is done before the first request
 --   excludes  the name of a row that jobq refuses beside it
@@ -114,6 +115,8 @@ add("groups", {
   end,
 })
 
+add("prepared", { prepares = true })
+
 add("rate", { settings = { rate = { 4, 60 } } })
 add("concurrency", { settings = { concurrency = 3 } })
 add("max_waiting", { settings = { max_waiting = 3 } })
@@ -181,6 +184,30 @@ add("a failure after each step", {
 add("sleep", {
   shape = function(world, job)
     world:sleep(job, 5 * LONG)
+  end,
+})
+add("a step with a policy", {
+  shape = function(world, job)
+    world:step_that_fails(job, 4, { attempts = 5, backoff = 30 })
+  end,
+})
+add("receive", {
+  shape = function(world, job)
+    world:receive(job, { "go", job.args.value }, LONG)
+  end,
+  command = function(world)
+    world:signal(world.random:one_of({ "go", "a", "b" }))
+  end,
+})
+add("undos", {
+  shape = function(world, job)
+    world:undo(job, 1, {})
+    world:undo(job, 2, { queue = "kids" })
+  end,
+})
+add("named children", {
+  shape = function(world, job)
+    world:await(job, { first = world:child(job, "a", { queue = "kids" }), second = world:child(job, "b", {}) })
   end,
 })
 add("children", { shape = awaits({ queue = "kids" }) })

@@ -1,6 +1,7 @@
 -- The handlers of a case. A job's side effect is its run's getting to the end.
 local checks = require("spec.pairs.checks")
 local jobq = require("jobq")
+local sagas = require("spec.pairs.sagas")
 
 local handlers = {}
 
@@ -8,7 +9,8 @@ local function begin(world, job)
   world:say("run %s %s", world:short(job.id), job.args.value or job.name)
   table.insert(world.runs, { id = job.id, value = job.args.value, name = job.name, event = world:next_event() })
   table.insert(world.seen, { world.client:queue(job.queue), job.id })
-  if job.name ~= "tick" then
+  if job.name ~= "tick" and job.name ~= "undo" then
+    sagas.check_start(world, job)
     world:copy_of(job).awaited, world:copy_of(job).replay_calls = 0, 0
     checks.start(world, job)
   end
@@ -92,7 +94,8 @@ end
 local function run_tick() end
 
 function handlers.add(world, worker)
-  for name, run in pairs({ job = run_alone, flow = run_flow, middle = run_middle, tick = run_tick }) do
+  local runs = { job = run_alone, flow = run_flow, middle = run_middle, tick = run_tick, undo = sagas.run_undo }
+  for name, run in pairs(runs) do
     worker:handle(name, function(_, job)
       begin(world, job)
       return run(world, job)

@@ -1,8 +1,9 @@
 -- One case's two queues, and the story of what was done to them. features.lua's rows act through this.
 local checks = require("spec.pairs.checks")
+local sagas = require("spec.pairs.sagas")
 local merged = require("spec.support.merged")
 
-local World = {}
+local World = merged(sagas.methods)
 World.__index = World
 
 local START_OPTIONS = { delay = true, at = true, debounce = true }
@@ -34,6 +35,7 @@ function World.new(lab, rows, random)
     latest = {}, -- by ordered group, the id of its latest request
     had_trouble = {}, -- by id
     short_ids = {},
+    signals = {}, -- by name, when it was sent
   }, World)
   self.was_retried = self:has_row("retry", "retry_dead")
   self.queues = { self.q, client:queue("kids") }
@@ -42,6 +44,7 @@ function World.new(lab, rows, random)
     self.has_shape = self.has_shape or row.shape ~= nil
     self.removes = self.removes or row.removes
     self.crashes = self.crashes or row.crashes
+    self.prepares = self.prepares or row.prepares
     if row.trouble then
       self.troubles[self.troubles.b and "a" or "b"] = row
     end
@@ -135,6 +138,7 @@ function World:destroy(queue)
     self.was_destroyed = true
     self.unconfigured[queue.name] = true
     self.ticks = queue ~= self.q and self.ticks or nil
+    self.signals = queue ~= self.q and self.signals or {}
     self.latest = {}
   end
 end
@@ -167,6 +171,22 @@ function World:options_for(value)
   return options
 end
 
+function World:enqueue(name, args, options)
+  if not self.prepares then
+    return self.q:enqueue(name, args, options)
+  end
+  local line = assert(self.q:prepare(name, args, options))
+  local ids, statuses, code = self.client:enqueue_prepared({ line })
+  if not ids then
+    return nil, statuses, code
+  end
+  local ids_again, statuses_again = self.client:enqueue_prepared({ line })
+  if not (ids_again and ids_again[1] == ids[1] and statuses_again[1] == "duplicate") then
+    self:violate("repeated", "a prepared line was accepted twice")
+  end
+  return ids[1], statuses[1]
+end
+
 function World:request(value)
   local request = { value = value, options = self:options_for(value), before = self.lab:now() }
   local args = { value = value }
@@ -176,7 +196,7 @@ function World:request(value)
   if self.has_shape then -- The children have the trouble, and the timeout that goes with it.
     request.options.timeout = nil
   end
-  local id, status, code = self.q:enqueue(self.has_shape and "flow" or "job", args, request.options)
+  local id, status, code = self:enqueue(self.has_shape and "flow" or "job", args, request.options)
   assert(id or REFUSALS[code], status)
   self:say("%s: %s", value, id and status .. " " .. self:short(id) or code)
   if id then

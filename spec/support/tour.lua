@@ -82,6 +82,30 @@ local function with_workflows(q, worker, expect)
   expect(2, steps)
 end
 
+--- Leaves no job. Two prepared jobs wait for signals. One is done, and so is the undo of the other.
+local function with_signals(client, q, worker, expect)
+  worker:handle("order", function(args, job)
+    job:undo("refund", { "good", { n = 1 }, { keep = 60 } })
+    job:step("charge", os.time, { attempts = 5, timeout = 60 })
+    return (job:receive("payment", { args.id, "other" }, { timeout = 600 }))
+  end)
+  local lines = {}
+  for i, id in ipairs({ "paid", "unpaid" }) do
+    lines[i] = assert(q:prepare("order", { id = id }, { id = id }))
+  end
+  expect("queued queued", table.concat(select(2, assert(client:enqueue_prepared(lines))), " "))
+  expect("duplicate duplicate", table.concat(select(2, assert(client:enqueue_prepared(lines))), " "))
+  expect(2, worker:run({ max_jobs = 2 }))
+  expect("signal", assert(q:explain("paid"))[1].reason)
+  expect("sent", q:signal("paid", 42))
+  expect("duplicate", q:signal("paid", 43))
+  expect(true, q:cancel("unpaid"))
+  expect(2, worker:run({ max_jobs = 2 }))
+  expect(42, assert(q:get("paid")).result)
+  expect(42, q:checkpoint("paid", "payment"))
+  expect("done", assert(q:get(assert(q:get("unpaid")).undos[1].id)).state)
+end
+
 return function(client, name, between)
   local q, ran = client:queue(name, { keep = 60, dedup = 60 }), {}
   local function expect(wanted, found, message)
@@ -166,11 +190,12 @@ return function(client, name, between)
   assert(q:purge("waiting")) -- One more tick may have come.
   with_groups(q, worker, expect)
   with_workflows(q, worker, expect)
+  with_signals(client, q, worker, expect)
   for id, runs in pairs(ran) do
     assert(runs == 1, id .. " ran more than once")
   end
   local stats = assert(q:stats())
-  expect("49 42 0 0", table.concat({ stats.totals.done, stats.totals.died, stats.totals.lost, stats.running }, " "))
+  expect("51 42 0 0", table.concat({ stats.totals.done, stats.totals.died, stats.totals.lost, stats.running }, " "))
   expect(true, (" " .. table.concat(assert(client:queues()), " ") .. " "):find(" " .. name .. " ", 1, true) ~= nil)
   expect("table", type((client:workers())))
 end

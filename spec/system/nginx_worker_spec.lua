@@ -37,6 +37,27 @@ describe("a worker in nginx", function()
     return count
   end
 
+  it("runs prepared jobs, receives, a step's own timeout and undos", function()
+    start(
+      "concurrency = 4",
+      [[worker:handle("order", function(_, job)
+        job:undo("u", { "undo" })
+        local value = job:receive("wait", "go")
+        job:step("slow", function() note("heard", value) ngx.sleep(600) end, { timeout = 0.05, attempts = 1 })
+      end)
+      local line = q:prepare("order", {}, { id = "o" })
+      worker:handle("start", function() assert(app.client:enqueue_prepared({ line })) end)
+      worker:handle("tell", function() assert(q:signal("go", "now")) end)
+      worker:handle("undo", function(_, job) note("undone", job.parent.id) end)]]
+    )
+    assert(lab.q:enqueue("start"))
+    lab:await_stat("blocked", 1)
+    assert(lab.q:enqueue("tell"))
+    lab:await_notes("undone")
+    assert.same({ "heard now", "undone o" }, lab:notes())
+    assert.matches("still running after 0.05 s", lab.q:get("o").error)
+  end)
+
   it("runs steps, sleeps and children", function()
     local nginx = start(
       "concurrency = 10",

@@ -281,8 +281,8 @@ describe("a parent", function()
     ]]
     local setup = [[
       local Partition = require("jobq.storage.partition")
-      local slice, count = Partition.slice_of_children, 0
-      function Partition.slice_of_children(...)
+      local slice, count = Partition.slice_about, 0
+      function Partition.slice_about(...)
         count = count + 1
         return count == 2 and await("never") or slice(...)
       end

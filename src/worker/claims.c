@@ -17,6 +17,29 @@ partition_state *check_partition(lua_State *L, claims *c, int index) {
   return &c->partitions[number - 1];
 }
 
+slot *check_slot(lua_State *L, claims *c) {
+  lua_Integer number = luaL_checkinteger(L, 2);
+  luaL_argcheck(L, number >= 1 && number <= c->slot_count, 2, "no such slot");
+  return &c->slots[number - 1];
+}
+
+claim *to_claim(lua_State *L, claims *c, int index, partition_state **p) {
+  lua_getfield(L, index, "partition");
+  *p = check_partition(L, c, -1);
+  lua_getfield(L, index, "number");
+  int64_t number = (int64_t)lua_tonumber(L, -1);
+  lua_pop(L, 2);
+  return claims_find(*p, number);
+}
+
+job_state *to_job(lua_State *L, claims *c, claim **owner) {
+  partition_state *p = NULL;
+  claim *found = to_claim(L, c, 2, &p);
+  lua_Integer position = luaL_checkinteger(L, 3);
+  if (owner) *owner = found;
+  return found && position >= 1 && position <= found->size ? &found->jobs[position - 1] : NULL;
+}
+
 void add_claims_methods(lua_State *L, const luaL_Reg *methods) { define_class(L, CLAIMS, methods); }
 
 claim *claims_find(const partition_state *p, int64_t number) {
@@ -42,13 +65,6 @@ void job_set_outcome(claims *c, job_state *job, char outcome, text note) {
   if (!job->note) return;
   memcpy(job->note, note.data, note.size);
   c->note_bytes += job->note_size = note.size;
-}
-
-void job_drop_note(claims *c, job_state *job) {
-  free(job->note);
-  c->note_bytes -= job->note_size;
-  job->note = NULL;
-  job->note_size = 0;
 }
 
 /* claims:issue(partition) -> the number for the next fetch's claim */

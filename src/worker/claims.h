@@ -35,6 +35,7 @@ typedef enum { UNINTERRUPTED, TIMED_OUT, SHUT_DOWN } interruption;
 enum { NO_CRASH, CRASH_SEEN, CRASH_RECORDED, CRASH_REPORTED }; /* See worker/crash.h. */
 
 typedef struct job_state job_state;
+typedef struct remarks remarks; /* See worker/remarks.h. */
 
 /* Where one handler runs. */
 typedef struct {
@@ -55,6 +56,7 @@ struct job_state {
   slot *slot;
   char *note;
   size_t note_size;
+  remarks *remarks;
 };
 
 /* The jobs of one fetch. Only the worker's thread adds or frees a claim. */
@@ -81,7 +83,7 @@ typedef struct {
 typedef struct {
   pthread_mutex_t lock;
   pthread_cond_t watchdog_wake, renewer_wake;
-  int64_t last_number;
+  int64_t last_number, last_report;
   size_t note_bytes;
 
   slot *slots;
@@ -114,17 +116,25 @@ typedef struct {
 typedef struct {
   claims *claims;
   bool is_owner;
-  msgpack_sbuffer report;
+  msgpack_sbuffer report, remarks;
 } claims_handle;
 
 claims_handle *check_handle(lua_State *L);
 static inline claims *check_claims(lua_State *L) { return check_handle(L)->claims; }
 partition_state *check_partition(lua_State *L, claims *c, int index);
+slot *check_slot(lua_State *L, claims *c);
+/* Finds the claim whose Lua table is at `index`. Only the worker's thread changes the list, so it needs no lock. */
+claim *to_claim(lua_State *L, claims *c, int index, partition_state **p);
+/* Finds the job given by a claim's table and a position, or returns NULL if the claim has been collected. */
+job_state *to_job(lua_State *L, claims *c, claim **owner);
 void add_claims_methods(lua_State *L, const luaL_Reg *methods);
 
 static inline void claims_lock(claims *c) { pthread_mutex_lock(&c->lock); }
 static inline void claims_unlock(claims *c) { pthread_mutex_unlock(&c->lock); }
 static inline bool has_outcome(const job_state *job) { return job->outcome >= 'a'; }
+static inline bool is_success(char outcome) {
+  return outcome == OUTCOME_DONE || outcome == OUTCOME_DONE_WITH_RECORD || outcome == OUTCOME_DONE_IN_WORKFLOW;
+}
 
 /* The following need the lock. */
 claim *claims_find(const partition_state *p, int64_t number);
@@ -132,6 +142,5 @@ claim *claims_find(const partition_state *p, int64_t number);
 void claims_hand_back(claims *c, partition_state *only);
 /* Does nothing if the job has an outcome already. The note, if there is one, is copied. */
 void job_set_outcome(claims *c, job_state *job, char outcome, text note);
-void job_drop_note(claims *c, job_state *job);
 
 #endif

@@ -5,6 +5,7 @@
 #include "core.h"
 #include "os/thread.h"
 #include "worker/crash.h"
+#include "worker/remarks.h"
 #include "worker/renewer.h"
 #include "worker/signals.h"
 #include "worker/watchdog.h"
@@ -45,7 +46,7 @@ static void free_claims(claims *c, partition_state *p) {
   while (p->claims) {
     claim *first = p->claims;
     p->claims = first->next;
-    for (int i = 0; i < first->size; i++) job_drop_note(c, &first->jobs[i]);
+    for (int i = 0; i < first->size; i++) remarks_drop(c, &first->jobs[i]);
     free(first);
   }
 }
@@ -55,6 +56,7 @@ static int claims_close(lua_State *L) {
   claims *c = handle->claims;
   bool frees = c && handle->is_owner && c->owner == getpid(); /* A forked child has no threads to join. */
   free(handle->report.data);
+  free(handle->remarks.data);
   *handle = (claims_handle){0};
   if (!frees) return 0;
   crash_await_report(c, 0); /* os.exit can close the Lua state first. */

@@ -4,6 +4,7 @@
 #include "codec/scalar.h"
 #include "core.h"
 #include "os/clock.h"
+#include "worker/remarks.h"
 #include "worker/status.h"
 
 /* A report takes outcomes up to this weight, and no further note once it has that many bytes. The rest waits. */
@@ -15,26 +16,28 @@ typedef struct {
   msgpack_packer out;
   int weight;
   size_t note_bytes;
+  remarks_writer remarks;
 } writer;
 
 /* Returns about how long Redis takes over an outcome, compared with a bare success. */
 static int weight_of(char outcome) {
   if (outcome == OUTCOME_DONE) return 1;
-  return outcome == OUTCOME_DONE_WITH_RECORD || outcome == OUTCOME_DONE_IN_WORKFLOW ? 3 : 6;
+  return is_success(outcome) ? 3 : 6;
 }
 
 /* Jobs that are handed back go to the front, so the last ones are reported first, and all keep their order.
  * Writes three values: the number, a letter for each job, and the notes by position or false. */
-static void put_claim(writer *w, const claim *each) {
+static void put_claim(writer *w, claim *each) {
   char letters[MAX_CLAIM_JOBS];
   size_t notes = 0;
   for (int i = each->size - 1; i >= 0; i--) {
-    const job_state *job = &each->jobs[i];
+    job_state *job = &each->jobs[i];
     bool waits = has_outcome(job) && (w->weight >= MAX_WEIGHT || w->note_bytes >= MAX_NOTE_BYTES);
     w->weight += has_outcome(job) ? weight_of(job->outcome) : 0;
     letters[i] = (char)(waits ? JOB_STARTED : job->outcome);
     notes += !waits && job->note;
     w->note_bytes += job->note_size;
+    remarks_write(&w->remarks, job, each->number, letters[i]);
   }
   msgpack_pack_int64(&w->out, each->number);
   put_text(&w->out, (text){letters, (size_t)each->size});
@@ -48,31 +51,39 @@ static void put_claim(writer *w, const claim *each) {
 }
 
 /* claims:report(partition, "last"?) -> bytes: MessagePack values, which are the highest claim number accounted for, the
- * increments of the histograms or false, and then the claims, newest first. Also returns the status if one is due. */
+ * increments of the histograms or false, and then the claims, newest first. Also returns the status or false, and
+ * if there are remarks, those and the number with which to confirm them. */
 static int report(lua_State *L) {
   claims_handle *handle = check_handle(L);
   claims *c = handle->claims;
   partition_state *p = check_partition(L, c, 2);
   double now = monotonic();
-  writer w = {0};
-  handle->report.size = 0;
+  writer w = {.remarks.now = now};
+  handle->report.size = handle->remarks.size = 0;
+  msgpack_packer_init(&w.remarks.out, &handle->remarks, msgpack_sbuffer_write);
   msgpack_packer_init(&w.out, &handle->report, msgpack_sbuffer_write);
 
   claims_lock(c);
+  w.remarks.number = ++c->last_report;
   msgpack_pack_int64(&w.out, p->accounted);
   bool with_timings = lua_toboolean(L, 3) || now - p->timings_sent_at >= TIMINGS_INTERVAL;
   if (with_timings) timings_take(&p->timings, &w.out);
   else msgpack_pack_false(&w.out);
   if (with_timings) p->timings_sent_at = now;
-  for (const claim *each = p->claims; each; each = each->next) put_claim(&w, each);
+  for (claim *each = p->claims; each; each = each->next) put_claim(&w, each);
   size_t report_size = handle->report.size;
   bool has_status = status_write(&w.out, c, p, now);
   claims_unlock(c);
 
   lua_pushlstring(L, handle->report.data, report_size);
   if (has_status) lua_pushlstring(L, handle->report.data + report_size, handle->report.size - report_size);
+  else lua_pushboolean(L, false);
   if (handle->report.alloc > KEPT_BYTES) free(msgpack_sbuffer_release(&handle->report));
-  return has_status ? 2 : 1;
+  if (w.remarks.count == 0) return 2;
+  lua_pushlstring(L, handle->remarks.data, handle->remarks.size);
+  push_int64(L, w.remarks.number);
+  if (handle->remarks.alloc > KEPT_BYTES) free(msgpack_sbuffer_release(&handle->remarks));
+  return 4;
 }
 
 static void confirm_claim(claims *c, claim *each, text results) {
@@ -86,18 +97,21 @@ static void confirm_claim(claims *c, claim *each, text results) {
     job->result = result;
     if (!is_final) continue;
     job->outcome = JOB_CONFIRMED;
-    job_drop_note(c, job);
+    remarks_drop(c, job);
     each->changed = true;
   }
 }
 
-/* claims:confirm(partition, results, due): takes in a sync's results by claim number, and the time of the next sync */
+/* claims:confirm(partition, results, due, remarks?): takes in a sync's results by claim number, the time of the next
+ * sync, and the number of the remarks that it had */
 static int confirm(lua_State *L) {
   claims *c = check_claims(L);
   partition_state *p = check_partition(L, c, 2);
   double due = luaL_checknumber(L, 4);
+  lua_Integer remarks_number = luaL_optinteger(L, 5, 0);
   luaL_checktype(L, 3, LUA_TTABLE);
   claims_lock(c);
+  if (remarks_number) remarks_confirm(p, remarks_number);
   for (claim *each = p->claims; each; each = each->next) {
     lua_pushnumber(L, (lua_Number)each->number);
     lua_rawget(L, 3);

@@ -11,25 +11,11 @@ enum { MAX_UNREPORTED_BYTES = 8 << 20 };
 
 static const char *const INTERRUPTIONS[] = {[TIMED_OUT] = "timeout", [SHUT_DOWN] = "shutdown"};
 
-static slot *check_slot(lua_State *L, claims *c) {
-  lua_Integer number = luaL_checkinteger(L, 2);
-  luaL_argcheck(L, number >= 1 && number <= c->slot_count, 2, "no such slot");
-  return &c->slots[number - 1];
-}
-
 static double number_field(lua_State *L, int table, const char *name) {
   lua_getfield(L, table, name);
   double number = lua_tonumber(L, -1);
   lua_pop(L, 1);
   return number;
-}
-
-/* Finds the claim whose Lua table is at `index`. Only this thread changes the list, so it needs no lock. */
-static claim *to_claim(lua_State *L, claims *c, int index, partition_state **p) {
-  lua_getfield(L, index, "partition");
-  *p = check_partition(L, c, -1);
-  lua_pop(L, 1);
-  return claims_find(*p, (int64_t)number_field(L, index, "number"));
 }
 
 static void set_integer(lua_State *L, const char *name, int64_t value) {
@@ -275,14 +261,6 @@ static int join(lua_State *L) {
   return 1;
 }
 
-/* Finds the job given by a claim's table and a position, or returns NULL if the claim has been collected. */
-static job_state *to_job(lua_State *L, claims *c, claim **owner) {
-  partition_state *p = NULL;
-  *owner = to_claim(L, c, 2, &p);
-  lua_Integer position = luaL_checkinteger(L, 3);
-  return *owner && position >= 1 && position <= (*owner)->size ? &(*owner)->jobs[position - 1] : NULL;
-}
-
 /* claims:record(claim, position, outcome, note?) */
 static int record(lua_State *L) {
   claims *c = check_claims(L);
@@ -301,8 +279,7 @@ static int record(lua_State *L) {
 /* claims:cancelled(claim, position) -> whether the job is running, and its outcome would be discarded */
 static int cancelled(lua_State *L) {
   claims *c = check_claims(L);
-  claim *owner = NULL;
-  const job_state *job = to_job(L, c, &owner);
+  const job_state *job = to_job(L, c, NULL);
   claims_lock(c);
   bool discarded = job && job->in_use && (job->result != RESULT_OPEN || (job->slot && job->slot->interruption));
   claims_unlock(c);
@@ -313,8 +290,7 @@ static int cancelled(lua_State *L) {
 /* claims:slot_of(claim, position) -> the slot in which the job is running | nothing */
 static int slot_of(lua_State *L) {
   claims *c = check_claims(L);
-  claim *owner = NULL;
-  const job_state *job = to_job(L, c, &owner);
+  const job_state *job = to_job(L, c, NULL);
   if (!job || !job->slot) return 0; /* Only this thread writes it. */
   lua_pushinteger(L, job->slot - c->slots + 1);
   return 1;

@@ -62,7 +62,7 @@ static void abandon(claims *c, slot *s) {
   s->abandoned = c->news = true;
 }
 
-static void check_slot(claims *c, slot *s, double now) {
+static void watch_slot(claims *c, slot *s, double now) {
   double stopped_at = watchdog_stopped_at(c);
   if (!s->interruption) {
     s->interrupted_at = now;
@@ -76,7 +76,7 @@ static void check_slot(claims *c, slot *s, double now) {
 static void check(claims *c, double now) {
   if (c->crash == CRASH_SEEN) crash_record(c);
   for (slot *s = c->slots; s < c->slots + c->slot_count; s++)
-    if (s->job && !s->abandoned) check_slot(c, s, now);
+    if (s->job && !s->abandoned) watch_slot(c, s, now);
   if (c->busy_since > 0 && !c->slow && now - c->busy_since > c->budget) {
     c->slow = c->news = true;
     claims_hand_back(c, NULL);
@@ -113,6 +113,26 @@ static int interrupted(lua_State *L) {
     lua_rawseti(L, -2, ++found);
   }
   return 1;
+}
+
+/* claims:retime(slot, timeout, used) -> the slot's timeout so far, and how much of that it had used: gives a running
+ * handler another. One that has been interrupted keeps the timeout that it has passed. */
+static int retime(lua_State *L) {
+  claims *c = check_claims(L);
+  slot *s = check_slot(L, c);
+  double timeout = luaL_checknumber(L, 3);
+  double used = luaL_checknumber(L, 4);
+  claims_lock(c);
+  double timeout_before = s->timeout;
+  double used_before = own_time(c, s, monotonic());
+  if (!s->interruption) {
+    s->timeout = timeout;
+    s->held_base += used - used_before;
+  }
+  claims_unlock(c);
+  lua_pushnumber(L, timeout_before);
+  lua_pushnumber(L, used_before);
+  return 2;
 }
 
 /* claims:set_budget(seconds): how long users' code may keep the worker's thread before it counts as slow */
@@ -152,8 +172,12 @@ static int stopping(lua_State *L) {
 }
 
 void open_watchdog(lua_State *L) {
-  static const luaL_Reg methods[] = {{"interrupted", interrupted}, {"set_budget", set_budget},
-                                     {"set_busy", set_busy},       {"stop", stop},
-                                     {"stopping", stopping},       {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"interrupted", interrupted},
+                                     {"set_budget", set_budget},
+                                     {"set_busy", set_busy},
+                                     {"stop", stop},
+                                     {"stopping", stopping},
+                                     {"retime", retime},
+                                     {NULL, NULL}};
   add_claims_methods(L, methods);
 }

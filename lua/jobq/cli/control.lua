@@ -204,6 +204,7 @@ end
 
 function control.destroy.describe(command)
   command:argument("queue")
+  command:flag("--drop-undos", "Also if undos are registered or have yet to end. They will never run.")
   command:flag("-y --yes", "Do not ask.")
   output.describe(command)
 end
@@ -215,7 +216,10 @@ function control.destroy.run(args, options)
     local count = output.count(stats.waiting + stats.delayed + stats.blocked + stats.running + stats.dead, "job")
     confirm(("queue '%s' with its %s, its schedules and its settings"):format(queue.name, count))
   end
-  exit.unless(queue:destroy())
+  local ok, message = queue:destroy({ drop_undos = args.drop_undos })
+  if not ok then
+    exit.fail("%s", (message:gsub("the option drop_undos$", "--drop-undos")))
+  end
   local result = { destroyed = true, no_such_queue = is_new }
   output.result(args, result, "destroyed %s%s", queue.name, is_new and NO_SUCH_QUEUE or "")
 end

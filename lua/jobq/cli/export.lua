@@ -118,7 +118,7 @@ function Export:emit(item, texts, lines)
   lines[#lines + 1] = texts[1] .. "\n"
   self.unmovable = self.unmovable + (item.cannot_move and 1 or 0)
   if item.cannot_move and self.unmovable <= MAX_NAMED then
-    output.note("the job '%s' cannot move: it has a live parent or child", item.id)
+    output.note("the job '%s' cannot move: it has a live parent, child or undo", item.id)
   end
 end
 
@@ -229,7 +229,7 @@ function command.run(args, options)
   self.spools, self.moved, self.moved_ids = {}, {}, {}
   self.written, self.left_out, self.unmovable = 0, 0, 0
   self:read_jobs()
-  self:write_lines(queue_lines.settings, queue_lines.groups, queue_lines.schedules)
+  self:write_lines(queue_lines.settings, queue_lines.groups, queue_lines.schedules, queue_lines.signals)
   self:write_jobs()
   self:write_lines(queue_lines.markers)
   output.note("exported %s", output.count(self.written, "job"))

@@ -22,7 +22,7 @@ local REMARKS = {
 
 -- Why a job is left out, by its status.
 local LOSSES = {
-  unmovable = "cannot move: it has a live parent or child, or its line has no values for its steps",
+  unmovable = "cannot move: it has a live parent, child or undo, or its line has no values for its steps",
   outdated = "is dead, and past the queue's dead_ttl or max_dead",
   displaced = "is dead, and the queue has another dead job of its id",
   unstaged = "has lost its steps on the way: run the import again",

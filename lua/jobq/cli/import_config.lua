@@ -94,6 +94,8 @@ function config.before_jobs(queue, lines)
   for line in lines() do
     if line.kind == "group" then
       apply_group(queue, line, true)
+    elseif line.kind == "signal" then
+      unless_failed(queue_lines.store_signal(queue, line))
     end
   end
 end

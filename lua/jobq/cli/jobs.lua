@@ -13,6 +13,7 @@ local output = require("jobq.cli.output")
 local overview = require("jobq.cli.overview")
 local tree = require("jobq.cli.tree")
 local values = require("jobq.cli.values")
+local workflow = require("jobq.cli.workflow")
 
 local jobs = { show = {}, list = {}, errors = {} }
 
@@ -32,6 +33,9 @@ local FIELDS = {
   { "worker" },
   { "parent", tree.parent },
   { "steps", tree.steps },
+  { "failed_step" },
+  { "signals", json.encode },
+  { "timeout_at", output.time },
   { "children", tree.counts },
   { "args", json.encode },
   { "meta", json.encode },
@@ -67,6 +71,7 @@ local function explained(queue, job)
       job.held_up = links[1].message
     end
   end
+  workflow.add_values(queue, job)
   return jobs.exported(queue, job)
 end
 
@@ -126,6 +131,7 @@ local function print_job(job)
       output.write(("%-12s %s\n"):format(label, output.safe(text)))
     end
   end
+  workflow.print(job)
   print_links(job.explain or {})
   if job.unhandled_since then
     output.line("%-12s it has had no handler since %s", "note", output.time(job.unhandled_since))

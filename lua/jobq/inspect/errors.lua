@@ -45,7 +45,7 @@ end
 ---@param change "retry"|"delete"
 ---@param jobs jobq.DeadJob[]
 ---@param petitions jobq.Petitions[] gets the children among them, whose parents have to be asked
----@return {changed: integer, conflict: integer, gone: integer}?
+---@return {changed: integer, conflict: integer, gone: integer, undone: integer}?
 ---@return string? message
 ---@return string? code
 local function change_found(partitions, position, change, jobs, petitions)
@@ -63,7 +63,7 @@ local function change_found(partitions, position, change, jobs, petitions)
   if reply[5] == "posted" then -- A parent that is deleted cancels its children, whose queues may have no workers.
     Relay.drain(partitions.router, partitions.list[position] or partitions.list[1])
   end
-  return { changed = reply[1], conflict = reply[2], gone = reply[3] }
+  return { changed = reply[1], conflict = reply[2], gone = reply[3], undone = reply[6] }
 end
 
 ---@class jobq.ErrorGroup
@@ -140,7 +140,7 @@ end
 ---@return string? message
 ---@return string? code
 function errors.change(queue, change, selection)
-  local tally = { changed = 0, later = 0, unseen = 0, conflict = 0, gone = 0 }
+  local tally = { changed = 0, later = 0, unseen = 0, conflict = 0, gone = 0, undone = 0 }
   local taken, petitions = 0, {}
   local ok, message, code = scan(queue._partitions, nil, function(jobs, position)
     local chosen = {}
@@ -182,6 +182,7 @@ local REASONS = {
   { "later", "died after the list was shown" },
   { "unseen", "had not been counted" },
   { "conflict", "had a live copy" },
+  { "undone", "had been undone" },
   { "parent_ended", "had a parent that has gone on or ended" },
   { "parent_must_retry", "had a parent that has to be retried itself" },
   { "parent_running", "had a parent that was running" },

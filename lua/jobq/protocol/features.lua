@@ -2,7 +2,10 @@
 -- queue stores the names of those that it uses, with spaces between. The scripts in src/scripts embed this file too.
 local features = {}
 
-local KNOWN = { groups = true, steps = true, zones = true, retry_options = true, foreign_options = true }
+-- stylua: ignore
+local KNOWN = {
+  groups = true, steps = true, signals = true, undos = true, zones = true, retry_options = true, foreign_options = true,
+}
 
 --- Returns the first of the names that this release does not know.
 ---@param names string

@@ -1,4 +1,4 @@
--- What clients and scripts both know of steps and children. The scripts in src/scripts embed this file too.
+-- What clients and scripts both know of workflows. The scripts in src/scripts embed this file too.
 
 --- What a job remembers of one call of job:await.
 ---@class jobq.Await
@@ -18,6 +18,26 @@
 ---@field endings? (string|false)[] those of all its children, once it is final, if they are few and small
 ---@field reopened? number when it last began to wait again for a child that is being retried
 ---@field may_circle? boolean it has a message of the kind `circle`
+---@field shape? string|true its children's keys and job names as the client has packed them, or `true` if they are many
+---@field mark? string the last that its entry was given
+
+--- What a job remembers of one call of job:receive.
+---@class jobq.Receive
+---@field names string[]
+---@field began number
+---@field deadline? number
+---@field heard? jobq.Signal the earliest so far
+---@field final? boolean `heard` is the answer, or else the timeout is
+
+---@class jobq.Signal
+---@field name string
+---@field at number
+---@field value string in MessagePack
+
+--- What a job remembers of one call of job:undo.
+---@class jobq.StoredUndo
+---@field queue string
+---@field words string[] those of the encoded job. The first stands in for its id.
 
 --- What a worker asks of the entry `remember`.
 ---@class jobq.RememberRequest
@@ -28,7 +48,13 @@
 ---@field kind string
 ---@field key string
 ---@field sleep? number milliseconds
+---@field queue string of an undo
+---@field names string[] of the signals that a receive waits for
+---@field timeout? number milliseconds
+---@field settles? boolean the worker has looked for those signals, and the receive is to get its answer
+---@field found? jobq.Signal the first that it found, without its value
 ---@field family string this field and the following are for an await
+---@field shape? string
 ---@field total number
 ---@field partial? boolean
 ---@field target string the address to which children are about to be sent
@@ -46,11 +72,28 @@
 
 local protocol = {
   -- The first letter of a remembered key.
-  KIND = { step = "s", sleep = "z", await = "a" },
+  KIND = { step = "s", sleep = "z", await = "a", receive = "r", undo = "u" },
+  KIND_NAMES = { s = "step", z = "sleep", a = "await", r = "receive", u = "undo" },
 
-  -- The kinds of message: children have ended; they are to be cancelled; their parent asks after them; and, for the
-  -- client that takes it, a parent may be waiting in a circle.
-  MESSAGE = { ended = "e", cancel = "c", ask = "a", circle = "w" },
+  -- How an entry stands. Its stamp is that letter and 16 digits: the time at which it ended, or 0.
+  -- stylua: ignore
+  MARK = {
+    done = "d", waiting = "w", failed = "f", cancelled = "c", timeout = "t", registered = "r", enqueued = "q",
+    dead = "x", expired = "e", lost = "l",
+  },
+  STAMP_BYTES = 17,
+
+  MESSAGE = {
+    ended = "e", -- Children have ended.
+    cancel = "c", -- They are to be cancelled.
+    ask = "a", -- Their parent asks after them.
+    circle = "w", -- The client that takes this looks whether a parent waits in a circle.
+    signal = "s", -- A signal has been sent.
+    quiet = "q", -- A job that has ended asks whether anything of its children still goes on.
+    hurry = "h", -- That question is worth asking again.
+    undo = "u", -- The client that takes this enqueues an undo.
+    undo_state = "n", -- An undo has ended, or is being retried.
+  },
 
   -- What a partition answers to a message. Of several answers, the one with the latest letter counts.
   ANSWER = { handled = "a", busy = "b", again = "c", failed = "d" },
@@ -89,6 +132,55 @@ function protocol.parse_names(names)
     keys[#keys + 1], kinds[#kinds + 1] = names:sub(first, at - 1), kind
   end
   return keys, kinds
+end
+
+---@param mark string
+---@param time number
+---@return string
+function protocol.stamp(mark, time)
+  return mark .. string.format("%016.0f", time)
+end
+
+--- Returns what a job's fields jobq:step and jobq:failed_step hold.
+---@param key string
+---@param letters string the step's own options, as a header has a job's
+---@return string
+function protocol.step_name(key, letters)
+  return letters .. "|" .. key
+end
+
+---@param name string
+---@return string? letters
+---@return string key
+function protocol.parse_step_name(name)
+  return name:match("^([^|]*)|(.*)$")
+end
+
+--- Tells whether a signal came before a receive's timeout. One that seems to be from the future was sent before the
+--- clock went back.
+---@param at number
+---@param deadline number?
+---@param now number
+---@return boolean
+function protocol.is_in_time(at, deadline, now)
+  return not deadline or at <= deadline or at > now
+end
+
+---@param token string
+---@param number number|string of its entry
+---@return string
+function protocol.undo_id(token, number)
+  return string.format("undo:%s:%d", token, tonumber(number))
+end
+
+---@param id string
+---@return string? token
+---@return string number
+function protocol.parse_undo_id(id)
+  if id:sub(1, 5) == "undo:" and id:find("^:[1-9]%d*$", 6 + protocol.TOKEN_DIGITS) then
+    return id:sub(6, 5 + protocol.TOKEN_DIGITS), id:sub(7 + protocol.TOKEN_DIGITS)
+  end
+  return nil, ""
 end
 
 --- Reads a child's field jobq:parent.

@@ -10,6 +10,10 @@ local methods = control.methods
 
 local PURGEABLE = check.one_of("waiting", "delayed", "blocked", "dead")
 local FILTER = { name = check.string, error = check.string }
+local CONFLICTS = {
+  conflict = "the job '%s' has a live copy",
+  undone = "the job '%s' cannot run again: its undos, or those of a child that it needs, have been enqueued",
+}
 local CHILD_REFUSALS = {
   parent_ended = "has gone on without it, or has ended",
   parent_must_retry = "has failed for more than this child: retry the parent",
@@ -52,8 +56,8 @@ local function change_job(queue, given, what, call)
       end
     elseif type(reply) == "table" then
       return retry_child(partitions, id, reply)
-    elseif reply == "conflict" then
-      return nil, ("the job '%s' has a live copy"):format(log.printable(id)), "conflict"
+    elseif CONFLICTS[reply] then
+      return nil, CONFLICTS[reply]:format(log.printable(id)), "conflict"
     end
     return reply and reply ~= "not_found", message, code
   end)
@@ -102,7 +106,7 @@ end
 ---@return integer? count
 ---@return string? message
 ---@return string? code
-local function change_many(partitions, call, progress)
+function control.change_many(partitions, call, progress)
   local count = 0
   local has_posted = false
   call.receipt = true
@@ -152,11 +156,12 @@ end
 ---@param self {_partitions: jobq.Partitions}
 ---@param filter? {name?: string, error?: string}
 function methods.retry_dead(self, filter)
-  local partitions, tally, petitions = self._partitions, { changed = 0, conflict = 0 }, {}
+  local partitions, tally, petitions = self._partitions, { changed = 0, conflict = 0, undone = 0 }, {}
   local call = { script = "retry_dead", words = filter_words(filter), receipt = true }
   local ok, message, code = partitions:walk(call, function(reply)
     tally.changed = tally.changed + reply[1]
     tally.conflict = tally.conflict + reply[3]
+    tally.undone = tally.undone + reply[5]
     petitions[#petitions + 1] = reply[4] or nil
     return true
   end)
@@ -205,7 +210,7 @@ end
 function control.purge(partitions, state, group, progress)
   check.value(state, PURGEABLE, "the state")
   local call = { script = group and "purge_group" or "purge", words = { state, group }, group = group }
-  return change_many(partitions, call, progress)
+  return control.change_many(partitions, call, progress)
 end
 
 ---@param self jobq.Queue

@@ -1,4 +1,5 @@
 -- Removes a queue. While its keys go it is paused and refuses enqueues, so that no job is left with half of its keys.
+local check = require("jobq.util.check")
 local control = require("jobq.queue.control")
 local core = require("jobq.core")
 local declared_config = require("jobq.queue.declared_config")
@@ -7,10 +8,17 @@ local scan = require("jobq.storage.scan")
 local settings = require("jobq.queue.settings")
 
 local MAX_SWEPT = 1000 -- keys in one script call
+local OPTIONS = { drop_undos = check.boolean }
+local CONFLICTS = {
+  [0] = "queue '%s' has a running job: pause it, and let that end",
+  [2] = "queue '%s' has undos that are registered or have yet to end: cancel its jobs and let the undos run, "
+    .. "or give the option drop_undos",
+}
 
 ---@class jobq.Destruction
 ---@field partitions jobq.Partitions
 ---@field stopped_at number
+---@field drops_undos? boolean
 local Destruction = {}
 Destruction.__index = Destruction
 
@@ -28,13 +36,13 @@ function Destruction:unless_running(operation)
   local partitions = self.partitions
   self.stopped_at = core.now()
   local freeze = math.ceil(partitions.router.config.timeout * 3000) + 1000
-  local replies, message, code = self:on_each({ operation, freeze })
+  local replies, message, code = self:on_each({ operation, self.drops_undos and "drop" or "keep", freeze })
   if not replies then
     return nil, message, code
   end
   for _, reply in ipairs(replies) do
-    if reply == 0 then
-      return nil, ("queue '%s' has a running job: pause it, and let that end"):format(partitions.name), "conflict"
+    if CONFLICTS[reply] then
+      return nil, CONFLICTS[reply]:format(partitions.name), "conflict"
     end
   end
   return true
@@ -65,15 +73,28 @@ function Destruction:stop()
   return ok, message, code
 end
 
---- Their children may be in other queues.
-function Destruction:cancel_parents()
-  local count, message, code = control.purge(self.partitions, "blocked", nil, function()
+--- Changes jobs a few at a time, for as long as that takes.
+---@param call jobq.Call
+function Destruction:change_many(call)
+  local count, message, code = control.change_many(self.partitions, call, function()
     self:stay_stopped()
   end)
   if not count then
     return nil, message, code
   end
   return self:stay_stopped()
+end
+
+function Destruction:drop_undos()
+  if not self.drops_undos then
+    return true
+  end
+  return self:change_many({ script = "drop_undos" })
+end
+
+--- Their children may be in other queues.
+function Destruction:cancel_parents()
+  return self:change_many({ script = "purge", words = { "blocked" } })
 end
 
 function Destruction:clear()
@@ -154,6 +175,7 @@ end
 local STAGES = {
   Destruction.check_scan,
   Destruction.stop,
+  Destruction.drop_undos,
   Destruction.cancel_parents,
   Destruction.clear,
   Destruction.remove_plain_details,
@@ -162,13 +184,16 @@ local STAGES = {
 }
 
 ---@param self jobq.Queue
+---@param options? {drop_undos?: boolean}
 ---@return true? ok
 ---@return string? message
 ---@return string? code
-local function destroy(self)
+local function destroy(self, options)
+  local given = check.options(options, OPTIONS)
   local partitions = self._partitions
   declared_config.all(partitions.router)[partitions.name] = nil
   local destruction = setmetatable({ partitions = partitions, stopped_at = 0 }, Destruction)
+  destruction.drops_undos = given.drop_undos
   for _, stage in ipairs(STAGES) do
     local ok, message, code = stage(destruction)
     if not ok then

@@ -98,7 +98,7 @@ local function follow(subject)
       hold = { reason = "running", message = "It is running." }
     else
       hold = holds.of_record(job)
-      cause = job.state == "blocked" and find_child(subject) or nil
+      cause = job.reason == "children" and find_child(subject) or nil
     end
     is_seen[name] = true
     links[#links + 1] =

@@ -1,6 +1,7 @@
 -- What holds a job up: its own wait, its group or its queue. Each gives a reason, a sentence, and perhaps an end.
 local log = require("jobq.util.log")
 local text = require("jobq.util.text")
+local workflow_record = require("jobq.queue.workflow_record")
 
 local holds = {}
 
@@ -19,13 +20,34 @@ local SENTENCES = {
   suspect = "It was in flight at several crashes, and waits until fewer such jobs are running.",
 }
 
+local MAX_NAMED = 3
+
+---@param names string[]
+---@return string
+local function describe_signals(names)
+  if not names[2] then
+    return ("It waits for the signal '%s'."):format(log.printable(names[1] or ""))
+  end
+  local listed = log.printable(table.concat(names, "', '", 1, math.min(#names, MAX_NAMED)))
+  local rest = #names > MAX_NAMED and (" and %d more"):format(#names - MAX_NAMED) or ""
+  return ("It waits for one of the signals '%s'%s."):format(listed, rest)
+end
+
 --- Says why a job is delayed or blocked. It needs nothing but the record, so a list can say it of each.
 ---@param job jobq.Record
 ---@return jobq.Hold
 function holds.of_record(job)
   local options, reason = job.opts or {}, job.reason or "scheduled"
   local message = SENTENCES[reason] or SENTENCES.scheduled
-  if reason == "backoff" then
+  local step = workflow_record.failed_step(job)
+  if reason == "signal" then
+    return { reason = reason, message = describe_signals(job.signals or {}), ends_at = job.timeout_at }
+  elseif reason == "backoff" and step then -- The step may have attempts of its own.
+    message = ("Attempt %d failed in the step '%s', and it waits for its retry."):format(
+      job.attempt,
+      log.printable(step)
+    )
+  elseif reason == "backoff" then
     message = ("Attempt %d of %s failed, and it waits for its retry."):format(
       job.attempt,
       text.count(options.attempts or 3)

@@ -62,7 +62,7 @@ local function deliver(batch)
   for position, id in ipairs(batch.ids) do
     if not statuses[position] or statuses[position] == "unknown" then
       if refusals[position] or is_last_try or not MAY_PASS[code] then
-        queue._log("error", DROPPED, id, queue.name, refusals[position] or message)
+        queue._log("error", DROPPED, id, queue.name, (refusals[position] or { message = message }).message)
       else
         table.insert(unsent, position)
       end

@@ -1,6 +1,6 @@
 -- What q:get and q:list give for a job, from what the scripts return (src/scripts/store/records.lua).
 local core = require("jobq.core")
-local protocol = require("jobq.protocol.workflow")
+local workflow_record = require("jobq.queue.workflow_record")
 
 local record = {}
 
@@ -24,9 +24,6 @@ local record = {}
 ---@field traceback? string
 ---@field unhandled_since? number
 ---@field stopping? boolean a cancelled copy whose handler still runs; only inspect/copies.lua gives it
----@field steps? string[] the keys of what it remembers, in order
----@field parent? {queue: string, id: string}
----@field children? {total: integer, done: integer, failed: integer}
 ---@field omitted? table<string, true> which of `args`, `result` and `progress` are too large for Redis to send
 
 ---@param list string[] fields and values in turn
@@ -51,25 +48,6 @@ local function value(bytes)
   return bytes and (core.unpack(bytes))
 end
 
----@param text? string
----@return {queue: string, id: string}?
-local function parent_of(text)
-  local _, address, id = protocol.parse_parent(text or "")
-  return address and { queue = address:match("%S+$"), id = id }
-end
-
----@param checkpoints? (string|false)[] their names, and the counts of children
----@return {total: integer, done: integer, failed: integer}?
-local function children_of(checkpoints)
-  if not (checkpoints and checkpoints[2]) then
-    return nil
-  end
-  local total = checkpoints[2]
-  local done = checkpoints[3]
-  local failed = checkpoints[4]
-  return { total = tonumber(total), done = tonumber(done) or 0, failed = tonumber(failed) or 0 }
-end
-
 ---@param reply table
 ---@return jobq.Record
 function record.new(reply)
@@ -85,7 +63,7 @@ function record.new(reply)
     job.problem = nil
   end
   job.opts.deadline = fields["jobq:deadline"] and job.opts.deadline -- q:retry clears it.
-  return {
+  local found = {
     id = reply[1],
     name = job.name,
     args = job.args,
@@ -101,14 +79,13 @@ function record.new(reply)
     worker = reply[4] or nil,
     progress = value(fields["jobq:progress"]),
     result = value(fields["jobq:result"]),
-    steps = reply[5] and protocol.parse_names(reply[5][1]) or nil,
-    parent = parent_of(fields["jobq:parent"]),
-    children = children_of(reply[5]),
     omitted = omitted,
     unhandled_since = (state == "delayed" or state == "waiting") and seconds(fields["jobq:unhandled"]) or nil,
     error = not (state == "done" and fields["jobq:unhandled"]) and fields["jobq:error"] or job.problem,
     traceback = fields["jobq:traceback"],
   }
+  workflow_record.add(found, fields, reply[5])
+  return found
 end
 
 --- A record for display only. LuaJIT cannot tell 1.0 from 1, so there such a float is a userdata that prints as one.

@@ -1,18 +1,20 @@
--- Carries messages from the partitions that have them to those that they are for: that children have ended, that their
--- parent has, or that it asks after them. A message that is not settled comes due again, so a failure loses none.
+-- Carries messages from the partitions that have them to those that they are for. protocol/workflow.lua lists the
+-- kinds. A message that is not settled comes due again, so a failure loses none.
 local Partition = require("jobq.storage.partition")
+local Partitions = require("jobq.storage.partitions")
 local circles = require("jobq.queue.circles")
 local core = require("jobq.core")
 local protocol = require("jobq.protocol.workflow")
 local schema = require("jobq.storage.schema")
 
-local ANSWER = protocol.ANSWER
+local ANSWER, MESSAGE = protocol.ANSWER, protocol.MESSAGE
 
 ---@class jobq.Relay
 ---@field router jobq.Router
 ---@field once? boolean it tries each request once, as a worker's loop has to
 ---@field due table<string, jobq.Partition> by address, those that have messages that are due
 ---@field known table<string, jobq.Partition> by address
+---@field queues table<string, jobq.Partitions> by name, those that undos were sent to
 ---@field problem? string the latest failure
 local Relay = {}
 Relay.__index = Relay
@@ -21,7 +23,7 @@ Relay.__index = Relay
 ---@param options? {once: boolean}
 ---@return jobq.Relay
 function Relay.new(router, options)
-  return setmetatable({ router = router, once = options and options.once, due = {}, known = {} }, Relay)
+  return setmetatable({ router = router, once = options and options.once, due = {}, known = {}, queues = {} }, Relay)
 end
 
 --- Says that a partition has messages that are due.
@@ -70,6 +72,45 @@ function Relay:check_circle(address, id)
   return found and ANSWER.again or found == false and ANSWER.handled or ANSWER.failed
 end
 
+--- Enqueues the undo of a message, and returns the answer to that. The message stays until the undo has ended.
+---@param message_id string
+---@param body {parent: string, undo: string}
+---@return string
+function Relay:enqueue_undo(message_id, body)
+  local undo = core.unpack(body.undo) ---@type jobq.StoredUndo
+  local id = protocol.undo_id(message_id:match("^%l (%x+) %d+ (%d+)"))
+  undo.words[1] = id
+  local encoded_job, problem = core.strlist(undo.words), self.problem
+  local partitions = self.queues[undo.queue] or Partitions.new(self.router, undo.queue)
+  self.queues[undo.queue] = partitions
+  local target = partitions:of_new_job(id, encoded_job)
+  local reply, code = self:call(target, (target:slice_about("enqueue_undo", body.parent, { encoded_job })))
+  if code == "schema" then
+    local mismatch = { partitions = partitions, partition = target, refusal = self.problem } ---@type jobq.Mismatch
+    schema.recover_all(self.router, { mismatch })
+    self.problem = mismatch.failure and mismatch.failure.message or problem
+    return mismatch.failure and ANSWER.failed or ANSWER.again
+  elseif reply == 1 then
+    self:note(target)
+  end
+  return reply and ANSWER.busy or ANSWER.failed
+end
+
+--- Returns the answer to a message before any partition has had it. For two kinds, the client itself does the work.
+---@param from jobq.Partition
+---@param id string
+---@param body string
+---@return string
+function Relay:first_answer(from, id, body)
+  local kind = body ~= "" and id:sub(1, 1)
+  if kind == MESSAGE.circle then
+    return self:check_circle(from.address, core.unpack(body).parent)
+  elseif kind == MESSAGE.undo then
+    return self:enqueue_undo(id, (core.unpack(body)))
+  end
+  return ANSWER.handled
+end
+
 --- Delivers messages to one partition, and keeps the gravest answer that each has had.
 ---@param address string
 ---@param messages {id: string, body: string, answer: string}[]
@@ -104,10 +145,8 @@ function Relay:forward(partition)
   end
   local messages, by_address = {}, {}
   for at = 1, #taken, 3 do
-    messages[#messages + 1] = { id = taken[at], body = taken[at + 2], answer = ANSWER.handled }
-    if taken[at]:sub(1, 1) == protocol.MESSAGE.circle and taken[at + 2] ~= "" then
-      messages[#messages].answer = self:check_circle(partition.address, core.unpack(taken[at + 2]).parent)
-    end
+    local id, body = taken[at], taken[at + 2]
+    messages[#messages + 1] = { id = id, body = body, answer = self:first_answer(partition, id, body) }
     for address in taken[at + 1]:gmatch("[^,]+") do
       by_address[address] = by_address[address] or {}
       table.insert(by_address[address], messages[#messages])

@@ -19,13 +19,16 @@ local status = require("jobq.storage.status")
 ---@class jobq.Encoded
 ---@field ids string[]
 ---@field encoded_jobs string[]
+---@field entry? string to call in place of `enqueue`
+---@field meanwhile? fun() is called while Redis works on each slice. It must not fail, or do I/O.
 ---@field unanswered? table<jobq.Partition, [jobq.Request, integer]> if given, it keeps each slice that may have been
 --- applied, with its size. When the same jobs come first in a later call, that slice is sent in their place.
 
 ---@class jobq.Bulk: jobq.Encoded
 ---@field partitions jobq.Partitions
 ---@field statuses (string|false)[]
----@field refusals table<integer, string> why single jobs were refused
+---@field refusals table<integer, {message: string, code: string}> why single jobs were refused
+---@field unconfirmed? string why some jobs are not on the replicas that were asked for
 ---@field halted? boolean
 ---@field recover_by? number the deadline for schema recoveries, while no slice has been accepted between them
 ---@field on_refusal "stop"|"continue" what the refusal of one job means for the rest
@@ -91,7 +94,7 @@ function Bulk:record(backlog, letters)
     statuses[index] = letters == "" and "queued" or status.ACCEPTED[status.letter(letters, i - first + 1)] or false
     if not statuses[index] then
       local message, code = status.refusal(status.letter(letters, i - first + 1), self.ids[index], self.partitions.name)
-      self.refusals[index] = message
+      self.refusals[index] = { message = message, code = code }
       self:refuse(("job %d: %s"):format(index, message), code)
     end
   end
@@ -135,6 +138,7 @@ function Bulk:settle(backlog)
     self.recover_by = nil
     self:record(backlog, replies[1])
     if replies.unconfirmed then
+      self.unconfirmed = replies.unconfirmed
       self:refuse(replies.unconfirmed, "unconfirmed")
     end
     return nil
@@ -154,7 +158,10 @@ end
 ---@return [jobq.Request, integer]
 function Bulk:slice(backlog, first)
   local partition = backlog.partition
-  return { (self.unanswered and partition.lasting_slice or partition.slice)(partition, backlog.encoded_jobs, first) }
+  if self.unanswered then
+    return { partition:lasting_slice(backlog.encoded_jobs, first) }
+  end
+  return { partition:slice(backlog.encoded_jobs, first, self.entry) }
 end
 
 ---@param backlogs jobq.Backlog[]
@@ -172,6 +179,9 @@ function Bulk:send_slices(backlogs)
     if backlog.encoded_jobs[backlog.last + 1] then
       backlog.next = self:slice(backlog, backlog.last + 1)
     end
+  end
+  if self.meanwhile then
+    self.meanwhile()
   end
   local mismatches = {}
   for _, backlog in ipairs(backlogs) do
@@ -202,7 +212,7 @@ function Bulk:refuse_misplaced()
     local message, code = hash_tags.job_refusal(self.partitions, id, core.job_group(self.encoded_jobs[i]))
     if message then
       self.statuses[i] = false
-      self.refusals[i] = code == "invalid" and message or nil
+      self.refusals[i] = code == "invalid" and { message = message, code = code } or nil
       self:refuse(("job %d: %s"):format(i, message), code)
       self.halted = self.halted or code ~= "invalid"
     end
@@ -218,12 +228,15 @@ end
 ---@return (string|false)[] statuses
 ---@return string? message
 ---@return string? code
----@return table<integer, string> refusals
+---@return table<integer, {message: string, code: string}> refusals
+---@return string? unconfirmed
 return function(partitions, jobs, on_refusal)
   local bulk = setmetatable({
     partitions = partitions,
     ids = jobs.ids,
     encoded_jobs = jobs.encoded_jobs,
+    entry = jobs.entry,
+    meanwhile = jobs.meanwhile,
     unanswered = jobs.unanswered,
     statuses = {},
     refusals = {},
@@ -247,5 +260,5 @@ return function(partitions, jobs, on_refusal)
       bulk.statuses[i] = bulk.statuses[i] or false
     end
   end
-  return bulk.statuses, bulk.message, bulk.code, bulk.refusals
+  return bulk.statuses, bulk.message, bulk.code, bulk.refusals, bulk.unconfirmed
 end

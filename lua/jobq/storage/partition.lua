@@ -137,11 +137,13 @@ end
 --- Enqueues as many of the encoded jobs from `first` on as one call may take.
 ---@param encoded_jobs string[]
 ---@param first integer
+---@param entry? string to call in place of `enqueue`
 ---@return jobq.Request
 ---@return integer last
-function Partition:slice(encoded_jobs, first)
-  local bytes, last = core.slice(self:head("enqueue"), self.keys.receipt, self.terms, encoded_jobs, first)
-  return { slot = self.slot, entry = "enqueue", bytes = bytes, writes = true, confirm = true }, last
+function Partition:slice(encoded_jobs, first, entry)
+  entry = entry or "enqueue"
+  local bytes, last = core.slice(self:head(entry), self.keys.receipt, self.terms, encoded_jobs, first)
+  return { slot = self.slot, entry = entry, bytes = bytes, writes = true, confirm = true }, last
 end
 
 --- The same with a receipt that lasts a day, so that it can be sent again after an outage. Once it is answered, its
@@ -158,15 +160,15 @@ function Partition:lasting_slice(encoded_jobs, first)
   return { slot = self.slot, entry = "enqueue", bytes = bytes, writes = true, confirm = true, release = release }, last
 end
 
---- The same for the first of some children.
----@param about string a jobq.ChildrenRequest in MessagePack
+--- The same for the first of some jobs that a workflow makes.
+---@param entry string
+---@param about string what that entry takes before the jobs
 ---@param encoded_jobs string[]
 ---@return jobq.Request
 ---@return integer last
-function Partition:slice_of_children(about, encoded_jobs)
-  local head = self:head("enqueue_children")
-  local bytes, last = core.slice(head, self.keys.receipt, { self.terms[1], about }, encoded_jobs, 1)
-  return { slot = self.slot, entry = "enqueue_children", bytes = bytes, writes = true, confirm = true }, last
+function Partition:slice_about(entry, about, encoded_jobs)
+  local bytes, last = core.slice(self:head(entry), self.keys.receipt, { self.terms[1], about }, encoded_jobs, 1)
+  return { slot = self.slot, entry = entry, bytes = bytes, writes = true, confirm = true }, last
 end
 
 return Partition

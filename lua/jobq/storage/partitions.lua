@@ -103,6 +103,7 @@ end
 ---@field first_only? boolean `each` leaves out all partitions but the first
 ---@field receipt? boolean the script stores a receipt, so that sending it twice applies it once
 ---@field writes? boolean it has no receipt, and a lost reply makes the outcome unknown
+---@field confirm? boolean it fails as `unconfirmed` unless the replicas that the client asks for have it
 ---@field intent? jobq.Intent "read" if absent
 ---@field deadline? number
 ---@field asked? jobq.Partition[] if given, each partition that is called is added to it
@@ -122,7 +123,17 @@ local function send(self, partition, call, deadline)
   if call.asked then
     table.insert(call.asked, partition)
   end
-  return self.router:call(request, deadline)
+  if not call.confirm then
+    return self.router:call(request, deadline)
+  end
+  request.confirm = true
+  local replies, message, code = self.router:finish(self.router:begin(request, deadline))
+  if not replies then
+    return nil, message, code
+  elseif replies.unconfirmed then
+    return nil, replies.unconfirmed, "unconfirmed"
+  end
+  return replies[1]
 end
 
 ---@param reply any

@@ -6,6 +6,7 @@ local check = require("jobq.util.check")
 local core = require("jobq.core")
 local encoded = require("jobq.queue.enqueue").encoded
 local job_class = require("jobq.worker.job")
+local job_fields = require("jobq.queue.job_fields")
 local outcome = require("jobq.worker.outcome")
 
 local call = {}
@@ -19,7 +20,7 @@ local JOB_OPTIONS = {
   group = check.anything,
 }
 local CALL_OPTIONS = setmetatable(
-  { id = check.string, report = check.boolean, steps = check.table },
+  { id = check.string, report = check.boolean, steps = check.table, signals = check.table },
   { __index = JOB_OPTIONS }
 )
 
@@ -31,13 +32,19 @@ local CALL_OPTIONS = setmetatable(
 ---@field seconds? number of jobq.later, jobq.retry or jobq.throttle
 ---@field traceback? string
 ---@field progress any[] each value that the handler gave to job:progress
----@field steps? string[] the keys of the steps, sleeps and awaits that it has been through
+---@field steps? string[] the keys of what it has newly remembered
+---@field undos? table[] the jobs that it has given to job:undo
 
 --- One run of one job, which is also the backend of that job's methods.
 ---@class jobq.TestRun: jobq.JobBackend
 ---@field job table
 ---@field progress any[]
 ---@field given table
+---@field encoded_job string
+---@field store? jobq.TestStore
+---@field failures integer in a row, under the job's own attempts
+---@field step_failures integer the same under those of a step
+---@field stored integer how many entries the store had at the last failure
 ---@field workflow? jobq.Workflow while its handler runs
 ---@field in_batch? boolean
 ---@field outcome? jobq.Outcome from job:resolve
@@ -69,13 +76,21 @@ function TestRun:workflow_of()
   return self.workflow
 end
 
---- Decodes an encoded job as a worker would.
----@param encoded_job string
----@return table
-function call.decode(encoded_job)
-  local words = core.job_words(encoded_job)
-  words[1] = "jobq:job" -- in place of the id, before the header
-  return core.decode(words)
+--- Counts a failure, and tells whether the job has an attempt left. It then gets that, with fresh arguments.
+---@return boolean
+function TestRun:retry()
+  local store = self.store
+  if store and #store.keys > self.stored then -- Progress is no failure.
+    self.stored = #store.keys
+    self.failures = 0
+    self.step_failures = 0
+  end
+  local count = store and store.step_attempts and "step_failures" or "failures"
+  self[count] = self[count] + 1
+  self.job.attempt = self.failures + self.step_failures + 1
+  self.job.args = job_fields.decode(core.job_words(self.encoded_job)).args
+  self.outcome = nil
+  return self[count] < (store and store.step_attempts or self.job.attempts)
 end
 
 ---@param queue string
@@ -84,8 +99,9 @@ end
 ---@param given table
 ---@return jobq.TestRun
 local function new_run(queue, id, encoded_job, given)
-  local stored = call.decode(encoded_job)
-  local run = setmetatable({ progress = {}, given = given }, TestRun)
+  local stored = job_fields.decode(core.job_words(encoded_job))
+  local run = { progress = {}, given = given, encoded_job = encoded_job, failures = 0, step_failures = 0, stored = 0 }
+  setmetatable(run, TestRun)
   run.job = setmetatable({
     id = id,
     name = stored.name,
@@ -128,16 +144,12 @@ end
 
 local execute
 
---- Runs each child once. Neighbours that go to one batch handler share a batch.
+--- Runs jobs once each. Neighbours that go to one batch handler share a batch.
 ---@param worker jobq.Worker
----@param batch table
+---@param runs jobq.TestRun[]
 ---@return jobq.CallReport[]
-local function run_children(worker, batch)
-  local reports, runs = {}, {}
-  for position, child in ipairs(batch.children) do
-    runs[position] = new_run(child.queue, child.id, child.encoded_job, {})
-    runs[position].job._parent = batch.generation .. " 0 1 testing parent"
-  end
+local function run_each(worker, runs)
+  local reports = {}
   while #reports < #runs do
     local first = runs[#reports + 1].job
     local size = batch_size(worker, first.name) or 1
@@ -153,16 +165,39 @@ local function run_children(worker, batch)
   return reports
 end
 
+--- Runs children until none that has failed has an attempt left.
+---@param worker jobq.Worker
+---@param parent jobq.TestRun
+---@param batch table
+---@return jobq.CallReport[]
+local function run_children(worker, parent, batch)
+  local reports, runs, positions = {}, {}, {}
+  for position, child in ipairs(batch.children) do
+    local run = new_run(child.queue, child.id, child.encoded_job, { signals = parent.given.signals })
+    run.job.parent = { queue = parent.job.queue, id = parent.job.id }
+    run.job._parent = ("%d 0 1 %s %s"):format(batch.generation, parent.job.queue, parent.job.id)
+    runs[position] = run
+    positions[run] = position
+  end
+  while runs[1] do
+    local again = {}
+    for i, report in ipairs(run_each(worker, runs)) do
+      reports[positions[runs[i]]] = report
+      again[#again + 1] = report.code == "failed" and runs[i]:retry() and runs[i] or nil
+    end
+    runs = again
+  end
+  return reports
+end
+
 ---@param worker jobq.Worker
 ---@param name string
 ---@param runs jobq.TestRun[] one, unless the handler takes batches
 ---@return jobq.CallReport[]
 function execute(worker, name, runs)
   local handler = worker._wrapped[name] or worker._wrapped["*"]
-  local job = runs[1].job
-  local store = Store.new(runs[1].given, function(batch)
-    return run_children(worker, batch)
-  end)
+  local first = runs[1]
+  local job = first.job
   if batch_size(worker, name) then
     job = { name = name, queue = job.queue, jobs = {} }
     for i, run in ipairs(runs) do
@@ -170,18 +205,24 @@ function execute(worker, name, runs)
       run.in_batch = true
     end
   else
-    runs[1].workflow = Workflow.new(job, worker._hooks, store)
+    first.store = first.store
+      or Store.new(first.given, function(batch)
+        return run_children(worker, first, batch)
+      end)
+    first.store:leave_step()
+    first.workflow = Workflow.new(job, worker._hooks, first.store)
   end
   local shared = outcome.of_call(xpcall(handler, outcome.of_error, job.args, job))
   local reports = {}
   for i, run in ipairs(runs) do
-    local ending = run.workflow and run.workflow.ending or run.outcome or shared
+    local ending = run.workflow and run.workflow:conclude(shared) or run.outcome or shared
     run.in_batch = false
     run.workflow = nil
     reports[i] =
       { result = ending.result, seconds = ending.seconds, traceback = ending.traceback, progress = run.progress }
-    if store.keys[1] then
-      reports[i].steps = store.keys
+    if run.store then
+      reports[i].steps = run.store.keys[1] and run.store.keys
+      reports[i].undos = run.store.undos[1] and run.store.undos
     end
     if ending.kind ~= "done" then
       reports[i].code = ending.kind

@@ -2,8 +2,10 @@
 local Client = require("jobq.client")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
-local decode = require("jobq.testing.call").decode
 local enqueue = require("jobq.queue.enqueue")
+local job_fields = require("jobq.queue.job_fields")
+local prepared = require("jobq.queue.prepared")
+local signal = require("jobq.queue.signal")
 local status = require("jobq.storage.status")
 
 local CONFLICT = require("jobq.protocol.letters").STATUS.conflict
@@ -16,8 +18,18 @@ local SET_UP_CALLS = { "configure", "schedule", "pause", "resume" } -- An app ma
 ---@field by_id table<string, table> by queue and id
 ---@field is_ordered table<string, boolean> by queue
 ---@field latest table<string, string> by queue and group, the id of its latest job
+---@field tokens table<string, string> of prepared jobs, each with its job's id
+---@field signals {queue: string, name: string, value: any}[]
 local Recording = {}
 Recording.__index = Recording
+
+function Recording:clear()
+  self.jobs = {}
+  self.by_id = {}
+  self.latest = {}
+  self.tokens = {}
+  self.signals = {}
+end
 
 --- In an ordered group, a request with no options for deduplication merges only with the latest.
 ---@param queue string
@@ -48,7 +60,7 @@ end
 ---@return string? status_or_message
 ---@return string? code
 function Recording:add(queue, id, encoded_job)
-  local job = decode(encoded_job)
+  local job = job_fields.decode(core.job_words(encoded_job))
   if self.is_ordered[queue] and core.job_words(encoded_job)[2]:find(IN_TURN) then
     id = self:choose_id(queue, id, job.group)
   end
@@ -72,6 +84,66 @@ function Recording:add(queue, id, encoded_job)
   self.by_id[key] = record
   table.insert(self.jobs, record)
   return id, "queued"
+end
+
+--- Answers as client:enqueue_prepared does with `partial`.
+---@param lines string[]
+---@return (string|false)[] ids
+---@return (string|false)[] statuses
+---@return table<integer, jobq.LineRefusal> refusals
+function Recording:add_prepared(lines)
+  local ids, statuses, refusals = {}, {}, {}
+  for position, line in ipairs(lines) do
+    local job, said, code = prepared.read(line)
+    local id = job and self.tokens[job.token]
+    if id then
+      said = "duplicate"
+    elseif job then
+      id, said, code = self:add(job.queue, job.id, job.encoded_job)
+      self.tokens[job.token] = id
+    end
+    ids[position] = id or job and job.id or false
+    statuses[position] = id and said or false
+    refusals[position] = code and { message = said, code = code }
+  end
+  return ids, statuses, refusals
+end
+
+---@param recording jobq.Recording
+---@param lines string[]
+---@param options? {partial?: boolean}
+local function enqueue_prepared(recording, lines, options)
+  check.value(lines, check.table, "the list of lines")
+  if check.options(options, { partial = check.boolean }).partial then
+    return recording:add_prepared(lines)
+  end
+  for position, line in ipairs(lines) do
+    local _, message, code = prepared.read(line)
+    if code then
+      return nil, ("line %d: %s"):format(position, message), code
+    end
+  end
+  local ids, statuses, refusals = recording:add_prepared(lines)
+  for position in ipairs(lines) do
+    if refusals[position] then
+      return nil, ("line %d: %s"):format(position, refusals[position].message), refusals[position].code, ids, statuses
+    end
+  end
+  return ids, statuses
+end
+
+--- Returns those of some recorded things that belong to a queue, or all.
+---@param recorded {queue: string}[]
+---@param queue? string
+---@return table[]
+local function of_queue(recorded, queue)
+  local found = {}
+  for _, item in ipairs(recorded) do
+    if queue == nil or item.queue == check.value(queue, check.name, "the queue name") then
+      table.insert(found, item)
+    end
+  end
+  return found
 end
 
 ---@param recording jobq.Recording
@@ -117,6 +189,20 @@ local function queue_methods(recording)
     return ids, statuses
   end
 
+  function methods.signal(queue, name, value, options)
+    local words, message, code = signal.encode(name, value, options)
+    if not words then
+      return nil, message, code
+    end
+    for _, sent in ipairs(of_queue(recording.signals, queue.name)) do
+      if sent.name == words[1] then
+        return "duplicate"
+      end
+    end
+    table.insert(recording.signals, { queue = queue.name, name = words[1], value = core.unpack(words[2]) })
+    return "sent"
+  end
+
   return methods
 end
 
@@ -143,7 +229,8 @@ end
 ---@return table client
 return function(options)
   local client = Client.new(options) --[[@as table]]
-  local recording = setmetatable({ jobs = {}, by_id = {}, is_ordered = {}, latest = {} }, Recording)
+  local recording = setmetatable({ is_ordered = {} }, Recording)
+  recording:clear()
   local overrides = queue_methods(recording)
   client._router = setmetatable({ config = client._router.config, close = function() end }, {
     __index = function()
@@ -175,19 +262,21 @@ return function(options)
 
   function client.enqueued(self, queue)
     check.self(self, Client.class)
-    local found = {}
-    for _, job in ipairs(recording.jobs) do
-      if queue == nil or job.queue == check.value(queue, check.name, "the queue name") then
-        table.insert(found, job)
-      end
-    end
-    return found
+    return of_queue(recording.jobs, queue)
+  end
+
+  function client.signals(self, queue)
+    check.self(self, Client.class)
+    return of_queue(recording.signals, queue)
+  end
+
+  function client.enqueue_prepared(self, lines, given)
+    check.self(self, Client.class)
+    return enqueue_prepared(recording, lines, given)
   end
 
   function client._forget_enqueued()
-    recording.jobs = {}
-    recording.by_id = {}
-    recording.latest = {}
+    recording:clear()
   end
 
   return client

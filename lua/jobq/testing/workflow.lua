@@ -1,13 +1,26 @@
--- The store of jobq/worker/workflow.lua for testing.call. It skips sleeps, and has children run at once.
+-- The store of jobq/worker/workflow.lua for testing.call. It skips sleeps and timeouts, and has children run at once.
+-- One store serves all the runs of a job.
 local Checkpoints = require("jobq.worker.workflow.checkpoints")
+local awaited = require("jobq.queue.awaited")
 local core = require("jobq.core")
+local job_fields = require("jobq.queue.job_fields")
 local outcome = require("jobq.worker.outcome")
 local protocol = require("jobq.protocol.workflow")
 
+local KIND = protocol.KIND
+
+---@class jobq.TestEntry: jobq.Remembered
+---@field shape? jobq.Shape
+---@field ended? jobq.Awaited
+---@field received? jobq.Receive
+
 ---@class jobq.TestStore: jobq.WorkflowStore
----@field given {steps?: table<string, any>, stopping?: boolean}
----@field keys string[] of what this run has remembered, in order
+---@field given {steps?: table<string, any>, signals?: table<string|integer, any>, stopping?: boolean}
+---@field entries table<string, jobq.TestEntry> by key
+---@field keys string[] of those, in order
+---@field undos table[]
 ---@field bytes integer
+---@field step_attempts? integer of the step that the run is in, if that has its own
 ---@field run_children fun(batch: table): jobq.CallReport[]
 local Store = {}
 Store.__index = Store
@@ -16,16 +29,39 @@ Store.__index = Store
 ---@param run_children fun(batch: table): jobq.CallReport[]
 ---@return jobq.TestStore
 function Store.new(given, run_children)
-  return setmetatable({ given = given, keys = {}, bytes = 0, run_children = run_children }, Store)
+  local self = { given = given, entries = {}, keys = {}, undos = {}, bytes = 0, run_children = run_children }
+  return setmetatable(self, Store)
 end
 
-function Store:recall(key)
+--- Makes the entry of an await from its results, which are a list or have names as keys.
+---@param results table
+---@return jobq.TestEntry
+local function given_await(results)
+  local keys, listed = {}, {}
+  for key, result in pairs(results) do
+    if type(key) == "string" then
+      keys[#keys + 1] = key
+      listed[#keys] = result
+    end
+  end
+  local ended = { results = keys[1] and listed or results, failures = {} }
+  return { kind = KIND.await, number = 0, value = "", shape = { names = {}, keys = keys[1] and keys }, ended = ended }
+end
+
+function Store:recall(key, kind)
   local value = self.given.steps and self.given.steps[key]
   if value == nil then
-    return nil
+    return self.entries[key]
   end
   local packed, problem = core.pack(value, "its value in option 'steps'")
-  return { kind = protocol.KIND.step, value = packed, number = 0 }, problem and outcome.fatal(problem)
+  if not packed then
+    return nil, outcome.fatal(problem)
+  elseif kind ~= KIND.await then
+    return { kind = kind, value = packed, number = 0 }
+  elseif type(value) ~= "table" then
+    return nil, outcome.fatal("its value in option 'steps' must be a table of its children's results")
+  end
+  return given_await(core.unpack(packed))
 end
 
 function Store:prepare()
@@ -34,16 +70,78 @@ function Store:prepare()
   end
 end
 
-function Store:save(key, value)
-  self.bytes = self.bytes + #key + #value
+function Store:enter_step(_, letters)
+  self.step_attempts = tonumber(letters:match("a(%d+)"))
+end
+
+function Store:leave_step()
+  self.step_attempts = nil
+end
+
+function Store.retime(_, timeout, used)
+  return timeout, used
+end
+
+---@param key string
+---@param entry table a jobq.TestEntry without its number
+---@return jobq.Outcome?
+function Store:add(key, entry)
+  self.bytes = self.bytes + #key + #entry.value
   if #self.keys == protocol.MAX_STEPS or self.bytes > protocol.MAX_BYTES then
     return outcome.fatal(Checkpoints.REFUSALS[#self.keys == protocol.MAX_STEPS and "steps" or "bytes"])
   end
   self.keys[#self.keys + 1] = key
+  self.entries[key] = entry
+  entry.number = #self.keys
 end
 
-function Store:sleep(key)
-  return self:save(key, "")
+function Store:save(key, value)
+  return self:add(key, { kind = KIND.step, value = value })
+end
+
+function Store:sleep(key, _, entry)
+  return not entry and self:add(key, { kind = KIND.sleep, value = "" }) or nil
+end
+
+---@param entry? jobq.TestEntry
+function Store:receive(wait, entry)
+  if entry then
+    return entry.received or { heard = { name = wait.names[1], value = entry.value } }
+  end
+  local sent, state = {}, {}
+  for name, value in pairs(self.given.signals or {}) do
+    sent[core.check_id(name) or ""] = value
+  end
+  for _, name in ipairs(wait.names) do
+    if sent[name] ~= nil and not state.heard then
+      local packed, problem = core.pack(sent[name], "its value in option 'signals'")
+      if not packed then
+        return nil, outcome.fatal(problem)
+      end
+      state.heard = { name = name, value = packed }
+    end
+  end
+  return state,
+    self:add(wait.key, { kind = KIND.receive, value = state.heard and state.heard.value or "", received = state })
+end
+
+function Store:undo(key, undo)
+  local job = job_fields.decode(core.job_words(undo.encoded_job))
+  local listed = { key = key, queue = undo.queue, name = job.name, args = job.args, opts = job.opts }
+  listed.meta = job.meta
+  listed.group = job.group
+  table.insert(self.undos, listed)
+  return self:add(key, { kind = KIND.undo, value = undo.encoded_job })
+end
+
+---@param entry jobq.TestEntry
+function Store.shape(_, entry)
+  return entry.shape
+end
+
+---@param entry jobq.TestEntry
+function Store.awaited(_, entry)
+  return entry.ended
 end
 
 function Store.family()
@@ -55,11 +153,12 @@ function Store.is_ordered()
 end
 
 function Store:await(batch)
-  local ending = self:save(batch.key, "")
+  local ended = { results = {}, failures = {} }
+  local ending =
+    self:add(batch.key, { kind = KIND.await, value = "", shape = awaited.unpack_shape(batch.shape), ended = ended })
   if ending then
     return nil, ending
   end
-  local awaited = { results = {}, failures = {} }
   for position, report in ipairs(self.run_children(batch)) do
     local child = batch.children[position]
     local packed = ""
@@ -67,17 +166,17 @@ function Store:await(batch)
     if not report.code and type(report.result) ~= "nil" then
       packed, problem = core.pack(report.result, "the result for its parent")
     end
-    awaited.results[position] = core.null
+    ended.results[position] = core.null
     if problem then
-      table.insert(awaited.failures, { position = position, id = child.id, state = "dead", error = problem })
-      awaited.first_queue = awaited.first_queue or child.queue
+      table.insert(ended.failures, { position = position, id = child.id, state = "dead", error = problem })
+      ended.first_queue = ended.first_queue or child.queue
     elseif packed ~= "" then
-      awaited.results[position] = core.unpack(packed)
+      ended.results[position] = core.unpack(packed)
       self.bytes = self.bytes + #packed
     end
   end
-  awaited.overflow = self.bytes > protocol.MAX_BYTES
-  return awaited
+  ended.overflow = self.bytes > protocol.MAX_BYTES
+  return ended
 end
 
 return Store

@@ -1,13 +1,18 @@
--- The parts of a job's page that show its steps, its parent and its children.
+-- The parts of a job's page that show its checkpoints, its undos, its parent and its children.
+local checkpoints = require("jobq.inspect.checkpoints")
 local copies = require("jobq.inspect.copies")
 local h = require("jobq.web.html").format
+local json = require("jobq.util.json")
 local must = require("jobq.web.http").must
 local parts = require("jobq.web.parts")
 local text = require("jobq.util.text")
 
 local workflow = {}
 
-local MAX_STEPS_SHOWN = 50
+local MAX_STEPS_SHOWN, MAX_VALUE_BYTES = 50, 300
+local STEP_COLUMNS = { { "Key" }, { "Kind", "short" }, { "State", "short" }, { "Ended", "short" }, { "Value", "wide" } }
+local UNDO_COLUMNS = { { "Key" }, { "Job", "wide" }, { "Queue" }, { "State", "short" } }
+local COLOURS = { failed = "dead", lost = "dead", timeout = "expired", waiting = "blocked", enqueued = "waiting" }
 local COLUMNS = { { "Child", "wide" }, { "Queue" }, { "State", "short" } }
 
 ---@param job {queue: string, id: string}
@@ -33,15 +38,38 @@ function workflow.table(records, if_empty)
   return parts.table(COLUMNS, rows, if_empty)
 end
 
+---@param queue any
 ---@param job jobq.Record
-function workflow.steps(job)
-  local items = {}
-  local first = math.max(#job.steps - MAX_STEPS_SHOWN, 0) + 1
-  for i = first, #job.steps do
-    items[#items + 1] = h('<li data-key="%s">%s</li>', i, parts.name(job.steps[i]))
+---@param others jobq.Record[] the other copies of its id
+---@param now number
+function workflow.steps(queue, job, others, now)
+  local rows, count = {}, #job.checkpoints
+  for i, step in ipairs(must(checkpoints.latest(queue, job, MAX_STEPS_SHOWN, not (job.ended_at and others[1])))) do
+    local value = type(step.value) ~= "nil" and (step.signal and step.signal .. ": " or "") .. json.encode(step.value)
+    rows[i] = {
+      key = step.number,
+      parts.name(step.key),
+      step.kind,
+      parts.badge(step.state, COLOURS[step.state]),
+      parts.time(step.ended_at, now) or "",
+      value and h("<code>%s</code>", text.clip(value, MAX_VALUE_BYTES)) or "",
+    }
   end
-  local cut = first > 1 and parts.note(("The last %d of %s."):format(MAX_STEPS_SHOWN, text.count(#job.steps)))
-  return { h('<ol class="card steps" start="%s">%s</ol>', first, items), cut }
+  local cut = count > #rows and parts.note(("The last %d of %s."):format(#rows, text.count(count)))
+  return { parts.table(STEP_COLUMNS, rows, ""), cut }
+end
+
+---@param job jobq.Record
+function workflow.undos(job)
+  local rows = {}
+  for i = math.max(#job.undos - MAX_STEPS_SHOWN, 0) + 1, #job.undos do
+    local undo = job.undos[i]
+    local exists = undo.state ~= "registered" and undo.state ~= "pending"
+    local id = exists and workflow.link(undo) or parts.name(undo.id)
+    local state = parts.badge(undo.state, COLOURS[undo.state])
+    rows[#rows + 1] = { key = undo.id, parts.name(undo.key), id, parts.queue_link(undo.queue), state }
+  end
+  return parts.table(UNDO_COLUMNS, rows, "")
 end
 
 --- Redis gives the children of an id's live or newest copy, so another copy shows only its counts.

@@ -4,6 +4,8 @@ local check = require("jobq.util.check")
 local core = require("jobq.core")
 local outcome = require("jobq.worker.outcome")
 local pack_progress = require("jobq.queue.pack_progress")
+local protocol = require("jobq.protocol.workflow")
+local workflow_record = require("jobq.queue.workflow_record")
 
 ---@class jobq.JobBackend
 ---@field store_progress fun(self, job: table, packed: string): true?, string?, string?
@@ -13,6 +15,13 @@ local pack_progress = require("jobq.queue.pack_progress")
 ---@field workflow_of fun(self, job: table): jobq.Workflow? nil unless the job's own handler is running
 
 local KEY_DIGITS = 32
+local WORKFLOW_CALLS = {
+  step = require("jobq.worker.workflow.calls.step"),
+  sleep = require("jobq.worker.workflow.calls.sleep"),
+  await = require("jobq.worker.workflow.calls.await"),
+  receive = require("jobq.worker.workflow.calls.receive"),
+  undo = require("jobq.worker.workflow.calls.undo"),
+}
 
 -- Few handlers read these fields, so they are decoded when one is first asked for.
 local DESCRIBED = {
@@ -21,6 +30,7 @@ local DESCRIBED = {
   idempotency_key = true,
   meta = true,
   group = true,
+  parent = true,
   _checkpoints = true,
   _parent = true,
   _lineage = true,
@@ -35,6 +45,7 @@ local function describe(job)
   local found = core.describe(details)
   found.attempts = found.opts.attempts
   found.idempotency_key = core.sha1(("%s %.0f "):format(job.queue, found.version) .. job.id):sub(1, KEY_DIGITS)
+  found.parent = workflow_record.parent(found._parent)
   job._details = nil
   for name in pairs(DESCRIBED) do
     job[name] = rawget(job, name) or found[name]
@@ -70,13 +81,13 @@ local function methods_on(backend)
     return true
   end
 
-  for _, name in ipairs({ "step", "sleep", "await" }) do
+  for name, run in pairs(WORKFLOW_CALLS) do
     methods[name] = function(job, key, second, third)
       local workflow = backend:workflow_of(job)
       if not workflow then
-        return check.misuse("job:step, job:sleep and job:await are for a handler of single jobs, while that runs")
+        return check.misuse("job:%s is for a handler of single jobs, while that runs", name)
       end
-      return workflow[name](workflow, key, second, third)
+      return run(workflow:open(protocol.KIND[name], key), second, third)
     end
   end
 

@@ -67,13 +67,14 @@ end
 ---@class jobq.Sync: jobq.BatchedRequest
 ---@field fields jobq.SyncRequest|{number: integer} with the number of the claim that it asks for
 ---@field sent_at number
+---@field remarks_number? integer
 ---@field throttled_until? number
 
 ---@param fields table what this sync asks for, of a jobq.SyncRequest; the lease's own fields are added
 ---@return jobq.Sync
 function LeaseClient:sync(fields)
   local identity = self.identity
-  local report, status = self.claims:report(self.number, fields.leaving)
+  local report, status, remarks, remarks_number = self.claims:report(self.number, fields.leaving)
   fields.worker = identity.worker
   fields.lease = math.ceil(identity.lease * 1000)
   fields.interval = math.ceil(self.interval * 1000)
@@ -93,7 +94,9 @@ function LeaseClient:sync(fields)
   end
   local values = core.pack(protocol.write_request(fields), "sync"):sub(2) -- A short list has a header of one byte.
   local number = core.pack(fields.number or false, "sync")
-  local sync = self.partition:request("sync", { values, number .. report, status }) --[[@as jobq.Sync]]
+  local words = { values, number .. report, status or remarks and "" or nil, remarks }
+  local sync = self.partition:request("sync", words) --[[@as jobq.Sync]]
+  sync.remarks_number = remarks_number
   sync.fields = fields
   sync.sent_at = now
   sync.throttled_until = self.throttled_until
@@ -112,7 +115,7 @@ function LeaseClient:succeed(sync)
   if self.throttled_until == sync.throttled_until then
     self.throttled_until = nil
   end
-  self.claims:confirm(self.number, reply.results, self.due)
+  self.claims:confirm(self.number, reply.results, self.due, sync.remarks_number)
   return reply
 end
 

@@ -149,4 +149,15 @@ function outcome.of_call(returned, first, second)
   return { kind = "failed", message = outcome.describe(second) }
 end
 
+local TOLD = { done = "done", failed = "failed", fatal = "fatal", later = "later", throttled = "throttled" }
+
+--- Tells middleware what a handler's values mean. They may come as pcall gives them.
+---@param ... any
+---@return "done"|"failed"|"fatal"|"later"|"throttled"|"suspended" kind
+---@return string? message of a failure
+function outcome.name(...)
+  local result = outcome.of_call(true, select(rawequal((...), true) and 2 or 1, ...))
+  return TOLD[result.kind] or "suspended", result.message
+end
+
 return outcome

@@ -1,6 +1,7 @@
 -- Turns what a handler did into the outcome that is reported to Redis.
 local OUTCOME = require("jobq.protocol.letters").OUTCOME
 local core = require("jobq.core")
+local protocol = require("jobq.protocol.workflow")
 
 --- What the core knows of a run.
 ---@class jobq.Run
@@ -44,7 +45,7 @@ local function encode(log, job, result, run)
     return OUTCOME.done_in_workflow, result.packed
   elseif not run.keep then
     return OUTCOME.done
-  elseif run.has_parent or type(result.result) == "nil" then
+  elseif result.packed or type(result.result) == "nil" then
     return OUTCOME.done_with_record, result.packed
   end
   local packed, problem = core.pack(result.result, "result")
@@ -104,7 +105,7 @@ function recorder.record(worker, entry, result)
   local position = entry.position
   local job = entry.job
   local claims = claim.source.claims
-  if entry.run.has_parent then
+  if entry.run.has_parent and not protocol.parse_undo_id(entry.id) then
     result = pack_for_parent(result)
   end
   if result.kind == "interrupted" then

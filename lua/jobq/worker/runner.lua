@@ -337,12 +337,13 @@ function Runner:finish(slot, returned, first, second)
   if not run then
     return
   end
+  local result = outcome.of_call(returned, first, second)
   if workflow then
     self.workflows[entry.job] = nil
     run.has_checkpoints = true
-    first = workflow.ending or first
+    result = workflow:conclude(result)
   end
-  local result = recorder.outcome_of(run, outcome.of_call(returned, first, second))
+  result = recorder.outcome_of(run, result)
   if result.kind == "deferred" then
     self.ran = self.ran - 1
   end

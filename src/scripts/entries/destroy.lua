@@ -10,20 +10,25 @@ local DRAIN_STEP = "500"
 
 local stages = {}
 
---- Returns 0 if a job is running. Those of a worker whose lease has ended do not count, since there may be no other
---- worker to recover them.
+--- Returns 1, or else 0 if a job is running, and 2 if a feature owes work that would be lost. The jobs of a worker
+--- whose lease has ended do not count, since there may be no other worker to recover them.
 ---@param call jobq.script.Call
-function stages.check(call)
-  local is_busy = running.count(call) > 0 and commands.checked("ZCOUNT", call.keys.leases, call.stamp, "+inf") > 0
-  return is_busy and 0 or 1
+---@param debts string "drop" if such work may be lost
+function stages.check(call, debts)
+  if running.count(call) > 0 and commands.checked("ZCOUNT", call.keys.leases, call.stamp, "+inf") > 0 then
+    return 0
+  end
+  return debts ~= "drop" and call:ask("owes_work") and 2 or 1
 end
 
 --- Does the same, and then pauses the partition and refuses enqueues for a time.
 ---@param call jobq.script.Call
+---@param debts string
 ---@param milliseconds string
-function stages.stop(call, milliseconds)
-  if stages.check(call) == 0 then
-    return 0
+function stages.stop(call, debts, milliseconds)
+  local verdict = stages.check(call, debts)
+  if verdict ~= 1 then
+    return verdict
   end
   meta.change_settings(call, "paused=1")
   meta.freeze(call, milliseconds)

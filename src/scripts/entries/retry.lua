@@ -1,4 +1,4 @@
--- Revives an id's dead copy. Returns "ok", "not_found", "conflict", or what revive.pass_on gives.
+-- Revives an id's dead copy. Returns "ok", "not_found", "conflict", "undone", or what revive.pass_on gives.
 local revive = require("transitions.revive")
 
 ---@param call jobq.script.Call

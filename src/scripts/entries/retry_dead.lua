@@ -1,5 +1,5 @@
 -- One call of q:retry_dead.
--- Returns {jobs revived, the next cursor or "", jobs with a live copy, what revive.pass_on gives}.
+-- Returns {jobs revived, the next cursor or "", jobs with a live copy, what revive.pass_on gives, undone jobs}.
 local dead = require("store.dead")
 local filter = require("store.filter")
 local revive = require("transitions.revive")
@@ -12,7 +12,7 @@ local PAGE = 250
 ---@param failure string
 local function run(call, cursor, name, failure)
   local items, following = dead.page(call, cursor, PAGE)
-  local revived, conflicts, petitions = 0, 0, {}
+  local revived, conflicts, undone, petitions = 0, 0, 0, {}
   for _, item in ipairs(items) do
     local job = item.job()
     local result = job and filter.matches(job, name, failure) and revive.id(call, job.id)
@@ -20,11 +20,13 @@ local function run(call, cursor, name, failure)
       revived = revived + 1
     elseif result == "conflict" then
       conflicts = conflicts + 1
+    elseif result == "undone" then
+      undone = undone + 1
     elseif type(result) == "table" then
       petitions[#petitions + 1] = result
     end
   end
-  return { revived, following, conflicts, revive.pass_on(call, petitions) }
+  return { revived, following, conflicts, revive.pass_on(call, petitions), undone }
 end
 
 return { mode = "change", receipt = true, run = run }

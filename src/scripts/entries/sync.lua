@@ -11,6 +11,7 @@ local meta = require("store.meta")
 local numbers = require("store.numbers")
 local protocol = require("jobq.protocol.sync")
 local ready = require("store.ready")
+local remarks = require("transitions.remarks")
 local report = require("transitions.report")
 local upkeep = require("transitions.upkeep")
 local values = require("store.values")
@@ -102,9 +103,10 @@ end
 ---@param call jobq.script.Call
 ---@param packed_request string a jobq.SyncRequest
 ---@param packed_report string as src/worker/report.c writes it
----@param status? string what client:workers shows
+---@param status? string what client:workers shows, or ""
+---@param packed_remarks? string
 ---@return string reply a jobq.SyncReply
-local function run(call, packed_request, packed_report, status)
+local function run(call, packed_request, packed_report, status, packed_remarks)
   local request = read_request(packed_request)
   local said, has_setbacks, timings, number = report.read(packed_report)
   local due_before = call.due --[[@as number]]
@@ -115,6 +117,9 @@ local function run(call, packed_request, packed_report, status)
   end
 
   local held, is_new = lease.renew(call, request)
+  if packed_remarks then
+    remarks.apply(call, request.worker, packed_remarks)
+  end
   local unstarted = report.apply(call, held, said)
   local reply = {} ---@type any it gets the rare fields of a jobq.SyncReply
   if unstarted > 1 then
@@ -137,7 +142,7 @@ local function run(call, packed_request, packed_report, status)
       held.shared = request.shared
     end
     lease.write(call, held, number == held.high and ids or nil)
-    if status then
+    if status and status ~= "" then
       lease.write_status(call, request.worker, status)
     end
   end

@@ -19,6 +19,7 @@
 ---@field has_begun? fun(call: jobq.script.Call, job: jobq.script.Job): any answers if it counts as running between runs
 ---@field waits_behind? fun(call: jobq.script.Call, job: jobq.script.Job): string? answers with an id that holds it up
 ---@field guardian? fun(call: jobq.script.Call, job: jobq.script.Job): string? answers with who must agree to its retry
+---@field forbids_retry? fun(call: jobq.script.Call, job: jobq.script.Job): any answers if a dead one has to stay so
 ---@field record? fun(call: jobq.script.Call, job: jobq.script.Job, record: table) adds to what q:get returns
 --- At an enqueue:
 ---@field prepare? fun(call: jobq.script.Call, requests: jobq.script.Request[]) reads what it needs, before any write
@@ -46,6 +47,8 @@
 ---@field refund? fun(call: jobq.script.Call, ids: string[], start_by: string) these were handed back unstarted
 ---@field throttle? fun(call: jobq.script.Call, job: jobq.script.Job, time: number): any answers if it throttles less
 ---@field suspend? fun(call: jobq.script.Call, job: jobq.script.Job, key: string): string?, number? answers why it waits
+---@field retry_rule? fun(call: jobq.script.Call, job: jobq.script.Job, fields: table): table?, number? answers with the
+--- options that govern a failure, and the number of failures that count under them. It may add to the job's new fields.
 ---@field upkeep? fun(call: jobq.script.Call, request: jobq.SyncRequest, reply: jobq.SyncReply)
 ---@field clock_went_back? fun(call: jobq.script.Call) at the first upkeep afterwards
 ---@field synced? fun(call: jobq.script.Call, request: jobq.SyncRequest, reply: jobq.SyncReply, ready: number)
@@ -55,6 +58,7 @@
 ---@field configured? fun(call: jobq.script.Call, changes: string)
 ---@field stats? fun(call: jobq.script.Call, counts: (string|number)[]) adds names and numbers in turn
 ---@field is_occupied? fun(call: jobq.script.Call): any answers if it has work left, although no job is
+---@field owes_work? fun(call: jobq.script.Call): any answers if destroying the queue would lose promised work
 ---@field is_bound? fun(call: jobq.script.Call): any answers if it has something that belongs on this very partition
 ---@field timed_keys? fun(call: jobq.script.Call, keys: string[]) adds those that make or move jobs by the clock
 ---@field fixed_keys? fun(call: jobq.script.Call, keys: string[]) adds those that protocol/keys.lua does not name

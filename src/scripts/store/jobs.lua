@@ -5,7 +5,7 @@ local numbers = require("store.numbers")
 
 local jobs = {}
 
-local OWN_FIELDS = 11
+local OWN_FIELDS = 12
 local NO_FIELDS = { names = {}, fields = {} }
 local FRAMING = 16 -- A field and its value take about this many more bytes in a reply.
 
@@ -22,6 +22,8 @@ local FRAMING = 16 -- A field and its value take about this many more bytes in a
 ---@field rank? string
 ---@field suspects? number see transitions/suspicion.lua
 ---@field watched? string|boolean
+---@field step? string the one that its run is in
+---@field last_step? string the one in which a run has ended in this call
 ---@field state? string of a dead or finished copy
 ---@field ended? number
 ---@field raw? boolean its hash has no header
@@ -46,8 +48,9 @@ function jobs.read(call, id, key)
   local extra = call.hooks.job_fields or NO_FIELDS
   -- stylua: ignore
   local values = redis.pcall("HMGET", key, "jobq:job", "jobq:at", "jobq:failures", "jobq:run_at", "jobq:rank",
-    "jobq:expires", "jobq:suspects", "jobq:watched", "jobq:state", "jobq:ended", "jobq:queue", unpack(extra.fields))
-  local text, at, failures, run_at, rank, expires, suspects, watched, state, ended, queue =
+    "jobq:expires", "jobq:suspects", "jobq:watched", "jobq:state", "jobq:ended", "jobq:queue", "jobq:step",
+    unpack(extra.fields))
+  local text, at, failures, run_at, rank, expires, suspects, watched, state, ended, queue, step =
     unpack(values, 1, OWN_FIELDS)
   if not text and not values.err and redis.call("EXISTS", key) == 0 then
     return nil
@@ -71,7 +74,8 @@ function jobs.read(call, id, key)
     end
   end
   -- Most copies have none of the other fields, and a small table is much cheaper to make.
-  if not text or expires or suspects or watched or state or ended or queue then
+  if not text or expires or suspects or watched or state or ended or queue or step then
+    job.step = step or nil
     job.expires = whole(expires)
     job.suspects = whole(suspects)
     job.watched = watched

@@ -192,6 +192,10 @@ local function plan_run(call, plan, id, outcome, note)
     table.insert(plan.lost, id)
     return RESULT.lost
   end
+  if job.step then
+    job.last_step = job.step
+    jobs.set(call, job, { step = false })
+  end
   if not HAS_NOT_STARTED[outcome] then
     marker.note_start(call, job)
   end

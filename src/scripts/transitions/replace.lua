@@ -16,7 +16,7 @@ local IS_GIVEN = { ["jobq:job"] = true, ["jobq:at"] = true, ["jobq:meta"] = true
 
 -- These are the waits that a run has caused, and all else that runs leave on a job.
 local IS_AFTER_A_RUN = { backoff = true, later = true, unhandled = true, suspect = true }
-local LEFT_BY_RUNS = { "failures", "error", "traceback", "progress", "unhandled", "alone", "suspects" }
+local LEFT_BY_RUNS = { "failures", "error", "traceback", "progress", "unhandled", "alone", "suspects", "failed_step" }
 
 -- A copy with more arguments than this is too wide to look through. It keeps the fields below, and those of features.
 local MAX_SEARCHED = 100

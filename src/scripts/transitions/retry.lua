@@ -75,10 +75,14 @@ function retry.fields(call, job, outcome, note)
   end
   local traceback, failures = text:sub(1, tonumber(length)), job.failures + 1
   local fields = { failures = failures, traceback = traceback ~= "" and traceback, expires = false, unhandled = false }
+  fields.failed_step = job.last_step or false
   if not job.broken then -- Otherwise jobs.own has said what the key held.
     fields.error = text:sub(#traceback + 1)
   end
-  if outcome == OUTCOME.fatal or failures >= job.header.attempts then
+  local options, counted = call:ask("retry_rule", job, fields)
+  options = options or job.header
+  counted = counted or failures
+  if outcome == OUTCOME.fatal or counted >= options.attempts then
     return fields
   end
   fields.reason = "backoff"
@@ -89,7 +93,7 @@ function retry.fields(call, job, outcome, note)
   elseif pause ~= "" then
     fields.run_at = call.now + pause * 1000
   else
-    fields.run_at = math.floor(call.now + backoff(job.header, failures, next_jitter(call, job)))
+    fields.run_at = math.floor(call.now + backoff(options, counted, next_jitter(call, job)))
   end
   return fields
 end

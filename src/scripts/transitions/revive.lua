@@ -15,12 +15,14 @@ local revive = {}
 ---@param id string
 ---@param consent? string
 ---@return jobq.script.Job? job
----@return "not_found"|"conflict"|jobq.script.Petition|nil refusal
+---@return "not_found"|"conflict"|"undone"|jobq.script.Petition|nil refusal
 function revive.find(call, id, consent)
   local job = jobs.own(dead.get(call, id))
   if not job then
     remove.dead(call, { id }, dead.time_of(call, id) and "discarded" or nil)
     return nil, "not_found"
+  elseif call:ask("forbids_retry", job) then
+    return nil, "undone"
   elseif jobs.live(call, id) or running.holder(call, id) then
     return nil, "conflict"
   end
@@ -40,6 +42,7 @@ function revive.job(call, job, reason)
   jobs.set(call, job, {
     run_at = call.now, failures = false, state = false, ended = false, error = false, traceback = false,
     progress = false, expires = false, deadline = false, suspects = false, reason = reason or false,
+    failed_step = false,
   })
   move.copies(call, { job }, { from = "dead", to = reason and "blocked" or "ready", total = "retried" })
 end
@@ -47,7 +50,7 @@ end
 ---@param call jobq.script.Call
 ---@param id string
 ---@param consent? string
----@return "ok"|"not_found"|"conflict"|jobq.script.Petition|nil
+---@return "ok"|"not_found"|"conflict"|"undone"|jobq.script.Petition|nil
 function revive.id(call, id, consent)
   local job, refusal = revive.find(call, id, consent)
   if not job then

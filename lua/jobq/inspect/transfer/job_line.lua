@@ -2,12 +2,15 @@
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local exact_json = require("jobq.util.exact_json")
-local job_options = require("jobq.inspect.transfer.job_options")
+local job_fields = require("jobq.queue.job_fields")
+local job_options = require("jobq.util.job_options")
 local json = require("jobq.util.json")
 local list = require("jobq.queue.list")
 local log = require("jobq.util.log")
 local pack_progress = require("jobq.queue.pack_progress")
+local protocol = require("jobq.protocol.workflow")
 local workflow_line = require("jobq.inspect.transfer.workflow_line")
+local workflow_record = require("jobq.queue.workflow_record")
 
 local job_line = {}
 
@@ -26,7 +29,7 @@ local TIME = check.rule("a Unix time in seconds (not milliseconds)", function(va
   return type(value) == "number" and value >= 1e9 and value <= 9e9
 end)
 
--- `queue` and `worker` are what `jobq show --json` adds.
+-- The last two rows are what `jobq show --json` and q:prepare add.
 -- stylua: ignore
 local FIELDS = {
   group = ANY, keeps_place = check.boolean, started = check.boolean,
@@ -34,8 +37,10 @@ local FIELDS = {
   state = check.one_of((table.unpack or unpack)(list.STATES)), attempt = check.whole(0),
   reason = check.one_of((table.unpack or unpack)(list.REASONS)),
   error = TEXT, traceback = TEXT, enqueued_at = TIME, run_at = TIME, ended_at = TIME, replaced_at = TIME,
-  expires_at = check.or_false(TIME), deadline_at = check.or_false(TIME), queue = ANY, worker = ANY,
-  steps = ANY, parent = ANY, children = ANY, checkpoints = check.table, tie = check.table,
+  expires_at = check.or_false(TIME), deadline_at = check.or_false(TIME),
+  steps = ANY, parent = ANY, checkpoints = check.table, tie = check.table, failed_step = check.string,
+  queue = ANY, worker = ANY, children = ANY, undos = ANY, signals = ANY, timeout_at = ANY, explain = ANY, held_up = ANY,
+  token = ANY, derived = ANY,
 }
 local VALUES = { result = true, progress = true } -- where null is a value
 local COPIED = {
@@ -80,6 +85,7 @@ function job_line.from_record(job)
     line[field] = job[field]
   end
   line.args = job.args
+  line.failed_step = workflow_record.failed_step(job)
   line.opts = job_options.write(job.opts)
   line.enqueued_at = job.enqueued_at
   line.ended_at = job.ended_at
@@ -103,12 +109,9 @@ end
 ---@return table? line
 ---@return string? problem
 function job_line.decode(text)
-  local decoded = core.verbatim(function()
-    return { json.decode(text) }
-  end)
-  local line = decoded[1]
-  if decoded[2] then
-    return nil, "not JSON: " .. decoded[2]
+  local line, malformed = json.decode_verbatim(text)
+  if malformed then
+    return nil, "not JSON: " .. malformed
   elseif type(line) ~= "table" or json.is_array(line) then
     return nil, "not a JSON object"
   elseif line.kind ~= nil then
@@ -131,26 +134,13 @@ function job_line.decode(text)
     end
     line[key] = value
   end
+  if line.checkpoints and line.checkpoints[1] then -- This is a record's list, which has no values.
+    line.checkpoints = nil
+  end
   if line.id == nil or not line.name then
     return nil, 'a job needs its "id" and "name"; for new jobs, use jobq enqueue QUEUE -'
   end
   return line
-end
-
----@param line table
----@return table? options
----@return string? problem
-local function read_options(line)
-  local options = job_options.read(line.opts)
-  for _, name in ipairs({ "id", "meta", "group" }) do
-    if options[name] ~= nil then
-      return nil, ('"%s" belongs beside "opts", not in it'):format(name)
-    end
-  end
-  options.id = line.id
-  options.meta = line.meta
-  options.group = line.group
-  return options
 end
 
 ---@param seconds? number|false
@@ -184,6 +174,7 @@ local function history_of(line, options)
   fields.run_at = fields.run_at and fields.run_at ~= fields.at and fields.run_at
   fields.rank = line.group and line.keeps_place and not ENDED[line.state] and fields.at or nil
   fields.replaced = microseconds(line.replaced_at)
+  fields.failed_step = line.failed_step and protocol.step_name(line.failed_step, "")
   fields.started = line.started and "1" or nil
   fields.reason = reason_of(line, failures)
   fields.ended = ENDED[line.state] and microseconds(line.ended_at) or nil
@@ -204,7 +195,7 @@ end
 ---@return jobq.ImportEntry? entry
 ---@return string? problem
 function job_line.read(queue, line)
-  local options, problem = read_options(line)
+  local options, problem = job_fields.read_options(line)
   if not options then
     return nil, problem
   end

@@ -1,14 +1,15 @@
--- The lines of an export that are no jobs: settings, groups' overrides, schedules and markers. Each has a `kind`.
+-- The lines of an export that are no jobs: settings, overrides, schedules, signals and markers. Each has a `kind`.
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local exact_json = require("jobq.util.exact_json")
 local group = require("jobq.queue.group")
 local inspect_settings = require("jobq.inspect.settings")
-local job_options = require("jobq.inspect.transfer.job_options")
+local job_options = require("jobq.util.job_options")
 local scan = require("jobq.storage.scan")
 local schedule = require("jobq.queue.schedule")
 local schema = require("jobq.storage.schema")
 local settings = require("jobq.queue.settings")
+local signal = require("jobq.queue.signal")
 
 local queue_lines = {}
 
@@ -61,6 +62,32 @@ function queue_lines.schedules(queue, write)
   return entries, message, code
 end
 
+--- Signals have no index, so this scans for them.
+---@type jobq.LineSource
+function queue_lines.signals(queue, write)
+  local partitions = queue._partitions
+  local stored, message, code = schema.read(partitions, partitions.router:deadline())
+  if not (stored and stored.features:find("signals")) then
+    return stored, message, code
+  end
+  local prefix, seen = partitions.list[1].keys.base .. "signal:", {}
+  return scan.each(partitions.router, prefix .. "*", function(keys)
+    for _, key in ipairs(keys) do
+      local name = key:sub(#prefix + 1)
+      local found
+      found, message, code = partitions:call({ script = "signals", words = { "whole", name } })
+      if code then
+        return nil, message, code
+      elseif found and not seen[name] then
+        seen[name] = true
+        local value = core.verbatim(core.unpack, found[3])
+        write({ kind = "signal", signal = name, value = value, sent_at = found[1] / 1e6, ends_at = found[2] / 1e6 })
+      end
+    end
+    return true
+  end)
+end
+
 --- Markers have no index, so this scans for them.
 ---@type jobq.LineSource
 function queue_lines.markers(queue, write)
@@ -105,14 +132,19 @@ local function unbox_all(value)
 end
 
 local ID = check.rule("a string of 1 to 512 bytes, or an integer", core.check_id)
-local ANY = check.anything
+local ANY, TIME = check.anything, check.seconds(1e9, 9e9)
+local EXACT = { args = true, meta = true, value = true } -- In these, a whole float stays one.
 
 -- For each kind: the keys of its lines, those that they must have, and what checks the rest.
 local KINDS = {
   settings = { keys = { settings = check.table }, needs = { "settings" } },
   group = { keys = { group = ID, settings = check.table, paused = check.boolean }, needs = { "group" } },
+  signal = {
+    keys = { signal = ID, value = ANY, sent_at = TIME, ends_at = TIME },
+    needs = { "signal", "sent_at", "ends_at" },
+  },
   marker = {
-    keys = { marker = ID, enqueued_at = check.seconds(1e9, 9e9), grouped = check.boolean },
+    keys = { marker = ID, enqueued_at = TIME, grouped = check.boolean },
     needs = { "marker" },
   },
   -- stylua: ignore
@@ -144,12 +176,13 @@ end
 ---@param queue jobq.Queue
 ---@param line table
 function queue_lines.check(queue, line)
-  local kind = KINDS[check.value(line.kind, check.one_of("settings", "group", "schedule", "marker"), '"kind"')]
+  local kind =
+    KINDS[check.value(line.kind, check.one_of("settings", "group", "schedule", "signal", "marker"), '"kind"')]
   for key, value in pairs(line) do
     if key ~= "kind" and not kind.keys[key] then
       check.misuse('unknown key "%s"', key)
     elseif key ~= "kind" then
-      line[key] = (key == "args" or key == "meta") and value or unbox_all(value)
+      line[key] = EXACT[key] and value or unbox_all(value)
       check.value(line[key], kind.keys[key], ('"%s"'):format(key))
     end
   end
@@ -163,7 +196,24 @@ function queue_lines.check(queue, line)
     group.check_overrides(line.settings or {})
   elseif line.kind == "schedule" then
     queue_lines.prepare_schedule(queue, line)
+  elseif line.kind == "signal" then
+    local words, problem = signal.encode(line.signal, line.value)
+    if not words then
+      check.misuse("%s", problem)
+    end
   end
+end
+
+---@param queue jobq.Queue
+---@param line table
+---@return any ok
+---@return string? message
+---@return string? code
+function queue_lines.store_signal(queue, line)
+  local words = assert(signal.encode(line.signal, line.value))
+  words[3] = ("%.0f"):format(line.sent_at * 1e6)
+  words[4] = ("%.0f"):format(line.ends_at * 1e6)
+  return queue._partitions:call({ script = "restore_signal", words = words, intent = "write", writes = true })
 end
 
 --- Writes the markers of some lines. A marker is on its job's partition, which a group picks, so where there may have

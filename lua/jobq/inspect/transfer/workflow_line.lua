@@ -3,30 +3,29 @@ local Partitions = require("jobq.storage.partitions")
 local check = require("jobq.util.check")
 local copies = require("jobq.queue.copies")
 local core = require("jobq.core")
-local exact_json = require("jobq.util.exact_json")
+local entries = require("jobq.inspect.transfer.checkpoint_entries")
 local protocol = require("jobq.protocol.workflow")
+local workflow_record = require("jobq.queue.workflow_record")
 
 local workflow_line = {}
 
-local KIND = protocol.KIND
-local NAMES = { [KIND.step] = "step", [KIND.sleep] = "sleep", [KIND.await] = "await" }
+local KIND, MARK, checked = protocol.KIND, protocol.MARK, entries.checked
 local NAMES_IN_FIELD = 100
-local COUNT = check.whole(0)
-local BYTES = check.rule("a string", function(value)
-  return type(value) == "string"
-end)
+local COUNT, TIME = check.whole(0), check.seconds(1e9, 9e9)
+local BYTES = check.string
 local TOKEN = check.matching("^" .. ("%x"):rep(protocol.TOKEN_DIGITS) .. "$", "20 hex digits")
-local CHECKPOINTS = { token = TOKEN, revivals = COUNT, entries = check.table }
+local CHECKPOINTS = { token = TOKEN, revivals = COUNT, entries = check.table, undone = check.boolean }
+local STATUS = check.rule("a checkpoint's state", function(value)
+  return MARK[value] or value == "dropped"
+end)
 -- stylua: ignore
 local ENTRY = {
-  key = check.matching(".", "a string"), kind = check.one_of("step", "sleep", "await"), value = check.anything,
-  ends_at = check.seconds(1e9, 9e9), queues = check.table, endings = check.table, state = check.table,
+  key = check.matching(".", "a string"), kind = check.one_of("step", "sleep", "await", "receive", "undo"),
+  status = STATUS, ended_at = TIME, value = check.anything, ends_at = TIME, signal = check.table, job = check.table,
+  queues = check.table, endings = check.table, state = check.table, names = check.list_of(BYTES),
+  keys = check.list_of(BYTES),
 }
--- stylua: ignore
-local AWAIT = {
-  done = COUNT, failed = COUNT, bytes = COUNT, round = COUNT, rest = BYTES, failures = check.table,
-  partial = check.boolean, sealed = check.boolean, final = check.boolean, overflow = check.boolean,
-}
+local IS_UNDER_WAY = { pending = true, enqueued = true }
 local TIE = { generation = COUNT, partition = COUNT, partitions = check.whole(1), in_own_queue = check.boolean }
 
 --- Raises a failed call as a table, which `workflow_line.write` catches.
@@ -51,52 +50,47 @@ local function recaller(partitions, job)
   end
 end
 
---- In `queues`, false stands for the parent's own queue, which may get another name.
----@param recall function
----@param own_queue string
----@param entry table gets the await's fields
----@param number integer
----@param stored jobq.Await
-local function add_await(recall, own_queue, entry, number, stored)
-  entry.state, entry.endings, entry.queues = {}, {}, core.unpack(recall("queues", 1, number))
-  for i = 2, #entry.queues, 2 do
-    entry.queues[i] = entry.queues[i] ~= own_queue and entry.queues[i]
+--- Tells whether a job has live children, or undos that have yet to end.
+---@param job jobq.ExportedRecord
+---@param kinds string[]
+---@param values string[]
+---@return boolean
+local function has_live_relatives(job, kinds, values)
+  for _, undo in ipairs(job.undos or {}) do
+    if IS_UNDER_WAY[undo.state] then
+      return true
+    end
   end
-  for name in pairs(AWAIT) do
-    entry.state[name] = stored[name]
+  for number, kind in ipairs(job.state ~= "dead" and kinds or {}) do
+    local state = kind == KIND.await and core.unpack(values[number])
+    if state and not (state.final or protocol.is_over(state)) then
+      return true
+    end
   end
-  while #entry.endings < stored.total do
-    local page = recall("endings", #entry.endings + 1, number)
-    table.move(page, 1, #page, #entry.endings + 1, entry.endings)
-  end
+  return false
 end
 
 ---@param partitions jobq.Partitions
 ---@param job jobq.ExportedRecord
----@return table? checkpoints nil if it has live children
+---@return table? checkpoints nil if it cannot move
 local function read_checkpoints(partitions, job)
-  local recall, found = recaller(partitions, job), { token = job.token, entries = {} }
-  local page = recall("entries", 1)
+  local recall = recaller(partitions, job)
+  local page, stamps = recall("entries", 1), recall("stamps", 1)
   local keys, kinds = protocol.parse_names(page[3])
   local values = page[1]
-  found.revivals = page[2]
+  local found = { token = job.token, entries = {}, revivals = page[2], undone = page[4] == 1 or nil }
   while #values < #keys do
     page = recall("entries", #values + 1)
     table.move(page[1], 1, #page[1], #values + 1, values)
   end
-  for number, key in ipairs(keys) do
-    local entry, value = { key = key, kind = NAMES[kinds[number]] }, values[number]
-    if entry.kind == "await" then
-      local state = core.unpack(value)
-      if job.state ~= "dead" and not (state.final or protocol.is_over(state)) then
-        return nil
-      end
-      add_await(recall, partitions.name, entry, number, state)
-    elseif entry.kind == "sleep" then
-      entry.ends_at = tonumber(value) and value / 1e6
-    elseif value ~= "" then
-      entry.value = core.verbatim(core.unpack, value)
-    end
+  if has_live_relatives(job, kinds, values) then
+    return nil
+  end
+  for number, stored in ipairs(workflow_record.read_entries(keys, kinds, stamps)) do
+    local entry = { key = stored.key, kind = stored.kind, status = stored.state, ended_at = stored.ended_at }
+    local shown = job.checkpoints[number]
+    entry.status = shown and shown.state == "dropped" and "dropped" or entry.status
+    entries.WRITERS[entry.kind](entry, values[number], { recall = recall, queue = partitions.name, number = number })
     found.entries[number] = entry
   end
   return found
@@ -143,50 +137,6 @@ function workflow_line.write(partitions, job)
   return found
 end
 
----@param given any
----@param rules table<string, jobq.Rule>
----@param path string
----@param ... string the keys that it must have
----@return table
-local function checked(given, rules, path, ...)
-  for name, value in pairs(check.value(given, check.table, path)) do
-    given[name] = name == "value" and value or exact_json.unbox(value)
-  end
-  for _, name in ipairs({ ... }) do
-    check.value(given[name], rules[name], ("option '%s.%s'"):format(path, name))
-  end
-  return check.options(given, rules, path .. ".")
-end
-
----@param fields table<string, string> of the hash of checkpoints
----@param entry table
----@param number integer
----@param token string
----@param queue string
----@return string state in MessagePack
-local function write_await(fields, entry, number, token, queue)
-  checked(entry, ENTRY, "entry", "queues", "endings", "state")
-  local state = checked(entry.state, AWAIT, "state", "done", "failed", "bytes", "round")
-  state.family = (token .. core.sha1(entry.key)):sub(1, protocol.FAMILY_DIGITS)
-  state.total = #entry.endings
-  state.targets = {}
-  for position, ending in ipairs(entry.endings) do
-    fields[("%d.%d"):format(number, position)] = check.value(ending, check.or_false(BYTES), "each ending") or nil
-  end
-  fields["f" .. state.family] = tostring(number)
-  for i = 2, #entry.queues, 2 do
-    entry.queues[i] = check.value(entry.queues[i] or queue, check.name, "each queue")
-    entry.queues[i + 1] = check.value(exact_json.unbox(entry.queues[i + 1]), COUNT, "each queue's count")
-  end
-  fields["q" .. number] = core.pack(entry.queues, "queues") or check.misuse("'entry.queues' is too large")
-  fields.awaits = (fields.awaits or " ") .. number .. " "
-  fields.open = (fields.open or " ") .. (state.final and "" or number .. " ")
-  for _, count in ipairs({ "total", "done", "failed" }) do
-    fields[count] = ("%d"):format((fields[count] or 0) + state[count])
-  end
-  return assert(core.pack(state, "the await"))
-end
-
 --- Returns the fields and values of the hash of checkpoints, which docs/format.md describes. It raises as a misuse.
 ---@param queue string
 ---@param id string
@@ -196,28 +146,23 @@ function workflow_line.read_checkpoints(queue, id, given)
   local checkpoints = checked(given, CHECKPOINTS, "checkpoints", "token", "entries")
   local fields =
     { id = id, count = tostring(#checkpoints.entries), revivals = ("%d"):format(checkpoints.revivals or 0) }
-  local bytes = 0
+  local target = { fields = fields, queue = queue, token = checkpoints.token, number = 0, bytes = 0 }
   for number, written in ipairs(checkpoints.entries) do
-    local entry, names =
-      checked(written, ENTRY, "entry", "key", "kind"), ("k%d"):format(math.ceil(number / NAMES_IN_FIELD))
-    local value, problem = "", nil ---@type string?, string?
-    if entry.kind == "await" then
-      value = write_await(fields, entry, number, checkpoints.token, queue)
-      bytes = bytes + #fields["q" .. number] + entry.state.bytes - #value
-    elseif entry.kind == "sleep" then
-      value = entry.ends_at and ("%.0f"):format(entry.ends_at * 1e6) or ""
-    elseif type(entry.value) ~= "nil" then
-      value, problem = core.pack(entry.value, "a step's value")
+    local entry, hundred = checked(written, ENTRY, "entry", "key", "kind"), math.ceil(number / NAMES_IN_FIELD)
+    if fields["n:" .. entry.key] then
+      check.misuse("two checkpoints have one key")
     end
-    if not value or fields["n:" .. entry.key] then
-      check.misuse("%s", problem or "two checkpoints have one key")
-    end
+    target.number = number
+    local value = entries.READERS[entry.kind](entry, target)
+    local mark = MARK[entry.status] or entry.kind == "undo" and MARK.registered or MARK.done
     fields["v" .. number] = value
     fields["n:" .. entry.key] = KIND[entry.kind] .. number
-    fields[names] = (fields[names] or "") .. protocol.entry_name(KIND[entry.kind], entry.key)
-    bytes = bytes + #entry.key + #value
+    fields["k" .. hundred] = (fields["k" .. hundred] or "") .. protocol.entry_name(KIND[entry.kind], entry.key)
+    fields["t" .. hundred] = (fields["t" .. hundred] or "") .. protocol.stamp(mark, (entry.ended_at or 0) * 1e6)
+    target.bytes = target.bytes + #entry.key + #value
   end
-  fields.bytes = ("%d"):format(bytes)
+  fields.bytes = ("%d"):format(target.bytes)
+  fields.undone = checkpoints.undone and "1" or nil
   local words = {}
   for field, value in pairs(fields) do
     words[#words + 1] = field

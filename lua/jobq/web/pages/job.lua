@@ -121,8 +121,8 @@ end
 ---@param queue string
 ---@param job jobq.Copy
 ---@param now number
----@param children any what the page shows of them
-local function details(queue, job, now, children)
+---@param shown {children: any, steps: any} what the page shows of those
+local function details(queue, job, now, shown)
   return {
     parts.facts({
       { "Name", job.name and h('<span class="name">%s</span>', job.name) },
@@ -137,8 +137,9 @@ local function details(queue, job, now, children)
     }),
     progress_block(queue, job),
     text_block(job.state == "dead" and "Error" or "Last error", job.error, "error"),
-    children and block("Children", children) or false,
-    job.steps and block("Steps", workflow.steps(job)) or false,
+    shown.children and block("Children", shown.children) or false,
+    shown.steps and block("Steps", shown.steps) or false,
+    job.undos and block("Undos", workflow.undos(job)) or false,
     value_block(queue, job, "args"),
     value_block(queue, job, "result"),
     value_block(queue, job, "meta"),
@@ -168,13 +169,18 @@ local function button(visit, job, others)
   end
   if job.state == "dead" and has_live_copy then
     return visit.token and parts.note("It can be retried once its live copy has ended.")
+  elseif job.state == "dead" and job.undos then
+    return visit.token and parts.note("It has been undone, so it cannot be retried.")
   elseif job.state == "dead" then
     return parts.button(visit, { action = "retry", label = "Retry", target = target, back = target })
   elseif copies.LIVE[job.state] and not job.stopping then
     local question = has_live_copy and "Cancel this job, and the other live copy of its id?" or "Cancel this job?"
     local back = { queue = queue, state = job.state }
-    if job.state == "blocked" then
+    if job.reason == "children" then
       question = question .. " Its live descendants are cancelled too."
+    end
+    if job.undos then
+      question = question .. " Its undos will run."
     end
     return {
       job.state == "delayed" and parts.promote_button(visit, job, target),
@@ -218,8 +224,12 @@ return function(visit, queue)
   end
   local tab = query.state or job and job.state
   local back = parts.link({ queue = queue.name, state = tab }, { "← ", queue.name, tab and { ": ", tab, " jobs" } })
-  local children = job and job.children and workflow.children(queue, job, others)
-  local content = job and details(queue.name, job, http.must(clock.read(queue)).now, children)
+  local now = job and http.must(clock.read(queue)).now or 0
+  local shown = {
+    children = job and job.children and workflow.children(queue, job, others),
+    steps = job and job.checkpoints and workflow.steps(queue, job, others, now),
+  }
+  local content = job and details(queue.name, job, now, shown)
     or parts.empty({ (query.copy or query.state) and GONE or "No job has this id.", NO_RECORD })
   local reason = job and reason_of(queue, job, all)
   local body = {

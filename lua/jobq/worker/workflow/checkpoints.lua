@@ -9,6 +9,7 @@ local EVICTED = "what the job had remembered is gone; is Redis evicting keys?"
 ---@field kind string
 ---@field number integer
 ---@field value string
+---@field state? jobq.Await that value, once it has been read
 
 ---@class jobq.Recalled
 ---@field entries table<string, jobq.Remembered> by key
@@ -76,24 +77,6 @@ function Checkpoints:recall()
     end
   until count == #keys
   return recalled
-end
-
---- Returns how each child of an await has ended, or false.
----@param entry jobq.Remembered
----@param total integer
----@return (string|false)[]? endings
----@return string? message
----@return string? code
-function Checkpoints:endings(entry, total)
-  local endings = {}
-  while #endings < total do
-    local page, message, code = self:read("endings", #endings + 1, entry.number)
-    if not page then
-      return nil, message, code
-    end
-    table.move(page, 1, #page, #endings + 1, endings)
-  end
-  return endings
 end
 
 --- Calls the entry `remember`.

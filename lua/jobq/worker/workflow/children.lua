@@ -1,8 +1,12 @@
--- Checks and encodes the list that job:await is given.
+-- Checks and encodes the jobs that job:await and job:undo are given.
+local awaited = require("jobq.queue.awaited")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local hooks = require("jobq.queue.hooks")
+local log = require("jobq.util.log")
 local protocol = require("jobq.protocol.workflow")
+
+local children = {}
 
 local NOT_A_JOB = "must be a list {name, args, opts}"
 
@@ -60,23 +64,22 @@ local function check_entry(entry)
   end
   for _, name in ipairs(INVALID) do
     if entry[3][name] ~= nil then
-      return ("option '%s' is invalid for a child, whose id comes from its parent"):format(name)
+      return ("option '%s' is invalid for a child or an undo, whose id comes from its parent"):format(name)
     end
   end
 end
 
 ---@class jobq.ChildEncoder
 ---@field parent table
----@field family string
 ---@field hooks function[]
 ---@field queues table<any, {name: string, _defaults?: table}> by the value of option `queue`
 
 ---@param encoder jobq.ChildEncoder
 ---@param entry any
----@param position integer
+---@param id string
 ---@return jobq.Child? child
 ---@return string? problem
-local function encode(encoder, entry, position)
+local function encode(encoder, entry, id)
   local problem = check_entry(entry)
   if problem then
     return nil, problem
@@ -101,22 +104,40 @@ local function encode(encoder, entry, position)
     name, args, options = hooks.apply(encoder.hooks, queue, name, args, options)
     options = without_invalid(type(options) == "table" and options or {})
   end
-  options.id = protocol.child_id(encoder.family, position)
+  options.id = id
   options.dedup = false
-  local id, encoded_job = core.encode_job(queue.name, queue._defaults, name, args, options)
-  if not id then
+  local is_valid, encoded_job = core.encode_job(queue.name, queue._defaults, name, args, options)
+  if not is_valid then
     return nil, encoded_job
   end
   return { queue = queue.name, id = id, encoded_job = encoded_job, group = core.job_group(encoded_job) }
 end
 
+--- Returns how a message names a child.
+---@param key any its name or position
+---@return string
+function children.label(key)
+  return type(key) == "string" and ("'%s'"):format(log.printable(key)) or tostring(key)
+end
+
+--- An undo gets its id when it is enqueued.
+---@param parent table
+---@param job any
+---@param client_hooks function[]
+---@return jobq.Child? undo
+---@return string? problem
+function children.encode_undo(parent, job, client_hooks)
+  return encode({ parent = parent, hooks = client_hooks, queues = {} }, job, "undo")
+end
+
 ---@param parent table
 ---@param jobs table
+---@param keys? string[] those of `jobs` by position, unless it is a list
 ---@param family string
 ---@param client_hooks function[]
----@return table? batch `family`, `children`, their `generation` and `lineage`, and those `in_ancestors_groups`
+---@return table? batch `family`, `children`, their `shape`, `generation` and `lineage`, and those `in_ancestors_groups`
 ---@return string? problem
-return function(parent, jobs, family, client_hooks)
+function children.encode(parent, jobs, keys, family, client_hooks)
   local parent_generation = protocol.parse_parent(parent._parent or "")
   local generation = (tonumber(parent_generation) or 0) + 1
   local count = 0
@@ -133,20 +154,26 @@ return function(parent, jobs, family, client_hooks)
     lineage[parent.queue .. " " .. parent.group] = true
   end
   local batch = { family = family, children = {}, generation = generation, in_ancestors_groups = {} }
-  local encoder = { parent = parent, family = family, hooks = client_hooks, queues = {} }
-  local seen = {}
+  local encoder = { parent = parent, hooks = client_hooks, queues = {} }
+  local seen, names = {}, {}
   for position = 1, count do
-    local child, problem = encode(encoder, rawget(jobs, position), position)
+    local key = keys and keys[position] or position
+    local child, problem = encode(encoder, rawget(jobs, key), protocol.child_id(family, position))
     if not child then
-      return nil, ("child %d: %s"):format(position, problem)
+      return nil, ("child %s: %s"):format(children.label(key), problem)
     elseif child.group and lineage[child.queue .. " " .. child.group] and not seen[child.queue] then
-      table.insert(batch.in_ancestors_groups, { position = position, queue = child.queue, group = child.group })
+      table.insert(batch.in_ancestors_groups, { label = children.label(key), queue = child.queue, group = child.group })
       seen[child.queue] = true
     end
     batch.children[position] = child
+    names[position] = jobs[key][1]
   end
   if next(lineage) then
     batch.lineage = core.pack(lineage, "the ancestors' groups")
   end
-  return batch
+  local problem
+  batch.shape, problem = awaited.pack_shape({ names = names, keys = keys })
+  return batch.shape and batch, problem
 end
+
+return children

@@ -20,6 +20,7 @@ local CLOCK_LIFE = 3 -- A partition's time is used for this long; a slice is lat
 ---@field family string
 ---@field partial? boolean
 ---@field children jobq.Child[]
+---@field shape string see queue/awaited.lua
 ---@field fields string[] reserved fields and values that all the children get
 ---@field is_retry boolean
 ---@field begins_tree boolean these are the first children of a job that has no parent
@@ -109,6 +110,7 @@ function Sender:ask_parent(unsent)
     family = batch.family,
     total = #batch.children,
     partial = batch.partial,
+    shape = self.queues ~= "" and batch.shape or nil,
     target = unsent.partition.address,
     positions = table.move(unsent, unsent.first, last, 1, {}),
   }
@@ -160,7 +162,7 @@ function Sender:send_slice(partitions, unsent, deadline)
   local about = { family = batch.family, round = wanted.round, since = since, fields = batch.fields }
   about.address = self.checkpoints.partition.address
   about.go_first = self.overdraws
-  local request, last = partition:slice_of_children(core.pack(about, "the children"), encoded_jobs)
+  local request, last = partition:slice_about("enqueue_children", core.pack(about, "the children"), encoded_jobs)
   local replies
   replies, message, code = router:finish(router:begin(request, deadline))
   if not replies then

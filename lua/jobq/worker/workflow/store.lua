@@ -1,10 +1,13 @@
 -- Remembers a running job's steps in Redis, and says what a failure to do so means for the run.
 local Checkpoints = require("jobq.worker.workflow.checkpoints")
 local Partitions = require("jobq.storage.partitions")
+local awaited = require("jobq.queue.awaited")
 local core = require("jobq.core")
+local hash_tags = require("jobq.storage.hash_tags")
 local outcome = require("jobq.worker.outcome")
 local placement = require("jobq.queue.placement")
 local protocol = require("jobq.protocol.workflow")
+local receive = require("jobq.worker.workflow.receive")
 local runtime = require("jobq.runtime")
 local send_children = require("jobq.worker.workflow.send_children")
 local settings = require("jobq.queue.settings")
@@ -18,6 +21,7 @@ local PASSING = { unavailable = true, unknown = true, unconfirmed = true }
 ---@field entry jobq.Entry
 ---@field checkpoints jobq.Checkpoints
 ---@field recalled? jobq.Recalled
+---@field is_in_step? boolean
 local Store = {}
 Store.__index = Store
 
@@ -74,6 +78,37 @@ function Store:prepare()
   end
 end
 
+--- Redis hears of a step with the run's outcome, or once it has taken a while. One with options of its own has to be
+--- known at once, since they govern a crash in it too.
+function Store:enter_step(key, letters)
+  local entry, name = self.entry, protocol.step_name(key, letters)
+  if letters ~= "" then
+    local _, message, code = self.checkpoints:remember({}, name, "begin_step")
+    if code then
+      return self:ending(message, code)
+    end
+  end
+  self.is_in_step = true
+  self.context.claims:set_step(entry.claim, entry.position, entry.id, name)
+end
+
+function Store:leave_step()
+  local entry = self.entry
+  if self.is_in_step then
+    self.is_in_step = false
+    self.context.claims:set_step(entry.claim, entry.position, entry.id, "")
+  end
+end
+
+function Store:retime(timeout, used)
+  local claims = self.context.claims
+  local slot = claims:slot_of(self.entry.claim, self.entry.position)
+  if not slot then -- The run has been given up.
+    return timeout, used
+  end
+  return claims:retime(slot, timeout, used)
+end
+
 --- The step has run, so this goes on trying for as long as the job is likely to stay this worker's.
 function Store:save(key, value)
   local patience = core.now() + self.context.identity.lease
@@ -95,41 +130,58 @@ function Store:sleep(key, seconds, entry)
   return self:ending(message, code) or outcome.new({ kind = "suspended", key = key })
 end
 
----@param state jobq.Await
----@param endings (string|false)[]
----@return jobq.Awaited
-local function read_endings(state, endings)
-  local results, failures = {}, {}
-  for position, ending in ipairs(endings) do
-    results[position] = core.null
-    if not (ending and ending:sub(1, 1) == protocol.ENDING.done) then
-      local how, text = protocol.parse_failure(ending, state.round)
-      local id = protocol.child_id(state.family, position)
-      failures[#failures + 1] = { position = position, id = id, state = how or state.rest, error = text or "" }
-    elseif #ending > 1 then
-      results[position] = core.unpack(ending:sub(2))
-    end
+function Store:receive(wait, entry)
+  local state = entry and core.unpack(entry.value) ---@type jobq.Receive?
+  if state and state.final then
+    return state
   end
-  return { results = results, failures = failures, overflow = state.overflow }
+  local message, code
+  state, message, code = receive(self.checkpoints, self:partitions_of(self.entry.claim.queue), wait)
+  if state and not state.final then
+    return nil, outcome.new({ kind = "suspended", key = wait.key })
+  end
+  return state, self:ending(message, code)
+end
+
+function Store:undo(key, undo)
+  local message, code = hash_tags.refusal(self:partitions_of(undo.queue), undo.group or "", "the group")
+  if code then
+    return self:ending(message, code == "invalid" and "fatal" or code)
+  end
+  local value, problem = core.pack({ queue = undo.queue, words = core.job_words(undo.encoded_job) }, "the job")
+  if not value then
+    return outcome.fatal(problem)
+  end
+  local fields = { kind = protocol.KIND.undo, key = key, queue = undo.queue }
+  return self:ending(select(2, self.checkpoints:remember(fields, value)))
+end
+
+---@return jobq.Recaller
+function Store:recaller()
+  return function(...)
+    return self.checkpoints:read(...)
+  end
+end
+
+function Store:shape(entry)
+  entry.state = core.unpack(entry.value)
+  local shape, message, code = awaited.read_shape(self:recaller(), entry.number, entry.state)
+  return shape, self:ending(message, code)
 end
 
 function Store:awaited(entry, partial)
-  local state = core.unpack(entry.value) ---@type jobq.Await
+  local state = assert(entry.state)
   if not (state.final or state.sealed and state.round > self.recalled.revivals and protocol.is_over(state)) then
     return nil
   end
-  local endings, message, code = state.endings, nil, nil
-  if not endings then
-    endings, message, code = self.checkpoints:endings(entry, state.total)
-  end
-  local awaited = endings and read_endings(state, endings)
-  local first = awaited and not partial and awaited.failures[1]
-  if awaited and first then
+  local ended, message, code = awaited.read(self:recaller(), entry.number, state)
+  local first = ended and not partial and ended.failures[1]
+  if ended and first then
     local queues
     queues, message, code = self.checkpoints:read("queues", 1, entry.number)
-    awaited.first_queue = queues and placement.unpack(queues, first.position, first.position)[first.position]
+    ended.first_queue = queues and placement.unpack(queues, first.position, first.position)[first.position]
   end
-  return awaited, self:ending(message, code)
+  return ended, self:ending(message, code)
 end
 
 function Store:family(key)

@@ -12,7 +12,9 @@ local awaits = { FIRST_ASK = 2000000 }
 local FAILURES_LISTED = 5
 local CIRCLE_CHECK = 1000000 -- A parent that is still blocked after this long is checked for waiting in a circle.
 local MAX_INLINE_CHILDREN, MAX_INLINE_BYTES = 1000, 64 * 1024
+local MAX_INLINE_SHAPE = 2048
 local MESSAGE_WEIGHT = 10
+local MARK = protocol.MARK
 
 --- An await as it was read. `save` writes the changes to its state.
 ---@class jobq.script.Await
@@ -56,16 +58,21 @@ end
 --- Adds an await. The caller saves it.
 ---@param held jobq.script.Checkpoints
 ---@param key string
----@param given {family: string, total: number, queues: string}
+---@param given {family: string, total: number, queues: string, shape: string}
 ---@return jobq.script.Await
 function awaits.add(held, key, given)
-  local number = checkpoints.add(held, protocol.KIND.await, key, "")
+  local number = checkpoints.add(held, protocol.KIND.await, key, "", protocol.stamp(MARK.waiting, 0))
   local open = open_numbers(held) .. number .. " "
   local all = awaits.numbers(held) .. number .. " "
   redis.call("HSET", held.key, "f" .. given.family, number, "q" .. number, given.queues, "open", open, "awaits", all)
-  checkpoints.grow(held, #given.queues)
+  checkpoints.grow(held, #given.queues + #given.shape)
   indexed.expect_fields(held.key, given.total)
   local state = { family = given.family, total = given.total, done = 0, failed = 0, bytes = 0, round = 0, targets = {} }
+  state.mark = MARK.waiting
+  state.shape = #given.shape > MAX_INLINE_SHAPE or given.shape
+  if state.shape == true then
+    redis.call("HSET", held.key, "s" .. number, given.shape)
+  end
   return { held = held, number = number, state = state, counted = { total = 0, done = 0, failed = 0 } }
 end
 
@@ -102,6 +109,17 @@ local function inline_endings(await)
   end
 end
 
+---@param state jobq.Await
+---@return string
+local function mark_of(state)
+  if not protocol.is_over(state) then
+    return MARK.waiting
+  elseif state.rest == "cancelled" and state.mark ~= MARK.failed then
+    return MARK.cancelled
+  end
+  return (state.failed == 0 or state.partial) and MARK.done or MARK.failed
+end
+
 ---@param call jobq.script.Call
 ---@param await jobq.script.Await
 function awaits.save(call, await)
@@ -119,6 +137,11 @@ function awaits.save(call, await)
   end
   if state.final then
     redis.call("HSET", held.key, "open", (open_numbers(held):gsub(" " .. await.number .. " ", " ")))
+  end
+  local mark = mark_of(state)
+  if mark ~= state.mark then
+    state.mark = mark
+    checkpoints.restamp(held, await.number, protocol.stamp(mark, mark == MARK.waiting and 0 or call.now))
   end
   redis.call("HSET", held.key, "v" .. await.number, cmsgpack.pack(state))
   for count, before in pairs(await.counted) do

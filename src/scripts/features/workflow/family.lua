@@ -20,6 +20,7 @@ local MAX_IN_MESSAGE = 1000
 ---@field endings string[]
 ---@field words string[] each position, and its ending without the result or the error
 ---@field bytes number
+---@field has_undone? boolean one of them cannot be retried, because its undos are enqueued
 
 --- Tells whether a family has live children, or messages that are not delivered.
 ---@param call jobq.script.Call
@@ -93,7 +94,8 @@ end
 ---@param id string
 ---@param state string
 ---@param text? string its result, or its error
-function family.note_end(call, id, state, text)
+---@param is_undone? any
+function family.note_end(call, id, state, text, is_undone)
   local name, position = protocol.parse_child_id(id)
   if not name then
     return
@@ -113,6 +115,9 @@ function family.note_end(call, id, state, text)
   batch.endings[count] = text and start .. text or start
   batch.words[2 * count - 1], batch.words[2 * count] = position, start
   batch.bytes = batch.bytes + (text and #text or 0)
+  if is_undone then
+    batch.has_undone = true
+  end
 end
 
 ---@param call jobq.script.Call
@@ -129,7 +134,7 @@ local function report(call, batch)
   redis.call("HINCRBY", key, "messages", "1")
   local weight = 10 + #batch.positions + batch.bytes / 1000
   local id = messages.id(protocol.MESSAGE.ended, name, weight, call:unique_time())
-  messages.post(call, id, { parent }, { batch.positions, batch.endings })
+  messages.post(call, id, { parent }, { batch.positions, batch.endings, batch.has_undone })
 end
 
 --- Writes the ends that were noted, with one message to each parent.

@@ -1,13 +1,17 @@
--- A workflow is a job with steps, sleeps or children.
+-- A workflow is a job with steps, sleeps, children, receives or undos.
 local checkpoints = require("features.workflow.checkpoints")
 local commands = require("store.commands")
 local family = require("features.workflow.family")
 local letters = require("jobq.protocol.letters")
 local lifecycle = require("features.workflow.lifecycle")
 local messages = require("features.workflow.messages")
+local numbers = require("store.numbers")
+local policy = require("features.workflow.policy")
 local protocol = require("jobq.protocol.workflow")
+local receives = require("features.workflow.receives")
 local recheck = require("features.workflow.recheck")
 local staging = require("features.workflow.staging")
+local unwinding = require("features.workflow.unwinding")
 local workflow_keys = require("features.workflow.keys")
 
 local ENDS = { done = true, dead = true, expired = true, cancelled = true }
@@ -20,7 +24,7 @@ local function commit_families(call)
 end
 
 ---@type jobq.script.Hooks
-local on = { fields = { checkpoints = "jobq:memory" }, flush = commit_families }
+local on = { fields = { checkpoints = "jobq:memory", step_failures = "jobq:step_failures" }, flush = commit_families }
 
 function on.check_keys(call)
   local keys = workflow_keys.of(call)
@@ -30,6 +34,14 @@ function on.check_keys(call)
     commands.checked("HLEN", keys.tokens)
     commands.checked("ZCARD", keys.message_times)
     commands.checked("HLEN", keys.messages)
+  end
+  if call.partition.features.signals then
+    commands.checked("ZCARD", keys.timeouts)
+  end
+  if call.partition.features.undos then
+    commands.checked("ZCARD", keys.undoing)
+    commands.checked("HLEN", keys.undo_jobs)
+    commands.checked("HLEN", keys.stopping)
   end
 end
 
@@ -49,6 +61,10 @@ function on.entering(call, move)
   elseif to == "lost" and from ~= "followup" then
     for _, id in ipairs(move.ids) do
       lifecycle.lose(call, id)
+    end
+  elseif from == "taken" and to == "removed" then
+    for _, id in ipairs(move.ids) do
+      unwinding.note_stopped(call, id)
     end
   elseif from == "dead" or from == "kept" then
     for _, job in ipairs(move.jobs) do
@@ -76,12 +92,28 @@ function on.has_begun(_, job)
   return job.checkpoints
 end
 
---- Adds {the entries' names, children in all, done, failed}.
+--- Adds {the entries' names, children in all, done, failed, the stamps, the undos, the awaited signals, their timeout}.
 function on.record(call, job, record)
   local held = checkpoints.read(call, job.checkpoints)
-  if held then
-    record[5] = { checkpoints.names(held), unpack(redis.call("HMGET", held.key, "total", "done", "failed")) }
+  if not held then
+    return
   end
+  local total, done, failed = unpack(redis.call("HMGET", held.key, "total", "done", "failed"))
+  record[5] = { checkpoints.names(held), total, done, failed, checkpoints.stamps(held), held.undos or "" }
+  if held.receiving then
+    local state = receives.read(held, held.receiving)
+    record[5][7] = cmsgpack.pack(state.names)
+    record[5][8] = state.deadline and numbers.digits(state.deadline)
+  end
+end
+
+function on.forbids_retry(call, job)
+  local held = checkpoints.read(call, job.checkpoints)
+  return held and (held.undos or held.is_undone)
+end
+
+function on.retry_rule(_, job, fields)
+  return policy.retry_rule(job, fields)
 end
 
 --- A child belongs to its parent, which has to wait for it again.
@@ -93,6 +125,15 @@ function on.upkeep(call)
   if call.may_have_messages then
     messages.bring_forward(call)
     recheck.advance(call)
+  end
+  if call.partition.features.signals then
+    receives.upkeep(call)
+  end
+end
+
+function on.clock_went_back(call)
+  if call.partition.features.signals then
+    receives.follow_clock(call)
   end
 end
 
@@ -121,6 +162,11 @@ end
 
 function on.is_occupied(call)
   return redis.call("EXISTS", workflow_keys.of(call).message_times) == 1
+end
+
+function on.owes_work(call)
+  local keys = workflow_keys.of(call)
+  return redis.call("EXISTS", keys.undoing, keys.undo_jobs) > 0
 end
 
 function on.fixed_keys(call, keys)

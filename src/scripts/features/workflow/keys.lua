@@ -1,4 +1,4 @@
--- The keys of a partition's steps and children; docs/format.md says what each holds. A name that ends in a colon is a
+-- The keys of a partition's workflows; docs/format.md says what each holds. A name that ends in a colon is a
 -- prefix.
 local memo = require("store.memo")
 
@@ -14,6 +14,14 @@ local keys_under = memo.of(function(base)
     overdrafts = base .. "overdrafts",
     family = base .. "family:",
     children = base .. "children:",
+    signal = base .. "signal:",
+    waiters = base .. "waiters:",
+    timeouts = base .. "timeouts",
+    undoing = base .. "undoing",
+    stopping = base .. "stopping",
+    unsettled = base .. "unsettled:",
+    undo_jobs = base .. "undo_jobs",
+    undone = base .. "undone:",
   }
 end)
 

@@ -1,72 +1,77 @@
--- What the changes of a job's state mean for its checkpoints, its children and its parent.
+-- What the changes of a job's state mean for its checkpoints, its children, its parent and its undos.
 local awaits = require("features.workflow.awaits")
 local blocked = require("store.blocked")
 local checkpoints = require("features.workflow.checkpoints")
 local commands = require("store.commands")
 local family = require("features.workflow.family")
 local jobs = require("store.jobs")
-local numbers = require("store.numbers")
 local protocol = require("jobq.protocol.workflow")
-local wake = require("transitions.wake")
+local receives = require("features.workflow.receives")
+local running = require("store.running")
+local undo_jobs = require("features.workflow.undo_jobs")
+local unwinding = require("features.workflow.unwinding")
 local workflow_keys = require("features.workflow.keys")
 
 local lifecycle = {}
-
----@param call jobq.script.Call
----@param token string|false|nil
-local function drop(call, token)
-  local held = checkpoints.read(call, token)
-  if held then
-    awaits.close(call, held)
-    redis.call("UNLINK", held.key)
-  end
-end
 
 --- Drops the checkpoints of a dead or finished copy that is about to be removed.
 ---@param call jobq.script.Call
 ---@param key string
 function lifecycle.drop_record(call, key)
   local token = redis.pcall("HGET", key, "jobq:memory")
-  drop(call, type(token) == "string" and token)
+  local held = checkpoints.read(call, type(token) == "string" and token)
+  if held then
+    awaits.close(call, held)
+    checkpoints.expire(call, held, 0)
+  end
 end
 
---- Drops the checkpoints of an id's live copy, without reading that copy.
+--- Ends the checkpoints of an id's live copy. A record keeps them, and a dead job's awaits stay open for q:retry.
 ---@param call jobq.script.Call
 ---@param id string
-function lifecycle.drop_live(call, id)
-  local tokens = workflow_keys.of(call).tokens
-  local token = redis.call("HGET", tokens, id)
-  if token then
-    drop(call, token)
-    redis.call("HDEL", tokens, id)
+---@param token string
+---@param state string
+---@param job? jobq.script.Job
+---@return any is_undone whether it can never run again, because it or a child that it needs has been undone
+local function end_checkpoints(call, id, token, state, job)
+  local held, is_own = checkpoints.read(call, token), job and job.checkpoints == token
+  redis.call("HDEL", workflow_keys.of(call).tokens, id)
+  if not is_own then
     blocked.remove(call, { id })
   end
+  if not held then
+    redis.call("ZREM", workflow_keys.of(call).undoing, token)
+    return false
+  elseif state == "done" and held.undos and (is_own or not job) then
+    unwinding.drop_undos(call, held)
+  end
+  local is_dead, is_undone = is_own and state == "dead", held.undos or held.is_undone
+  receives.close(call, held)
+  if is_undone or not is_dead then
+    awaits.close(call, held)
+  end
+  unwinding.begin(call, held, state == "cancelled" and running.is_cancelled(call, id))
+  if not is_dead then
+    checkpoints.expire(call, held, job and is_own and job.header.keep or 0)
+  end
+  return is_undone
+end
+
+--- Ends the checkpoints of an id's live copy whose hash is gone.
+---@param call jobq.script.Call
+---@param id string
+---@return any is_undone
+function lifecycle.drop_live(call, id)
+  local token = redis.call("HGET", workflow_keys.of(call).tokens, id)
+  return token and end_checkpoints(call, id, token, "lost")
 end
 
 --- Called when a live job's hash is missing.
 ---@param call jobq.script.Call
 ---@param id string
 function lifecycle.lose(call, id)
-  lifecycle.drop_live(call, id)
-  family.note_end(call, id, "lost")
-end
-
---- A record keeps its job's checkpoints. A dead job's awaits stay open too, for q:retry.
----@param call jobq.script.Call
----@param id string
----@param token string
----@param state string
----@param job jobq.script.Job?
-local function end_checkpoints(call, id, token, state, job)
-  if not (job and job.checkpoints == token and (state == "dead" or job.header.keep > 0)) then
-    return lifecycle.drop_live(call, id)
-  end
-  redis.call("HDEL", workflow_keys.of(call).tokens, id)
-  local held = state ~= "dead" and checkpoints.read(call, token)
-  if held then
-    awaits.close(call, held)
-    redis.call("PEXPIRE", held.key, numbers.digits(job.header.keep))
-  end
+  family.note_end(call, id, "lost", nil, lifecycle.drop_live(call, id))
+  undo_jobs.note_end(call, id, "lost")
 end
 
 --- Called for copies that end, before their hashes are moved.
@@ -78,7 +83,7 @@ function lifecycle.end_jobs(call, move)
   local tokens = are_live and commands.hmget(workflow_keys.of(call).tokens, move.ids) or {}
   local parents = {}
   for i, id in ipairs(move.ids) do
-    local job = copies[i]
+    local job, is_undone = copies[i], nil
     if job and state == "dead" then
       lifecycle.drop_record(call, call.keys.dead_job .. id)
     end
@@ -86,12 +91,16 @@ function lifecycle.end_jobs(call, move)
       lifecycle.drop_record(call, call.keys.finished .. id)
     end
     if tokens[i] then
-      end_checkpoints(call, id, tokens[i], state, job)
+      is_undone = end_checkpoints(call, id, tokens[i], state, job)
       parents[#parents + 1] = id
+    end
+    if are_live and state == "cancelled" and running.is_cancelled(call, id) then
+      unwinding.note_stopping(call, id)
     end
     if are_live then
       local text = job and state == "dead" and redis.call("HGET", job.key, "jobq:error") or results[i]
-      family.note_end(call, id, state, text)
+      family.note_end(call, id, state, text, state ~= "done" and is_undone)
+      undo_jobs.note_end(call, id, state)
     end
   end
   commands.variadic("ZREM", workflow_keys.of(call).overdrafts, parents)
@@ -113,20 +122,10 @@ function lifecycle.suspend(call, job, key)
     redis.call("HSET", held.key, "v" .. number, "") -- However it is woken, it does not sleep here again.
     local timed = tonumber(redis.call("HGET", job.key, "jobq:timed")) or 0 -- The clock may have gone back since.
     return "sleep", math.max(time - math.max(timed - call.now, 0), call.now)
+  elseif kind == protocol.KIND.receive then
+    return receives.suspend(call, held, number) and "signal" or nil
   elseif awaits.seal(call, awaits.read(held, number), job) then
     return "children"
-  end
-end
-
---- Lets a parent go on whose children have all ended.
----@param call jobq.script.Call
----@param id string
----@param token string of the checkpoints of the copy that is meant
-function lifecycle.resume(call, id, token)
-  if redis.call("HGET", workflow_keys.of(call).tokens, id) == token then
-    wake.unblock(call, id, function(job)
-      return job.checkpoints == token
-    end)
   end
 end
 
@@ -137,6 +136,9 @@ end
 function lifecycle.revive(call, job, to)
   local held = checkpoints.read(call, job.checkpoints)
   lifecycle.drop_live(call, job.id) -- An earlier copy's details may have been evicted.
+  if held and held.unwinding then
+    unwinding.stop(call, held)
+  end
   if held then
     redis.call("HSET", workflow_keys.of(call).tokens, job.id, held.token)
     redis.call("HINCRBY", held.key, "revivals", to == "blocked" and "0" or "1")
@@ -145,6 +147,7 @@ function lifecycle.revive(call, job, to)
     job.checkpoints = nil
   end
   family.rejoin(call, job)
+  undo_jobs.revive(call, job)
 end
 
 return lifecycle

@@ -48,6 +48,25 @@ function messages.post(call, id, addresses, body, time)
   end
 end
 
+--- Makes a message due now, if there is one with that id.
+---@param call jobq.script.Call
+---@param id string
+function messages.hurry(call, id)
+  if redis.call("ZADD", workflow_keys.of(call).message_times, "XX", "CH", call.stamp, id) == 1 then
+    call.has_posted = true
+    wakeup.set(call, true)
+  end
+end
+
+--- Returns the address of one of this queue's partitions, by default of this one.
+---@param call jobq.script.Call
+---@param index? number
+---@return string
+function messages.address(call, index)
+  local partition = call.partition
+  return string.format("%d %d %s", index or partition.index, partition.count, partition.name)
+end
+
 --- Tells whether this call has posted a message that is due now.
 ---@param call jobq.script.Call
 ---@return boolean

@@ -1,6 +1,7 @@
--- Stores a step, a sleep or an await of a running job. A second call with the same key stores nothing new.
+-- Stores a checkpoint of a running job. A second call with the same key stores nothing new.
 --
 -- Its reply is {"ok"}, or for an await {"ok", the round, a digit for each position: 1 if that child has to be sent}.
+-- For a receive it is {"ok", its state in MessagePack, the time}.
 -- The other replies are {"stale"}, {"evicted"}, {"steps"} and {"bytes"} for those limits, {"changed"}, and {"full"}.
 local awaits = require("features.workflow.awaits")
 local checkpoints = require("features.workflow.checkpoints")
@@ -9,10 +10,13 @@ local lease = require("store.lease")
 local lifecycle = require("features.workflow.lifecycle")
 local numbers = require("store.numbers")
 local protocol = require("jobq.protocol.workflow")
+local receives = require("features.workflow.receives")
+local unwinding = require("features.workflow.unwinding")
 local workflow_keys = require("features.workflow.keys")
 
 local remember = {}
 
+local KIND = protocol.KIND
 local MAX_OVERDRAFTS = 200
 local OVERDRAFT_LIFE = 60000 -- A tree that has not ended after so many milliseconds makes room for another.
 
@@ -72,8 +76,36 @@ local function find_passed_limit(held, bytes)
 end
 
 ---@param call jobq.script.Call
+---@param job jobq.script.Job
+---@param held jobq.script.Checkpoints
+---@param number string? of the entry, if it is there already
+---@param request jobq.RememberRequest
+---@param value string
+---@return table reply
+local function store(call, job, held, number, request, value)
+  local kind, key = request.kind, request.key
+  if kind == KIND.await then
+    local given = { family = request.family, total = request.total, queues = value, shape = request.shape }
+    return send_children(call, number and awaits.read(held, number) or awaits.add(held, key, given), request, value)
+  elseif kind == KIND.receive then
+    return { "ok", cmsgpack.pack(receives.remember(call, held, number, request, value)), call.now }
+  elseif number then
+    checkpoints.grow(held, 0) -- A WAIT after this call needs a write to wait for.
+  elseif kind == KIND.undo then
+    unwinding.register(call, held, request, value)
+  elseif kind == KIND.sleep then
+    local ends = call.now + request.sleep * 1000
+    checkpoints.add(held, kind, key, numbers.digits(ends), protocol.stamp(protocol.MARK.done, ends))
+    jobs.set(call, job, { timed = call.now })
+  else
+    checkpoints.add(held, kind, key, value, protocol.stamp(protocol.MARK.done, call.now))
+  end
+  return { "ok" }
+end
+
+---@param call jobq.script.Call
 ---@param packed string a jobq.RememberRequest in MessagePack
----@param value string a step's value, or an await's list of queues
+---@param value string a step's or a signal's value, an undo, or an await's list of queues
 function remember.run(call, packed, value)
   local request = cmsgpack.unpack(packed) ---@type jobq.RememberRequest
   if not lease.holds(call, request.id, request.worker, request.claim) then
@@ -96,27 +128,15 @@ function remember.run(call, packed, value)
     return { "full" }
   end
 
-  if not number and job.failures > 0 then -- Progress is no failure, so `attempts` bounds the failures in a row.
-    jobs.set(call, job, { failures = false })
+  -- Progress is no failure, so `attempts` bounds the failures in a row.
+  if not number and (job.failures > 0 or job.step) then
+    jobs.set(call, job, { failures = false, step_failures = false, step = false, failed_step = false })
   end
   if not held then
     lifecycle.drop_live(call, job.id) -- An earlier copy's details may have been evicted.
     held = checkpoints.create(call, job, request.token)
   end
-  if request.kind == protocol.KIND.await then
-    local await = number and awaits.read(held, number)
-      or awaits.add(held, request.key, { family = request.family, total = request.total, queues = value })
-    return send_children(call, await, request, value)
-  elseif number then
-    checkpoints.grow(held, 0) -- A WAIT after this call needs a write to wait for.
-  else
-    local stored = request.sleep and numbers.digits(call.now + request.sleep * 1000) or value
-    checkpoints.add(held, request.kind, request.key, stored)
-    if request.sleep then
-      jobs.set(call, job, { timed = call.now })
-    end
-  end
-  return { "ok" }
+  return store(call, job, held, number, request, value)
 end
 
 return remember

@@ -34,6 +34,12 @@ function staging.adopt(call, job, is_live)
   if is_live then
     redis.call("HSET", keys.tokens, job.id, token)
   end
+  if redis.call("HEXISTS", keys.checkpoints .. token, "undos") == 1 then
+    call:add_feature("undos")
+    if is_live then
+      redis.call("ZADD", keys.undoing, "0", token)
+    end
+  end
 end
 
 return staging

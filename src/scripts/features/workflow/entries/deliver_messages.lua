@@ -10,7 +10,11 @@ local messages = require("features.workflow.messages")
 local meta = require("store.meta")
 local notes = require("store.notes")
 local protocol = require("jobq.protocol.workflow")
+local receives = require("features.workflow.receives")
+local resume = require("features.workflow.resume")
 local running = require("store.running")
+local unsettled = require("features.workflow.unsettled")
+local unwinding = require("features.workflow.unwinding")
 local workflow_keys = require("features.workflow.keys")
 
 local ANSWER, MESSAGE = protocol.ANSWER, protocol.MESSAGE
@@ -26,10 +30,14 @@ local function note_endings(call, name, body, sent_at)
   local await = awaits.of_family(call, name)
   if await then
     local was_over = protocol.is_over(await.state)
-    local positions, endings = unpack((cmsgpack.unpack(body)))
+    local positions, endings, has_undone = unpack((cmsgpack.unpack(body)))
+    if has_undone and not (await.state.partial or await.state.final) then -- A retry would run that child again.
+      call:add_feature("undos")
+      redis.call("HSET", await.held.key, "undone", "1")
+    end
     awaits.hear(call, await, positions, endings, sent_at)
     if await.state.sealed and not was_over and protocol.is_over(await.state) then
-      lifecycle.resume(call, await.held.id, await.held.token)
+      resume.job(call, await.held.id, await.held.token)
     end
   end
   return ANSWER.handled, 0
@@ -63,7 +71,7 @@ local function check_children(call, name)
     elseif job then
       cancel.expire(call, { id })
     else
-      lifecycle.resume(call, id, redis.call("HGET", workflow_keys.of(call).tokens, id))
+      resume.job(call, id, redis.call("HGET", workflow_keys.of(call).tokens, id))
       lifecycle.lose(call, id) -- A worker that meets its id counts it as lost.
     end
   end
@@ -73,7 +81,38 @@ local function check_children(call, name)
   return family.is_busy(call, name) and ANSWER.busy or ANSWER.handled, 0
 end
 
-local ACTIONS = { [MESSAGE.ended] = note_endings, [MESSAGE.cancel] = cancel_children, [MESSAGE.ask] = check_children }
+---@type jobq.script.Action
+local function deliver_signal(call, _, body)
+  local has_more, work = receives.deliver(call, (cmsgpack.unpack(body)))
+  return has_more and ANSWER.again or ANSWER.handled, work
+end
+
+---@type jobq.script.Action
+local function check_quiet(call, name)
+  return unsettled.answer(call, name), 0
+end
+
+---@type jobq.script.Action
+local function ask_again(call, name)
+  unwinding.ask_again(call, name)
+  return ANSWER.handled, 0
+end
+
+---@type jobq.script.Action
+local function note_undo(call, token, body, sent_at)
+  unwinding.note_undo(call, token, cmsgpack.unpack(body), sent_at)
+  return ANSWER.handled, 0
+end
+
+local ACTIONS = {
+  [MESSAGE.ended] = note_endings,
+  [MESSAGE.cancel] = cancel_children,
+  [MESSAGE.ask] = check_children,
+  [MESSAGE.signal] = deliver_signal,
+  [MESSAGE.quiet] = check_quiet,
+  [MESSAGE.hurry] = ask_again,
+  [MESSAGE.undo_state] = note_undo,
+}
 
 --- If the queue has been destroyed, whoever the messages are for is gone. If one of them is still here, the partition
 --- has only lost its schema.

@@ -3,9 +3,12 @@
 local awaits = require("features.workflow.awaits")
 local family = require("features.workflow.family")
 local key_types = require("store.key_types")
-local lifecycle = require("features.workflow.lifecycle")
 local messages = require("features.workflow.messages")
 local protocol = require("jobq.protocol.workflow")
+local resume = require("features.workflow.resume")
+local signals = require("features.workflow.signals")
+local undo_jobs = require("features.workflow.undo_jobs")
+local unwinding = require("features.workflow.unwinding")
 local workflow_keys = require("features.workflow.keys")
 
 local ANSWER, MESSAGE = protocol.ANSWER, protocol.MESSAGE
@@ -20,7 +23,7 @@ local function stop_waiting(call, name, ask)
   if await then
     awaits.give_up(call, await, "lost")
   end
-  lifecycle.resume(call, ask.parent, name:sub(1, protocol.TOKEN_DIGITS))
+  resume.job(call, ask.parent, name:sub(1, protocol.TOKEN_DIGITS))
 end
 
 --- Tells whether a child may be between its parent's consent to its retry and that retry.
@@ -32,24 +35,42 @@ local function was_just_reopened(call, name)
   return await ~= nil and math.abs(call.now - (await.state.reopened or 0)) < awaits.FIRST_ASK
 end
 
+--- Does what follows from a message's having been handled everywhere.
+---@param call jobq.script.Call
+---@param kind string
+---@param name string
+---@param body any
+local function conclude(call, kind, name, body)
+  if kind == MESSAGE.ask then
+    stop_waiting(call, name, body)
+  elseif kind == MESSAGE.ended then
+    family.delivered(call, name)
+  elseif kind == MESSAGE.signal then
+    signals.delivered(call, body)
+  elseif kind == MESSAGE.quiet then
+    unwinding.note_quiet(call, name)
+  elseif kind == MESSAGE.undo_state then
+    undo_jobs.delivered(call, protocol.undo_id(name, body.number))
+  end
+end
+
 ---@param call jobq.script.Call
 ---@param id string
 ---@param answer string
 local function settle(call, id, answer)
-  local kind, name = messages.parse_id(id)
-  local body = kind == MESSAGE.ask and select(2, messages.read(call, id))
-  local ask = body and cmsgpack.unpack(body)
   if answer == ANSWER.again then
     redis.call("ZADD", workflow_keys.of(call).message_times, "XX", call.stamp, id)
-  elseif ask and (answer == ANSWER.busy or answer == ANSWER.handled and was_just_reopened(call, name)) then
-    local pause = math.min(math.max(call.now - ask.since, MIN_BETWEEN_ASKS), messages.LONGEST_WAIT)
+    return
+  end
+  local kind, name = messages.parse_id(id)
+  local packed = kind ~= MESSAGE.ended and select(2, messages.read(call, id))
+  local body = packed and cmsgpack.unpack(packed)
+  local is_early = kind == MESSAGE.ask and answer == ANSWER.handled and was_just_reopened(call, name)
+  if body and (answer == ANSWER.busy or is_early) then
+    local pause = math.min(math.max(call.now - body.since, MIN_BETWEEN_ASKS), messages.LONGEST_WAIT)
     messages.schedule(call, id, call.now + pause)
-  elseif answer == ANSWER.handled and messages.remove(call, id) then
-    if ask then
-      stop_waiting(call, name, ask)
-    elseif kind == MESSAGE.ended then
-      family.delivered(call, name)
-    end
+  elseif answer == ANSWER.handled and messages.remove(call, id) and (body or kind == MESSAGE.ended) then
+    conclude(call, kind, name, body)
   end
 end
 
