@@ -8,7 +8,7 @@ local checker = {}
 checker.GUARANTEES = {
   lost = 1, miscounted = 1, misreported = 1, stale = 2, unexplained = 3, late = 4, over_concurrency = 5, over_rate = 5,
   doubled = 6, undrained = 7, leaked = 8, disordered = 9, overlapping = 9,
-  restepped = 10, respawned = 10, misresumed = 10,
+  restepped = 10, respawned = 10, misresumed = 10, missed = 11, wavered = 11, misundone = 12, unrelayed = 13,
   unburied = "D", stalled = "D",
 }
 

@@ -46,6 +46,8 @@ local function print_verdict(name, verdict)
   line("not accepted: %d unknown or unconfirmed, %d refused", counts.doubtful or 0, counts.refused or 0)
   local checked = "checked: the order of %d jobs, the limits of %d runs, the children of %d parents"
   line(checked, counts.ordered or 0, counts.limited or 0, counts.resumed or 0)
+  checked = "checked: the signals of %d jobs, the undos of %d, and %d rows of an outbox"
+  line(checked, counts.received or 0, counts.undone or 0, counts.relayed or 0)
   line("peaks: %s", listed(verdict.peaks))
   for _, violation in ipairs(verdict.violations) do
     local kind = violation:match("^[%a_]+")

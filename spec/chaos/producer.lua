@@ -29,7 +29,7 @@ local EXPECTED = { unavailable = true, unknown = true, unconfirmed = true, full 
 local plan = dofile(arg[1])
 
 ---@class chaos.Feed what a workload knows of its producer
-local feed = { name = plan.name, note = ledger.writer(plan.ledger), random = Random.new(plan.seed) }
+local feed = { name = plan.name, plan = plan, note = ledger.writer(plan.ledger), random = Random.new(plan.seed) }
 feed.groups, feed.rarity = plan.groups, plan.rarity
 local client = jobq.new(plan.options) --[[@as table]]
 local made, accepted, counter = 0, 0, assert(io.open(plan.count, "w"))
@@ -67,12 +67,17 @@ local function produce(workload, queue, count)
   for i = 1, count do
     jobs[i] = next_job(workload)
   end
-  local statuses, code = send(queue, jobs)
+  local statuses, code = (workload.send or send)(queue, jobs, feed)
   for i, job in ipairs(jobs) do
     -- A bulk call that failed does not say which of its stored jobs reached the replicas.
     local answer = code and plan.options.replicas and statuses[i] and "doubtful" or ANSWERS[statuses[i]] or "refused"
     feed.note(answer, job[3].id, workload.queue, job[3].group)
     accepted = accepted + (answer == "accepted" and 1 or 0)
+  end
+  for i, job in ipairs(workload.each and jobs or {}) do
+    if statuses[i] then
+      workload.each(feed, queue, job)
+    end
   end
   if workload.after and not code then
     workload.after(feed, queue, jobs[1])
@@ -124,4 +129,10 @@ while not exists(plan.stop) do
     soonest = math.min(soonest, stream.due)
   end
   core.sleep(math.max(soonest - core.now(), 0))
+end
+
+for _, workload in ipairs(workloads) do
+  if workload.stop then
+    workload.stop(feed, client)
+  end
 end

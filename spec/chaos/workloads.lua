@@ -7,6 +7,9 @@
 ---@field is_costly? boolean each job takes many calls, so the soak has fewer
 ---@field most? number jobs a second, for a queue that its limits hold to a rate
 ---@field new_job fun(feed: chaos.Feed, args: table, options: table): string? fills in a job, and may return its name
+---@field send? fun(queue: table, jobs: table[], feed: chaos.Feed): (string|false)[] in place of an enqueue
+---@field each? fun(feed: chaos.Feed, queue: table, job: table) follows the enqueue of each job that may be stored
+---@field stop? fun(feed: chaos.Feed, client: table) is the last thing that a producer does
 ---@field after? fun(feed: chaos.Feed, queue: table, job: table) follows the enqueue of a job that was accepted
 ---@field handle? fun(worker: table, context: chaos.WorkerContext) adds handlers to that of "job"
 ---@field tend? fun(queue: table) runs between faults, and while the queues drain
@@ -21,4 +24,6 @@ return {
   (require("spec.chaos.workloads.ordered")),
   (require("spec.chaos.workloads.limited")),
   (require("spec.chaos.workloads.workflows")),
+  (require("spec.chaos.workloads.orders")),
+  (require("spec.chaos.workloads.outbox")),
 }

@@ -17,8 +17,11 @@ describe("the example", function()
     end)
   end
 
-  it("of an app's spec passes", function()
-    local output, status = lab:shell(Lab.LUA .. " /usr/bin/busted --output=TAP examples/signup/app_spec.lua")
-    assert.same({ 0, 4 }, { status, (select(2, output:gsub("%f[^%z\n]ok ", ""))) }, output)
-  end)
+  for app, count in pairs({ signup = 4, order = 6 }) do
+    it(app .. " passes its own spec", function()
+      local output, status =
+        lab:shell(("%s /usr/bin/busted --output=TAP examples/%s/app_spec.lua"):format(Lab.LUA, app))
+      assert.same({ 0, count }, { status, (select(2, output:gsub("%f[^%z\n]ok ", ""))) }, output)
+    end)
+  end
 end)

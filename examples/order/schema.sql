@@ -1,0 +1,3 @@
+-- For SQLite. In PostgreSQL, the outbox's id is a BIGSERIAL PRIMARY KEY.
+CREATE TABLE orders (id INTEGER PRIMARY KEY, amount INTEGER NOT NULL CHECK (amount > 0));
+CREATE TABLE outbox (id INTEGER PRIMARY KEY AUTOINCREMENT, line TEXT NOT NULL, error TEXT);
