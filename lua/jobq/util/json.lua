@@ -7,7 +7,13 @@ local int64 = jit and require("ffi").typeof("int64_t")
 local OBJECT, ARRAY = { __jsontype = "object" }, { __jsontype = "array" }
 local ESCAPES = { ['"'] = '\\"', ["\\"] = "\\\\", ["\n"] = "\\n", ["\r"] = "\\r", ["\t"] = "\\t" }
 -- These characters control a terminal, or reorder or break a line.
-local UNSAFE = { "\194[\128-\159\173]", "\226\128[\140-\143\168-\175]", "\226\129[\160-\175]", "\239\187\191" }
+local UNSAFE = {
+  "\194[\128-\159\173]",
+  "\226\128[\140-\143\168-\175]",
+  "\226\129[\160-\175]",
+  "\239\187\191",
+  "\239\191[\176-\191]",
+}
 local UTF8 = {
   "^[\194-\223][\128-\191]",
   "^\224[\160-\191][\128-\191]",
