@@ -17,6 +17,7 @@ local BULLMQ = { name = "BullMQ, with deduplication", program = "node build/benc
 local PEERS = {
   { name = "jobq", program = JOBQ },
   { name = "jobq, through `EVALSHA`", program = JOBQ, login = "scripts:secret@" },
+  { name = "jobq, with two tags", program = "env TAGS=1 " .. JOBQ },
   BULLMQ,
 }
 

@@ -3,7 +3,9 @@
 local jobq = require("jobq")
 local json = require("dkjson")
 
-local MAX_LIMIT, MAX_WAIT = 20000000, 30
+local MAX_LIMIT, MAX_WAIT, MAX_STREAM = 20000000, 30, 600
+
+local PAGE = require("examples.openresty.page")
 
 -- Made once, and shared by every request. Equal orders within an hour are one job, and one charge.
 local client = jobq.new({ timeout = 1 })
@@ -43,7 +45,11 @@ local function order(customer)
   if type(limit) ~= "number" or limit % 1 ~= 0 or limit < 2 or limit > MAX_LIMIT then
     return respond(400, { error = ('the body must be {"limit": N}, with a whole N from 2 to %d'):format(MAX_LIMIT) })
   end
-  local id, status = reports:enqueue("primes", { customer = customer, limit = limit })
+  local id, status = reports:enqueue(
+    "primes",
+    { customer = customer, limit = limit },
+    { tags = { "customer:" .. customer } }
+  )
   if not id then
     return unavailable(status)
   elseif status == "queued" then -- background.lua sends it.
@@ -71,17 +77,39 @@ local function show(customer, id)
   return respond(200, { id = id, state = job.state, progress = job.progress, result = job.result })
 end
 
+--- Server-sent events: one for the report as it is, and one for each change until it has ended.
+local function stream(customer, id)
+  local changes, message, code = reports:watch(id, MAX_STREAM)
+  local job = changes and changes()
+  if not job and code ~= "not_found" then
+    return unavailable(message)
+  elseif not job or job.args.customer ~= customer then
+    return respond(404, { error = "no such report" })
+  end
+  ngx.header["Content-Type"] = "text/event-stream"
+  ngx.header["Cache-Control"] = "no-store"
+  repeat
+    ngx.print("data: ", json.encode({ state = job.state, progress = job.progress, result = job.result }), "\n\n")
+    job = ngx.flush(true) and changes()
+  until not job
+end
+
 return function()
   ngx.ctx.trace = ngx.var.request_id -- Read it once: nginx may make another at each read.
   local customer = customers[ngx.sha1_bin((ngx.var.http_authorization or ""):match("^Bearer (.+)$") or "")]
-  local method, id = ngx.req.get_method(), ngx.var.uri:match("^/reports/(" .. ("%x"):rep(32) .. ")$")
-  if not customer then
+  local method, id, rest = ngx.req.get_method(), ngx.var.uri:match("^/reports/(" .. ("%x"):rep(32) .. ")(.*)$")
+  if ngx.var.uri == "/" then
+    ngx.header["Content-Type"] = "text/html; charset=utf-8"
+    return ngx.print(PAGE)
+  elseif not customer then
     ngx.header["WWW-Authenticate"] = "Bearer"
     return respond(401, { error = "send your API key as a bearer token" })
   elseif method == "POST" and ngx.var.uri == "/reports" then
     return order(customer)
-  elseif method == "GET" and id then
+  elseif method == "GET" and rest == "" then
     return show(customer, id)
+  elseif method == "GET" and rest == "/events" then
+    return stream(customer, id)
   end
-  return respond(404, { error = "use POST /reports or GET /reports/ID" })
+  return respond(404, { error = "use POST /reports, GET /reports/ID or GET /reports/ID/events" })
 end

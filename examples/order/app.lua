@@ -7,12 +7,12 @@ local APPROVAL_FROM = 1000
 
 local function add_handlers(worker, services)
   worker:handle("order", function(order, job)
-    job:undo("release", { "release", { order = order.id }, { attempts = 50 } })
+    job:undo("release", { "release", { order = order.id, key = job.idempotency_key }, { attempts = 50 } })
     job:step("reserve", function()
-      return services.reserve(order.id)
+      return services.reserve(order.id, job.idempotency_key)
     end)
 
-    job:undo("refund", { "refund", { order = order.id }, { attempts = 50 } })
+    job:undo("refund", { "refund", { order = order.id, key = job.idempotency_key }, { attempts = 50 } })
     job:step("charge", function()
       return services.charge(order.id, order.amount, job.idempotency_key)
     end, { attempts = 10, backoff = 5 })
@@ -34,10 +34,10 @@ local function add_handlers(worker, services)
     end)
   end)
 
-  -- An undo also runs if its step never happened, so these two calls do nothing for an order that they do not know.
+  -- An undo also runs if its step never happened, so these two calls do nothing for a key that they do not know.
   for _, name in ipairs({ "release", "refund" }) do
     worker:handle(name, function(args)
-      return services[name](args.order)
+      return services[name](args.order, args.key)
     end)
   end
   for _, name in ipairs({ "label", "invoice" }) do

@@ -26,7 +26,7 @@ describe("an order, without Redis,", function()
 
   it("is refunded if the payment never comes", function()
     local report = testing.call(worker, "order", { id = 1, amount = 5 }, { report = true })
-    assert.same({ "fatal", "refund", { order = 1 } }, { report.code, report.undos[2].name, report.undos[2].args })
+    assert.same({ "fatal", "refund", 1 }, { report.code, report.undos[2].name, report.undos[2].args.order })
   end)
 end)
 

@@ -9,6 +9,7 @@ local enqueue_prepared = require("jobq.client.enqueue_prepared")
 local log = require("jobq.util.log")
 local queue_names = require("jobq.storage.queue_names")
 local runtime = require("jobq.runtime")
+local tagged = require("jobq.client.tagged")
 local workers = require("jobq.client.workers")
 
 ---@class jobq.Client
@@ -70,6 +71,7 @@ function methods.queues(self)
 end
 
 methods.enqueue_prepared = enqueue_prepared
+methods.tagged = tagged
 methods.workers = workers
 
 ---@param self jobq.Client

@@ -2,6 +2,7 @@
 local clock = require("jobq.inspect.clock")
 local core = require("jobq.core")
 local inspect = require("jobq.inspect.stats")
+local json = require("jobq.util.json")
 
 local UP = "# HELP jobq_up 1 if Redis could be read.\n# TYPE jobq_up gauge\njobq_up %d\n"
 
@@ -80,6 +81,28 @@ function Exposition:measure(queue, stats, timings)
   histogram(self:family(queue, "run_seconds", "histogram", "Time in the handler."), timings, "run:")
 end
 
+--- Returns a job's name as a label's value. Each name has its own, which is printable UTF-8.
+---@param name string
+---@return string
+local function to_label(name)
+  local function spell(byte)
+    return ("\\x%02x"):format(byte:byte())
+  end
+  local spelled = json.replace_invalid(name:gsub("\\x", "\\x5cx"):gsub("[%z\1-\31\127]", spell), spell)
+  return (spelled:gsub('[\\"]', "\\%0"))
+end
+
+---@param queue string
+---@param names jobq.NameFigures[]
+function Exposition:measure_names(queue, names)
+  for _, figures in ipairs(names) do
+    local label = (',name="%s"'):format(to_label(figures.name))
+    self:family(queue, "name_runs_total", "counter", "Runs, by job name.")(figures.runs, label)
+    self:family(queue, "name_failures_total", "counter", "Runs that failed, by job name.")(figures.failures, label)
+    self:family(queue, "name_run_seconds_total", "counter", "Time in the handler, by job name.")(figures.seconds, label)
+  end
+end
+
 --- A worker that serves several queues counts in each.
 ---@param queue string
 ---@param workers table[]
@@ -128,6 +151,7 @@ function metrics.render(client)
     end
     if stats then
       exposition:measure(name, stats, timings --[[@as table]])
+      exposition:measure_names(name, inspect.by_name(client:queue(name)) or {})
       exposition:measure_workers(name, by_queue[name] or {})
     elseif failure ~= "redis" then -- one damaged queue does not hide the others
       return nil, tostring(timings), failure

@@ -1,7 +1,8 @@
 -- The keys that empty queues should not have: all without a TTL, but for the few that each queue always has.
 local servers = require("spec.support.servers")
 
-local PERMANENT = { queues = true, meta = true, timings = true, history = true, offsets = true, zones = true }
+local PERMANENT =
+  { queues = true, meta = true, timings = true, names = true, history = true, offsets = true, zones = true }
 
 local WITHOUT_TTL = [[
 local page, found = redis.call("SCAN", ARGV[1], "COUNT", 1000), {}

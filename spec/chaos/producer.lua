@@ -32,6 +32,7 @@ local plan = dofile(arg[1])
 local feed = { name = plan.name, plan = plan, note = ledger.writer(plan.ledger), random = Random.new(plan.seed) }
 feed.groups, feed.rarity = plan.groups, plan.rarity
 local client = jobq.new(plan.options) --[[@as table]]
+feed.client = client
 local made, accepted, counter = 0, 0, assert(io.open(plan.count, "w"))
 
 --- Passes on a call's results. Raises if it failed with a code that is not among `codes`, and that no fault explains.

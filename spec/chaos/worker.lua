@@ -34,6 +34,9 @@ local function work(context, args, job)
   if args.id ~= job.id or args.trace ~= (job.meta or {}).trace then
     context.note("violation", "misreported", "job " .. job.id .. " got the arguments or meta of another")
   end
+  if args.log then
+    job:log("attempt " .. job.attempt)
+  end
   if args.progress then
     job:progress(0.5)
   end

@@ -6,6 +6,7 @@ local checks = require("spec.pairs.checks")
 local features = require("spec.pairs.features")
 local handlers = require("spec.pairs.handlers")
 local sagas = require("spec.pairs.sagas")
+local stories = require("spec.pairs.stories")
 
 local cases = { PAIRS = math.floor(#features * (#features - 1) / 2) }
 
@@ -63,6 +64,7 @@ local function run_worker(world, worker, max_jobs)
   end
   if not max_jobs then
     checks.idle(world)
+    stories.check_idle(world)
   end
 end
 

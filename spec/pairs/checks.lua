@@ -13,7 +13,7 @@ checks.RULES = {
   blamed = "D", rerun = "D",
   stuck = "E", unexplained = "E", woken = "E", misheard = "E",
   exhausted = "F",
-  dropped = "G",
+  dropped = "G", mistagged = "G", untold = "G",
   unbounded = "H", leaked = "H",
 }
 

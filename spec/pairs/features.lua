@@ -5,6 +5,7 @@
 --   worker    `concurrency`, `batch` for a batch handler, and `raises` if that fails as a whole
 --   trouble   what a handler does, once, with one of the values; with `always` it does that in every run
 --   prepares  the requests go through q:prepare, and each line is sent twice
+--   logs      each run adds a line to its job's log
 --   shape     what the handler of a request does before its own work, such as steps and awaits
 --   command   what an operator does between runs; `removes` says that jobs may go by it
 --   begin     what is done before the first request
@@ -103,6 +104,12 @@ add("long backoff", { options = { backoff = LONG, backoff_max = 2 * LONG } })
 add("backoff list", { options = { backoff = { 0, 30 } } })
 add("keep", { options = { keep = LONG } })
 add("meta", { options = { meta = { trace = "t" } } })
+add("tags", {
+  options = function(_, value)
+    return { tags = { "all", value } }
+  end,
+})
+add("log", { logs = true })
 add("large", { args = { text = ("x"):rep(5000) } })
 add("priority", {
   options = function(world)
@@ -242,6 +249,21 @@ add("retry", on_any_job("retry"))
 add("promote", on_any_job("promote"))
 add("delete", on_any_job("delete"))
 add("forget", on_any_job("forget"))
+add("cancel by tag", {
+  removes = true,
+  options = function(_, value)
+    return { tags = { "all", value } }
+  end,
+  command = function(world)
+    world:cancel_tagged(world.random:one_of({ "all", "a" }))
+  end,
+})
+add("watch", {
+  options = { keep = LONG },
+  command = function(world)
+    world:watch(world:any_job())
+  end,
+})
 add("retry_dead", on_both_queues("retry_dead"))
 add("promote_all", on_both_queues("promote_all"))
 for _, state in ipairs({ "waiting", "delayed", "blocked", "dead" }) do

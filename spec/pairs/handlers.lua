@@ -2,6 +2,7 @@
 local checks = require("spec.pairs.checks")
 local jobq = require("jobq")
 local sagas = require("spec.pairs.sagas")
+local stories = require("spec.pairs.stories")
 
 local handlers = {}
 
@@ -11,6 +12,7 @@ local function begin(world, job)
   table.insert(world.seen, { world.client:queue(job.queue), job.id })
   if job.name ~= "tick" and job.name ~= "undo" then
     sagas.check_start(world, job)
+    stories.check_start(world, job)
     world:copy_of(job).awaited, world:copy_of(job).replay_calls = 0, 0
     checks.start(world, job)
   end

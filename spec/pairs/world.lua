@@ -1,9 +1,10 @@
 -- One case's two queues, and the story of what was done to them. features.lua's rows act through this.
 local checks = require("spec.pairs.checks")
 local sagas = require("spec.pairs.sagas")
+local stories = require("spec.pairs.stories")
 local merged = require("spec.support.merged")
 
-local World = merged(sagas.methods)
+local World = merged(sagas.methods, stories.methods)
 World.__index = World
 
 local START_OPTIONS = { delay = true, at = true, debounce = true }

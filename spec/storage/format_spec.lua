@@ -54,7 +54,7 @@ describe("the documented format", function()
     end)
     local seen, count = {}, 0
     for key in listener:output():gmatch("\n__keyspace@0__:([^*\n][^\n]*)") do
-      local name = key:match("^jobq:%b{}:(%a+:?)") or key
+      local name = key:match("^jobq:%b{}:([%a_]+:?)") or key
       if not seen[name] then
         assert.is_truthy(DOC:find("[`:]" .. name .. "%u*`"), key)
         seen[name], count = true, count + 1

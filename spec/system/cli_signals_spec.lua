@@ -39,7 +39,7 @@ describe("the command, with an order,", function()
 
   it("shows each checkpoint with its value, the signals awaited, the step that failed and the undos", function()
     local shown = cli:ok({ "show", "o" })
-    assert.matches('reason +signal\n.*signals +%["paid","failed"%]\ntimeout_at +%d', shown)
+    assert.matches("reason +signal\n.*signals +paid, failed\ntimeout_at +%d", shown)
     assert.matches(
       '2 +charge +step +done +%S+ +{"amount":1.5,"id":"ch\\u001b%[2J"}\n.*await +done.*{"label":"label"}',
       shown
@@ -87,6 +87,22 @@ describe("the command, with an order,", function()
     assert(lab.q:signal("paid"))
     assert(workflows.worker(lab, handlers):run({ max_jobs = 1 }))
     assert.matches("'undo:%x+:1' cannot move.*'o' cannot move", (cli:refused(1, { "export", "q" })))
+  end)
+
+  it("moves the count of a step's own failures", function()
+    local q, runs = lab.client:queue("steps"), 0
+    local function charge(_, job)
+      job:step("charge", function()
+        runs = runs + 1
+        return jobq.retry("declined", runs == 2 and 600 or 0)
+      end, { attempts = 3 })
+    end
+    assert(q:enqueue("job", {}, { id = "j", attempts = 1 }))
+    workflows.burst(lab, { job = charge }, { queues = { "steps" } })
+    cli:ok({ "import", "copy", input = cli:ok({ "export", "steps" }) })
+    assert(lab.client:queue("copy"):promote("j"))
+    workflows.burst(lab, { job = charge }, { queues = { "copy" } })
+    assert.same({ 3, "dead" }, { runs, lab.client:queue("copy"):get("j").state })
   end)
 
   it("imports a prepared line", function()

@@ -165,6 +165,31 @@ describe("inside nginx", function()
       assert.equal("", nginx:complaints())
     end)
 
+    it("shares those connections with 1,000 watchers, which each see their job start and end", function()
+      lab:redis("CONFIG", "SET", "maxclients", 100)
+      local nginx = Nginx.start(lab, { http = "lua_shared_dict watching 64k;" })
+      local handler = nginx:handler([[
+        local changes = assert(q:watch(assert(q:enqueue("job", { n = tonumber(input) }, { keep = 60 })), 50))
+        local first, last = changes().state, nil
+        ngx.shared.watching:incr("count", 1, 0)
+        for job in changes do
+          last = job
+        end
+        return first .. " " .. last.state .. " " .. last.result - input
+      ]])
+      local connections = nginx:begin_many(handler, 1000)
+      Lab.eventually(function()
+        return nginx:run("return ngx.shared.watching:get('count')") == 1000
+      end)
+      await_listeners(1)
+      assert.is_true(Nginx.info(lab, "connected_clients") < 40)
+      lab:drain(function(args)
+        return args.n
+      end)
+      assert.same({ ["waiting done 0"] = 1000 }, Nginx.tally(connections))
+      assert.same({ 0, "" }, { Nginx.info(lab, "rejected_connections"), nginx:complaints() })
+    end)
+
     it("is woken by the job's end, and not by its own second look after 5 s", function()
       local nginx = Nginx.start(lab)
       lab:worker("return args.n")

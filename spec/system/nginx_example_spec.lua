@@ -55,6 +55,21 @@ describe("the report API", function()
     assert.is_nil(require("socket").connect("127.0.0.1", port))
   end)
 
+  it("streams a report's progress as server-sent events, to its customer alone", function()
+    start()
+    local path = ("/reports/%s/events"):format(select(2, call("key-1", "/reports", '{"limit": 5000000}')).id)
+    local response = Nginx.fetch(port, path, { headers = { Authorization = "Bearer key-1" } })
+    local events = {}
+    for data in response.body:gmatch("data: ([^\n]*)\n\n") do
+      table.insert(events, (json.decode(data)))
+    end
+    assert.equal("text/event-stream", response.headers["content-type"])
+    assert.same({ "done", 348513 }, { events[#events].state, events[#events].result.count })
+    assert.is_true(events[#events - 1].progress > 0)
+    assert.equal(404, (call("key-2", path)))
+    assert.matches("<progress", Nginx.fetch(port, "/").body)
+  end)
+
   it("answers 503 while Redis is full or unreachable", function()
     lab:use(lab:start_server())
     start("JOBQ_URL=" .. lab.server.url)

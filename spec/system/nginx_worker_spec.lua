@@ -58,6 +58,16 @@ describe("a worker in nginx", function()
     assert.matches("still running after 0.05 s", lab.q:get("o").error)
   end)
 
+  it("stores a job's log and history", function()
+    start("", [[worker:handle("job", function(_, job) job:log(job.tags[1]) ngx.sleep(600) end)]])
+    assert(lab.q:enqueue("job", {}, { id = "j", tags = { "t" }, timeout = 2, attempts = 1 }))
+    Lab.eventually(function()
+      return lab.q:log("j")[1]
+    end)
+    lab:await_stat("dead", 1)
+    assert.same({ "t", "timeout" }, { lab.q:log("j")[1].message, lab.q:get("j").history[1].outcome })
+  end)
+
   it("runs steps, sleeps and children", function()
     local nginx = start(
       "concurrency = 10",

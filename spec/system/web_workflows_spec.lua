@@ -37,7 +37,8 @@ describe("the dashboard, with a tree of jobs,", function()
 
   it("leads from a parent to the child that holds it up, and back", function()
     assert.matches(
-      "58 of 60 done, 1 failed .*:40 q dead child:%x+:50 other waiting .*Steps .* <b>split</b> step done .* pages await waiting",
+      "58 of 60 done, 1 failed .*:40 q dead child:%x+:50 other waiting .*"
+        .. "Steps .* <b>split</b> step done .* pages await waiting",
       site:text(PARENT)
     )
     assert.not_matches("<b>split", site:page(PARENT))

@@ -60,6 +60,48 @@ describe("a step's own policy", function()
     assert.near(1125, (pause()), 127)
   end)
 
+  it(
+    "governs the calls within it, and a failure that middleware wraps, but nothing after one that is caught",
+    function()
+      local runs = {}
+      local function fail(job)
+        runs[job.name] = (runs[job.name] or 0) + 1
+        error("declined")
+      end
+      local handlers = {}
+      function handlers.nested(_, job)
+        job:step("outer", function()
+          job:undo("u", { "undo" })
+          job:step("first", os.time)
+          job:step("second", function()
+            fail(job)
+          end)
+        end, { attempts = 2 })
+      end
+      function handlers.wrapped(_, job)
+        return nil,
+          "in the order: " .. select(
+            2,
+            pcall(job.step, job, "charge", function()
+              fail(job)
+            end, { attempts = 2 })
+          )
+      end
+      function handlers.caught(_, job)
+        pcall(job.step, job, "optional", function()
+          error("skipped")
+        end, { attempts = 1 })
+        fail(job)
+      end
+      for name in pairs(handlers) do
+        assert(lab.q:enqueue(name, {}, { attempts = 5 }))
+      end
+      handlers.undo = function() end
+      drain(lab, handlers)
+      assert.same({ nested = 2, wrapped = 2, caught = 5 }, runs)
+    end
+  )
+
   it("governs a crash in it", function()
     assert(lab.q:enqueue("job", {}, { id = "j", attempts = 9 }))
     local body =

@@ -50,7 +50,7 @@ static bool read_header(lua_State *L, text rest, details *d) {
     lua_pushfstring(L, "the job has format version %s, and this jobq reads " FORMAT_VERSION, lua_tostring(L, -1));
     return false;
   }
-  if (!cut(&rest, &d->tags) || !cut(&rest, &d->letters) || !read_options(d->letters, d))
+  if (!cut(&rest, &d->types) || !cut(&rest, &d->letters) || !read_options(d->letters, d))
     return damaged(L, "the jobq:job field is malformed");
   d->name = rest;
   return true;
@@ -60,6 +60,7 @@ static void read_reserved(const field *f, text *header, details *d) {
   int64_t number = 0;
   if (text_is(f->name, LITERAL("jobq:job"))) *header = f->value;
   else if (text_is(f->name, LITERAL(META_FIELD))) d->meta = f->value;
+  else if (text_is(f->name, LITERAL(TAGS_FIELD))) d->tags = f->value;
   else if (text_is(f->name, LITERAL(GROUP_FIELD))) d->group = f->value;
   else if (text_is(f->name, LITERAL("jobq:memory"))) d->checkpoints = f->value;
   else if (text_is(f->name, LITERAL("jobq:parent"))) d->parent = f->value;
@@ -73,7 +74,7 @@ static void read_reserved(const field *f, text *header, details *d) {
   else if (text_is(f->name, LITERAL("jobq:run_at"))) d->ready_us = number;
 }
 
-/* Keeps the arguments in `fields`, in the order of their tags, and returns how many there are. */
+/* Keeps the arguments in `fields`, in the order of their types, and returns how many there are. */
 static size_t gather(text *list, size_t pairs, field *fields, text *header, details *d) {
   size_t count = 0;
   bool sorted = true;
@@ -95,11 +96,11 @@ static size_t gather(text *list, size_t pairs, field *fields, text *header, deta
   return count;
 }
 
-static bool push_value(lua_State *L, const field *f, char tag) {
+static bool push_value(lua_State *L, const field *f, char type) {
   int64_t integer = 0;
   double number = 0;
   bool valid = true;
-  switch (tag) {
+  switch (type) {
   case KIND_STRING: push_text(L, f->value); break;
   case KIND_INTEGER:
     valid = parse_integer(f->value, &integer);
@@ -119,14 +120,14 @@ static bool push_value(lua_State *L, const field *f, char tag) {
   return valid;
 }
 
-static bool push_arguments(lua_State *L, const field *fields, size_t count, text tags) {
-  bool foreign = text_is(tags, LITERAL("*"));
-  if (!foreign && tags.size != count) return damaged(L, "an argument is missing, or one was added");
+static bool push_arguments(lua_State *L, const field *fields, size_t count, text types) {
+  bool foreign = text_is(types, LITERAL("*"));
+  if (!foreign && types.size != count) return damaged(L, "an argument is missing, or one was added");
   lua_createtable(L, 0, (int)count);
   for (size_t i = 0; i < count; i++) {
     const field *f = &fields[i];
     push_text(L, f->name);
-    if (!push_value(L, f, (char)(foreign ? KIND_STRING : tags.data[i])))
+    if (!push_value(L, f, (char)(foreign ? KIND_STRING : types.data[i])))
       return damaged(L, lua_pushfstring(L, "argument '%s' does not hold its type", f->name.data));
     lua_rawset(L, -3);
   }
@@ -141,7 +142,7 @@ bool details_push(lua_State *L, text list, details *d) {
   text header = {NULL, 0};
   *d = (details){.name = LITERAL(""), .timeout_ms = DEFAULT_TIMEOUT, .suspects = -1};
   size_t count = gather(&list, pairs, fields, &header, d);
-  bool whole = read_header(L, header, d) && push_arguments(L, fields, count, d->tags);
+  bool whole = read_header(L, header, d) && push_arguments(L, fields, count, d->types);
   if (d->ready_us < d->enqueued_us) d->ready_us = d->enqueued_us;
   if (lua_gettop(L) > top + 1) {
     lua_replace(L, top + 1);
@@ -156,7 +157,7 @@ static void set_text(lua_State *L, const char *name, text value) {
   lua_setfield(L, -2, name);
 }
 
-/* Sets enqueued_at, opts, meta and group in the table on top of the stack. */
+/* Sets enqueued_at, opts, meta, tags and group in the table on top of the stack. */
 static void describe(lua_State *L, const details *d) {
   if (d->enqueued_us > 0) lua_pushnumber(L, (double)d->enqueued_us / 1e6);
   else lua_pushnil(L);
@@ -164,10 +165,11 @@ static void describe(lua_State *L, const details *d) {
   options_push(L, d->letters);
   lua_setfield(L, -2, "opts");
   if (d->meta.data && unpack_value(L, d->meta)) lua_setfield(L, -2, "meta");
+  if (d->tags.data && unpack_value(L, d->tags)) lua_setfield(L, -2, "tags");
   set_text(L, "group", d->group);
 }
 
-/* core.describe(strlist) -> {enqueued_at, opts, meta, group, _checkpoints, _parent, _lineage, version}, without
+/* core.describe(strlist) -> {enqueued_at, opts, meta, tags, group, _checkpoints, _parent, _lineage, version}, without
  * decoding the arguments. The version is when it got those, in microseconds. */
 static int describe_details(lua_State *L) {
   text header = {NULL, 0};
@@ -208,8 +210,8 @@ static int strlist(lua_State *L) {
   return 1;
 }
 
-/* core.decode(fields) -> {name, args | problem, failures, enqueued_at, opts, meta, group}, from a list of a hash's
- * fields and values */
+/* core.decode(fields) -> {name, args | problem, failures, enqueued_at, opts, meta, tags, group}, from a list of a
+ * hash's fields and values */
 static int decode(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
   scratch *s = scratch_push(L);

@@ -6,7 +6,7 @@
 
 /* The texts point into the strings that were read. */
 typedef struct {
-  text name, tags, letters, meta, group;
+  text name, types, letters, meta, group, tags;
   text checkpoints, parent, lineage; /* for steps and children; see docs/format.md */
   int64_t failures, timeout_ms, keep_ms, enqueued_us, ready_us;
   int64_t replaced_us; /* when it last got other arguments, or 0 */

@@ -11,6 +11,7 @@
 #define RESERVED_PREFIX "jobq:"
 #define ESCAPE_PREFIX "jobq:arg:"
 #define META_FIELD "jobq:meta"
+#define TAGS_FIELD "jobq:tags"
 #define GROUP_FIELD "jobq:group"
 
 enum {

@@ -6,6 +6,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "codec/format.h"
+#include "codec/scalar.h"
 #include "core.h"
 
 static EVP_MD *sha256;
@@ -51,6 +56,29 @@ static int token(lua_State *L) {
   random_id(L, id);
   lua_pushlstring(L, id, sizeof id);
   return 1;
+}
+
+const char *name_normalize(lua_State *L, const char *what, const char **code) {
+  scalar name = scalar_read(L, -1);
+  *code = "invalid";
+  if (name.kind == KIND_STRING) {
+    if (name.string.size == 0) return lua_pushfstring(L, "the %s is empty", what);
+    if (name.string.size <= MAX_NAME_BYTES) return NULL;
+    *code = "too_big";
+    return lua_pushfstring(L, "the %s is longer than the limit of 512 bytes", what);
+  }
+  /* JSON decoders give 42.0 for 42. Past 2^53 a float may already be another number. */
+  bool whole = name.kind == KIND_FLOAT && name.number > -0x1p53 && name.number < 0x1p53 &&
+               float_is_whole(name.number, &name.integer);
+  if (name.kind != KIND_INTEGER && !whole) {
+    const char *got = name.kind == KIND_FLOAT ? "an inexact number" : luaL_typename(L, -1);
+    return lua_pushfstring(L, "the %s must be a string or an integer, got %s", what, got);
+  }
+  char digits[24];
+  int size = snprintf(digits, sizeof digits, "%" PRId64, name.integer);
+  lua_pop(L, 1);
+  lua_pushlstring(L, digits, (size_t)size);
+  return NULL;
 }
 
 void open_id(lua_State *L) {

@@ -5,6 +5,7 @@
 #include "codec/options.h"
 #include "codec/pack.h"
 #include "codec/strlist.h"
+#include "codec/tags.h"
 #include "core.h"
 
 /* The slots of the Lua stack. Only encode_jobs has the last three. */
@@ -101,7 +102,7 @@ static bool add_argument(encoder *e, const argument *a, bool derive) {
   return true;
 }
 
-/* Writes the fields, the header's type tags and, for a derived id, the canonical form. */
+/* Writes the fields, the header's types and, for a derived id, the canonical form. */
 static bool add_arguments(encoder *e, const options *o) {
   packer *p = &e->packer;
   bool derive = !o->has_id && !o->random_id;
@@ -133,30 +134,11 @@ static bool add_arguments(encoder *e, const options *o) {
   return true;
 }
 
-static bool check_length(encoder *e, int index, const char *what) {
-  size_t size = lua_rawlen(e->L, index);
-  if (size == 0) return fail(e, "invalid", lua_pushfstring(e->L, "the %s is empty", what));
-  if (size <= MAX_NAME_BYTES) return true;
-  return fail(e, "too_big", lua_pushfstring(e->L, "the %s is longer than the limit of 512 bytes", what));
-}
-
-/* Replaces the value on top of the stack with the id or the group that it stands for. */
+/* Replaces the value on top of the stack with the id, the group or the name that it stands for. */
 static bool normalize(encoder *e, const char *what) {
-  lua_State *L = e->L;
-  scalar id = scalar_read(L, -1);
-  if (id.kind == KIND_STRING) return check_length(e, lua_gettop(L), what);
-  /* JSON decoders give 42.0 for 42. Past 2^53 a float may already be another number. */
-  bool whole =
-      id.kind == KIND_FLOAT && id.number > -0x1p53 && id.number < 0x1p53 && float_is_whole(id.number, &id.integer);
-  if (id.kind != KIND_INTEGER && !whole) {
-    const char *got = id.kind == KIND_FLOAT ? "an inexact number" : luaL_typename(L, -1);
-    return fail(e, "invalid", lua_pushfstring(L, "the %s must be a string or an integer, got %s", what, got));
-  }
-  buffer *digits = emptied(e, BUF_VALUE);
-  buffer_add_integer(digits, id.integer);
-  lua_pop(L, 1);
-  push_text(L, buffer_text(digits));
-  return true;
+  const char *code = NULL;
+  const char *problem = name_normalize(e->L, what, &code);
+  return !problem || fail(e, code, problem);
 }
 
 static bool push_id(encoder *e, const options *o) {
@@ -194,6 +176,17 @@ static bool add_meta(encoder *e, const options *o) {
   return true;
 }
 
+static bool add_tags(encoder *e, const options *o) {
+  const char *code = NULL;
+  buffer *packed = emptied(e, BUF_VALUE);
+  const char *problem = tags_pack(e->L, o->tags_from, packed, &code);
+  if (problem) return fail(e, code, problem);
+  strlist_add(&e->scratch->buffers[BUF_FIELDS], LITERAL(TAGS_FIELD));
+  strlist_add(&e->scratch->buffers[BUF_FIELDS], buffer_text(packed));
+  e->bytes += packed->size;
+  return true;
+}
+
 static void finish_header(encoder *e, const options *o, buffer *header) {
   buffer_add_char(header, '|');
   options_write(o, header);
@@ -213,7 +206,8 @@ static bool push_job(encoder *e) {
     return fail(e, "misuse", lua_pushfstring(L, "the job name must be a string, got %s", luaL_typename(L, NAME)));
   const char *misuse = options_merge(L, OPTS, &o);
   if (misuse || (misuse = options_check(&o))) return fail(e, "misuse", misuse);
-  if (!check_length(e, NAME, "job name")) return false;
+  lua_pushvalue(L, NAME);
+  if (!normalize(e, "job name")) return false;
 
   buffer *header = emptied(e, BUF_HEADER);
   buffer *fields = emptied(e, BUF_FIELDS);
@@ -222,6 +216,7 @@ static bool push_job(encoder *e) {
   if (o.group_from && !add_group(e, &o)) return false;
   if (!add_arguments(e, &o)) return fail(e, e->packer.code, push_refusal(&e->packer, "args"));
   if (o.meta_from && !add_meta(e, &o)) return false;
+  if (o.tags_from && !add_tags(e, &o)) return false;
   finish_header(e, &o, header);
   if (!push_id(e, &o)) return false;
 
@@ -248,8 +243,8 @@ static int finish(encoder *e, int results) {
   return e->code ? return_failure(e->L, e->message, e->code) : results;
 }
 
-/* An encoded job is a strlist of the id, the header, and the field and value of `group`, each argument and `meta`.
- * core.encode_job(queue, defaults, name, args, opts) -> id, encoded job | nil, message, code */
+/* An encoded job is a strlist of the id, the header, and the field and value of `group`, each argument, `meta` and
+ * `tags`. core.encode_job(queue, defaults, name, args, opts) -> id, encoded job | nil, message, code */
 static int encode_job(lua_State *L) {
   encoder e;
   luaL_checkstring(L, QUEUE);

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "codec/pack.h"
+#include "codec/tags.h"
 #include "core.h"
 
 #define MAX_SECONDS 1e9 /* about 30 years; microsecond times stay exact in a double */
@@ -56,7 +57,7 @@ static const int START_OPTIONS[] = {OPT_DELAY, OPT_AT, OPT_DEBOUNCE};
 void options_init(options *o) {
   for (int i = 0; i < OPT_COUNT; i++) o->values[i] = OPTIONS[i].fallback;
   o->has_id = o->random_id = o->has_dedup = o->has_delay = false;
-  o->meta_from = o->group_from = o->pauses_from = 0;
+  o->meta_from = o->group_from = o->tags_from = o->pauses_from = 0;
 }
 
 static bool read_seconds(double number, double least, double most, int64_t *value) {
@@ -114,6 +115,14 @@ static bool read_option(lua_State *L, int index, int option, options *o) {
   return read_value(L, OPTIONS[option].rule, &o->values[option]);
 }
 
+/* Tells whether the table on top of the stack has no key. */
+static bool is_empty(lua_State *L) {
+  lua_pushnil(L);
+  if (!lua_next(L, -2)) return true;
+  lua_pop(L, 2);
+  return false;
+}
+
 static int find_option(text name) {
   for (int i = 0; i < OPT_COUNT; i++)
     if (text_is(name, (text){OPTIONS[i].name, strlen(OPTIONS[i].name)})) return i;
@@ -149,6 +158,11 @@ const char *options_merge(lua_State *L, int index, options *o) {
     if (text_is(name, LITERAL("meta"))) {
       if (!lua_istable(L, -1)) return lua_pushfstring(L, "option 'meta' must be a table, got %s", luaL_typename(L, -1));
       o->meta_from = index;
+      continue;
+    }
+    if (text_is(name, LITERAL("tags"))) {
+      if (!lua_istable(L, -1)) return lua_pushfstring(L, "option 'tags' must be a list, got %s", luaL_typename(L, -1));
+      o->tags_from = is_empty(L) ? 0 : index;
       continue;
     }
     int i = find_option(name);
@@ -202,6 +216,10 @@ void options_write(const options *o, buffer *header) {
   }
   if (o->group_from && !o->has_id && !o->has_dedup && o->values[OPT_DEBOUNCE] == UNSET) {
     buffer_add_char(header, LETTER_IN_TURN);
+    buffer_add_integer(header, 1);
+  }
+  if (o->tags_from) {
+    buffer_add_char(header, LETTER_TAGGED);
     buffer_add_integer(header, 1);
   }
   if (o->pauses_from) write_pauses(header->L, o->pauses_from, header);
@@ -274,6 +292,7 @@ static int check_defaults(lua_State *L) {
   const char *problem = options_merge(L, 1, &o);
   if (!problem && o.has_id) problem = "option 'id' belongs to one job, so it cannot be given here";
   if (!problem && o.meta_from) problem = options_pack_meta(&o, s, &s->buffers[BUF_VALUE], &code);
+  if (!problem && o.tags_from) problem = tags_pack(L, o.tags_from, &s->buffers[BUF_VALUE], &code);
   if (!problem) options_write(&o, letters);
   lua_pushstring(L, problem);
   push_text(L, buffer_text(letters));

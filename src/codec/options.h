@@ -27,8 +27,8 @@ typedef struct {
   int64_t values[OPT_COUNT]; /* times in milliseconds */
   bool has_id, random_id, has_dedup;
   bool has_delay; /* It was given, perhaps as 0. */
-  /* The stack index of the options that have `meta`, `group`, and a list as `backoff`; or 0. */
-  int meta_from, group_from, pauses_from;
+  /* The stack index of the options that have `meta`, `group`, any `tags`, and a list as `backoff`; or 0. */
+  int meta_from, group_from, tags_from, pauses_from;
 } options;
 
 void options_init(options *o);

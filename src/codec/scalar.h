@@ -4,7 +4,7 @@
 
 #include "codec/scratch.h"
 
-/* The letters are the stored type tags. */
+/* The letters are the stored types. */
 typedef enum {
   KIND_OTHER = 0,
   KIND_STRING = 's',

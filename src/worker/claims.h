@@ -21,7 +21,7 @@ enum {
   JOB_CONFIRMED = '-', /* Redis has given its result. */
   OUTCOME_DONE = 'd',
   OUTCOME_DONE_WITH_RECORD = 'k',
-  OUTCOME_DONE_IN_WORKFLOW = 'r',
+  OUTCOME_DONE_WITH_TIES = 'r',
   OUTCOME_ABANDONED = 'a',
   OUTCOME_CRASHED = 'c',
   OUTCOME_FAILED_TOGETHER = 'g',
@@ -47,7 +47,7 @@ typedef struct {
   int batch_limit;
   volatile sig_atomic_t interruption;
   bool abandoned; /* It has not obeyed an interruption, and its outcome was recorded without it. */
-  bool keep, has_checkpoints, has_parent;
+  bool keep, has_checkpoints, has_parent, has_tags;
 } slot;
 
 struct job_state {
@@ -133,7 +133,7 @@ static inline void claims_lock(claims *c) { pthread_mutex_lock(&c->lock); }
 static inline void claims_unlock(claims *c) { pthread_mutex_unlock(&c->lock); }
 static inline bool has_outcome(const job_state *job) { return job->outcome >= 'a'; }
 static inline bool is_success(char outcome) {
-  return outcome == OUTCOME_DONE || outcome == OUTCOME_DONE_WITH_RECORD || outcome == OUTCOME_DONE_IN_WORKFLOW;
+  return outcome == OUTCOME_DONE || outcome == OUTCOME_DONE_WITH_RECORD || outcome == OUTCOME_DONE_WITH_TIES;
 }
 
 /* The following need the lock. */

@@ -43,6 +43,7 @@ static int stop_threads(lua_State *L) {
 }
 
 static void free_claims(claims *c, partition_state *p) {
+  timings_clear(&p->timings);
   while (p->claims) {
     claim *first = p->claims;
     p->claims = first->next;

@@ -1,5 +1,6 @@
-/* What a handler says of its run without I/O: the step that it is in. The next sync of either thread takes it along,
- * and it is sent again until one of those is answered. src/scripts/transitions/remarks.lua stores it. */
+/* What a handler says of its run without I/O: the step that it is in, and the lines of its log. The next sync of either
+ * thread takes it along, and it is sent again until one of those is answered. src/scripts/transitions/remarks.lua
+ * stores it. */
 #ifndef JOBQ_REMARKS_H
 #define JOBQ_REMARKS_H
 
@@ -11,6 +12,7 @@ typedef struct {
   int64_t number; /* of the report */
   double now;
   int count;
+  size_t log_bytes;
 } remarks_writer;
 
 /* The following need the lock. */
@@ -20,5 +22,7 @@ void remarks_write(remarks_writer *w, job_state *job, int64_t claim_number, char
 void remarks_confirm(partition_state *p, int64_t number);
 /* Frees what a job had to tell Redis: its remarks, and its outcome's note. */
 void remarks_drop(claims *c, job_state *job);
+/* Frees the remarks of a job that leaves no record. */
+void remarks_forget(job_state *job);
 
 #endif

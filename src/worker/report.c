@@ -32,7 +32,8 @@ static void put_claim(writer *w, claim *each) {
   size_t notes = 0;
   for (int i = each->size - 1; i >= 0; i--) {
     job_state *job = &each->jobs[i];
-    bool waits = has_outcome(job) && (w->weight >= MAX_WEIGHT || w->note_bytes >= MAX_NOTE_BYTES);
+    bool waits =
+        has_outcome(job) && (w->weight >= MAX_WEIGHT || w->note_bytes + w->remarks.log_bytes >= MAX_NOTE_BYTES);
     w->weight += has_outcome(job) ? weight_of(job->outcome) : 0;
     letters[i] = (char)(waits ? JOB_STARTED : job->outcome);
     notes += !waits && job->note;

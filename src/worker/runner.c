@@ -3,6 +3,7 @@
 #include "codec/scalar.h"
 #include "core.h"
 #include "os/clock.h"
+#include "worker/remarks.h"
 #include "worker/signals.h"
 #include "worker/status.h"
 #include "worker/watchdog.h"
@@ -101,6 +102,7 @@ static int start(lua_State *L) {
   s->batch_limit = d.batch_limit < INT32_MAX ? (int)d.batch_limit : 0;
   s->has_checkpoints = d.checkpoints.data;
   s->has_parent = d.parent.data;
+  s->has_tags = d.tags.data;
   if (d.ready_us > 0) histogram_add(&p->timings.wait, s->started - ready_at);
   claims_unlock(c);
 
@@ -164,6 +166,7 @@ static bool is_bare_success(lua_State *L, int first) {
 
 static void release_job(claims *c, job_state *job, char outcome, text note) {
   job_set_outcome(c, job, outcome, note);
+  if (job->outcome == OUTCOME_DONE || job->outcome == OUTCOME_DONE_WITH_TIES) remarks_forget(job);
   job->in_use = false;
   job->slot = NULL;
 }
@@ -193,6 +196,7 @@ static int push_run(lua_State *L, const slot *was) {
   if (was->abandoned && was->job_count == 1) set_flag(L, "abandoned", true);
   if (was->has_checkpoints) set_flag(L, "has_checkpoints", true);
   if (was->has_parent) set_flag(L, "has_parent", true);
+  if (was->has_tags) set_flag(L, "has_tags", true);
   lua_pushnumber(L, was->timeout);
   lua_setfield(L, -2, "timeout");
   lua_pushstring(L, INTERRUPTIONS[was->interruption]);
@@ -213,8 +217,9 @@ static int finish(lua_State *L) {
   claims_lock(c);
   slot was = vacate(c, s, now);
   done = done && !was.interruption && was.job->outcome == JOB_STARTED;
-  if (done) release_job(c, was.job, OUTCOME_DONE, (text){NULL, 0});
+  if (done) release_job(c, was.job, was.has_tags ? OUTCOME_DONE_WITH_TIES : OUTCOME_DONE, (text){NULL, 0});
   for (int i = 0; i < was.job_count; i++) histogram_add(&p->timings.run, now - was.started);
+  timings_count(&p->timings, was.name, (name_count){was.job_count, 0, (now - was.started) * was.job_count});
   claims_unlock(c);
   p->finished += was.job_count;
   p->seconds += now - was.started;
@@ -276,6 +281,17 @@ static int record(lua_State *L) {
   return 0;
 }
 
+/* claims:count_failure(partition, name) */
+static int count_failure(lua_State *L) {
+  claims *c = check_claims(L);
+  partition_state *p = check_partition(L, c, 2);
+  text name = check_text(L, 3);
+  claims_lock(c);
+  timings_count(&p->timings, name, (name_count){.failures = 1});
+  claims_unlock(c);
+  return 0;
+}
+
 /* claims:cancelled(claim, position) -> whether the job is running, and its outcome would be discarded */
 static int cancelled(lua_State *L) {
   claims *c = check_claims(L);
@@ -307,9 +323,17 @@ static int usage(lua_State *L) {
 }
 
 void open_runner(lua_State *L) {
-  static const luaL_Reg methods[] = {
-      {"suspend", suspend}, {"join", join},           {"start", start}, {"call", call},       {"finish", finish},
-      {"record", record},   {"cancelled", cancelled}, {"usage", usage}, {"slot_of", slot_of}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"suspend", suspend},
+                                     {"join", join},
+                                     {"start", start},
+                                     {"call", call},
+                                     {"finish", finish},
+                                     {"record", record},
+                                     {"cancelled", cancelled},
+                                     {"usage", usage},
+                                     {"slot_of", slot_of},
+                                     {"count_failure", count_failure},
+                                     {NULL, NULL}};
   static const luaL_Reg functions[] = {{"protect", protect}, {NULL, NULL}};
   add_claims_methods(L, methods);
   add_functions(L, functions);

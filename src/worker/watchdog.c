@@ -51,7 +51,7 @@ static double own_time(const claims *c, const slot *s, double now) {
 /* Records the outcome of a slot's jobs without waiting for their handler. */
 static void abandon(claims *c, slot *s) {
   char message[128];
-  int size = snprintf(message, sizeof message, "0:timeout: still running after %g s", s->timeout);
+  int size = snprintf(message, sizeof message, "0!:timeout: still running after %g s", s->timeout);
   text note = s->interruption == TIMED_OUT ? (text){message, (size_t)size} : (text){NULL, 0};
   char outcome = s->job_count > 1 ? OUTCOME_FAILED_TOGETHER : OUTCOME_ABANDONED;
   if (!note.data) outcome = OUTCOME_INTERRUPTED;

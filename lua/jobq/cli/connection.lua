@@ -125,6 +125,33 @@ function connection.queue(options, name)
   return queues[1], not known[name] or nil
 end
 
+--- Finds the one queue that has a job.
+---@param options table
+---@param name? string of the only queue to look in
+---@param id string
+---@return any queue
+---@return table job
+function connection.find_job(options, name, id)
+  local queue, found, places = nil, {}, {}
+  for _, each in ipairs((connection.queues(options, { name }))) do
+    local job, message, code = each:get(id)
+    if code == "redis" and not name then
+      output.note("queue '%s': %s", each.name, message)
+    elseif code ~= "not_found" then
+      queue = each
+      found = exit.unless(job, message, code)
+      places[#places + 1] = each.name
+    end
+  end
+  if not queue then
+    local where = name and ("queue '%s' has no"):format(name) or "no queue has a"
+    exit.fail("%s job '%s'; a finished job leaves a record only if it has 'keep'", where, id)
+  elseif places[2] then
+    exit.misuse("several queues have the job '%s', so name one: %s", id, table.concat(places, ", "))
+  end
+  return queue, found
+end
+
 --- Calls `read` for each queue. One that is damaged is reported, and does not hide the others.
 ---@param queues any[]
 ---@param read fun(queue: any): any, string?, string?

@@ -5,9 +5,11 @@ local causes = require("jobq.inspect.causes")
 local connection = require("jobq.cli.connection")
 local copies = require("jobq.inspect.copies")
 local core = require("jobq.core")
+local dry_run = require("jobq.cli.dry_run")
 local errors = require("jobq.inspect.errors")
 local exit = require("jobq.cli.exit")
 local groups = require("jobq.cli.groups")
+local jobq = require("jobq")
 local json = require("jobq.util.json")
 local output = require("jobq.cli.output")
 local process = require("jobq.process")
@@ -15,6 +17,25 @@ local process = require("jobq.process")
 local control = { retry = {}, promote = {}, cancel = {}, delete = {}, purge = {}, destroy = {} }
 
 local NO_SUCH_QUEUE = connection.NO_SUCH_QUEUE
+
+-- Which copy of an id a command takes.
+local TAKES = {}
+
+function TAKES.retry(job)
+  return job.state == "dead" and not job.undos
+end
+
+function TAKES.promote(job)
+  return job.state == "delayed"
+end
+
+function TAKES.cancel(job)
+  return copies.LIVE[job.state] and not job.stopping
+end
+
+function TAKES.delete(job)
+  return not copies.LIVE[job.state]
+end
 
 --- Prints what a command did to the jobs of one queue.
 ---@param args table
@@ -44,9 +65,12 @@ end
 ---@param options table
 ---@param method string
 ---@param past string
----@return integer status
+---@return integer? status
 local function for_each_id(args, options, method, past)
   local queue, is_new = connection.queue(options, args.queue)
+  if args.dry_run then
+    return dry_run.report(args, method, dry_run.of_ids(queue, args.ids, TAKES[method]))
+  end
   local count, failed = 0, {}
   for _, id in ipairs(args.ids) do
     local ok, message, code = queue[method](queue, id)
@@ -61,6 +85,44 @@ local function for_each_id(args, options, method, past)
   return failed[1] and exit.FAILURE or exit.OK
 end
 
+--- Tells whether a job is among those that a command's flags select.
+---@param job table
+---@param args table
+---@param cause? string that of --like
+---@return boolean
+local function is_selected(job, args, cause)
+  return (args.name or job.name) == job.name
+    and (args.error or job.error) == job.error
+    and (not cause or job.error ~= nil and causes.of(job) == cause)
+end
+
+---@param args table
+---@param queue any
+---@param cause? string
+local function preview_retry(args, queue, cause)
+  dry_run.report(
+    args,
+    "retry",
+    dry_run.of_state(queue, "dead", function(job)
+      return is_selected(job, args, cause), job.undos and "undone"
+    end)
+  )
+end
+
+---@param args table
+---@param queue any
+---@param cause? string
+local function preview_promote(args, queue, cause)
+  dry_run.report(
+    args,
+    "promote",
+    dry_run.of_state(queue, "delayed", function(job)
+      local needs_backoff = (args.error or cause) and job.reason ~= "backoff"
+      return is_selected(job, args, cause), job.reason == "sleep" and "asleep" or needs_backoff and "not_in_backoff"
+    end)
+  )
+end
+
 ---@param args table
 ---@param queue any
 local function retry_like(args, queue)
@@ -68,6 +130,8 @@ local function retry_like(args, queue)
   local job = all[#all] or exit.unless(queue:get(args.like)) -- A dead copy is the last.
   if job.state ~= "dead" then
     exit.fail("the job '%s' is %s, not dead", job.id, job.state)
+  elseif args.dry_run then
+    return preview_retry(args, queue, (causes.of(job)))
   end
   local tally = exit.unless(errors.change(queue, "retry", { cause = (causes.of(job)) }))
   report_bulk(args, nil, "retried", tally.changed, errors.skipped_by_reason(tally))
@@ -84,6 +148,7 @@ local function describe_selection(command, state)
   command
     :option("--like", ("The %s jobs in the same group of `jobq errors` as this one."):format(state))
     :argname("<id>")
+  dry_run.describe(command)
   output.describe(command)
 end
 
@@ -109,6 +174,8 @@ function control.retry.run(args, options)
   local queue, is_new = connection.queue(options, args.queue)
   if args.like then
     return retry_like(args, queue)
+  elseif args.dry_run then
+    return preview_retry(args, queue)
   end
   report_bulk(args, is_new, "retried", exit.unless(queue:retry_dead(filter)))
 end
@@ -123,27 +190,76 @@ function control.promote.run(args, options)
     return for_each_id(args, options, "promote", "promoted")
   end
   local queue, is_new = connection.queue(options, args.queue)
-  if not args.like then
+  if args.dry_run and not args.like then
+    return preview_promote(args, queue)
+  elseif not args.like then
     return report_bulk(args, is_new, "promoted", exit.unless(queue:promote_all(filter)))
   end
   local job = exit.unless(queue:get(args.like)) -- It may have come due since, and still names the cause.
   if not job.error then
     exit.fail("the job '%s' is %s, and has no error", job.id, job.state)
+  elseif args.dry_run then
+    return preview_promote(args, queue, (causes.of(job)))
   end
   report_bulk(args, is_new, "promoted", exit.unless(backoff.promote(queue, (causes.of(job)))))
 end
 
 function control.cancel.describe(command)
-  command:argument("queue")
-  command:argument("id"):args("+"):target("ids")
+  command:usage(
+    "Usage: jobq cancel [--dry-run] [--json] <queue> <id>...\n       jobq cancel [--dry-run] [--json] --tag <tag>"
+  )
+  command:argument("queue"):args("?")
+  command:argument("id"):args("*"):target("ids")
+  command:option("--tag", "Every live job with this tag, in all queues, apart from undos."):overwrite(false)
+  dry_run.describe(command)
   output.describe(command)
 end
 
+---@param client any
+---@param job? table
+---@return boolean
+local function is_part_of_undo(client, job)
+  local parent = job and job.parent
+  if not (job and parent) then
+    return false
+  end
+  return job.id:find("^undo:") ~= nil or is_part_of_undo(client, (client:queue(parent.queue):get(parent.id)))
+end
+
+---@param args table
+---@param client any
+local function cancel_tagged(args, client)
+  local tagged = client:tagged(args.tag)
+  if not args.dry_run then
+    return report(args, nil, "cancelled", { cancelled = (exit.unless(tagged:cancel())), failed = {} })
+  end
+  local function read_page(page)
+    return tagged:list(page)
+  end
+  dry_run.report(
+    args,
+    "cancel",
+    dry_run.of_pages(read_page, function(job)
+      return copies.LIVE[job.state], is_part_of_undo(client, job) and "undo"
+    end)
+  )
+end
+
 function control.cancel.run(args, options)
+  if args.tag and args.queue or not (args.tag or args.ids[1]) then
+    exit.misuse("say which jobs in one way: a queue and ids, or --tag, which is for all queues")
+  elseif args.tag then
+    return cancel_tagged(args, jobq.new(options))
+  end
   return for_each_id(args, options, "cancel", "cancelled")
 end
 
-control.delete.describe = control.cancel.describe
+function control.delete.describe(command)
+  command:argument("queue")
+  command:argument("id"):args("+"):target("ids")
+  dry_run.describe(command)
+  output.describe(command)
+end
 
 function control.delete.run(args, options)
   return for_each_id(args, options, "delete", "deleted")
@@ -154,6 +270,7 @@ function control.purge.describe(command)
   command:argument("state"):choices({ "waiting", "delayed", "blocked", "dead" })
   groups.describe_flag(command, "Only this group's waiting, delayed or blocked jobs.")
   command:flag("-y --yes", "Do not ask.")
+  dry_run.describe(command)
   output.describe(command)
 end
 
@@ -176,7 +293,9 @@ function control.purge.run(args, options)
     exit.misuse("--group is for waiting, delayed and blocked jobs")
   end
   local total = exit.unless((only or queue):stats())[args.state]
-  if not args.yes then
+  if args.dry_run then
+    return dry_run.report(args, "purge", { count = total })
+  elseif not args.yes then
     confirm(
       ("%s of %squeue '%s'"):format(
         output.count(total, args.state .. " job"),
@@ -206,15 +325,20 @@ function control.destroy.describe(command)
   command:argument("queue")
   command:flag("--drop-undos", "Also if undos are registered or have yet to end. They will never run.")
   command:flag("-y --yes", "Do not ask.")
+  dry_run.describe(command)
   output.describe(command)
 end
 
 function control.destroy.run(args, options)
   local queue, is_new = connection.queue(options, args.queue)
-  if not args.yes then
+  if args.dry_run or not args.yes then
     local stats = exit.unless(queue:stats())
-    local count = output.count(stats.waiting + stats.delayed + stats.blocked + stats.running + stats.dead, "job")
-    confirm(("queue '%s' with its %s, its schedules and its settings"):format(queue.name, count))
+    local count = stats.waiting + stats.delayed + stats.blocked + stats.running + stats.dead
+    if args.dry_run then
+      exit.unless(actions.check_destroy(queue, args.drop_undos))
+      return dry_run.report(args, ("destroy queue '%s' with"):format(queue.name), { count = count })
+    end
+    confirm(("queue '%s' with its %s, its schedules and its settings"):format(queue.name, output.count(count, "job")))
   end
   local ok, message = queue:destroy({ drop_undos = args.drop_undos })
   if not ok then

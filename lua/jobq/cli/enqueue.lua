@@ -1,5 +1,7 @@
 -- jobq enqueue: one job from the command line. Many from standard input are jobq.cli.lines.
 local process = require("jobq.process")
+local actions = require("jobq.inspect.actions")
+local dry_run = require("jobq.cli.dry_run")
 local exit = require("jobq.cli.exit")
 local jobq = require("jobq")
 local jobs = require("jobq.cli.jobs")
@@ -43,6 +45,8 @@ Usage: jobq enqueue <queue> <name> [<json>] [<options>]
   for _, option in ipairs(OPTIONS) do
     command:option("--" .. option[1]:gsub("_", "-"), option[4]):argname(option[2]):convert(option[3])
   end
+  command:option("--tag", "A tag to find it by, such as user:42. Give up to 10."):count("*"):target("tags")
+  dry_run.describe(command)
   command:flag("--replace", "Give a waiting job with this --id the new arguments.")
   command:flag("--wait", "Wait for the job to end, and print its result.")
   command:option("--wait-timeout", "As --wait, but give up after this long."):argname("<time>"):convert(values.seconds)
@@ -90,7 +94,7 @@ end
 
 function enqueue.run(args, client_options)
   local client = jobq.new(client_options) --[[@as any]]
-  local options = { replace = args.replace }
+  local options = { replace = args.replace, tags = args.tags[1] and args.tags }
   local wait = args.wait or args.wait_timeout
   for _, option in ipairs(OPTIONS) do
     options[option[1]] = args[option[1]]
@@ -104,7 +108,7 @@ function enqueue.run(args, client_options)
     if wait or options.id then
       exit.misuse("--id and --wait are for one job, not for standard input")
     end
-    return lines.enqueue(client:queue(args.queue, options), args.text and args.name, args.json)
+    return lines.enqueue(client:queue(args.queue, options), args.text and args.name, args)
   elseif not args.text and args.name:find("^%s*{") then
     exit.misuse("the job's name is missing before its arguments")
   elseif not args.text and args.name:lower():find("%.n?d?jsonl?$") then
@@ -114,7 +118,13 @@ function enqueue.run(args, client_options)
   end
   options.keep = options.keep or wait and KEEP_FOR_WAIT or nil
   local queue = client:queue(args.queue)
-  local id, status, code, possible_id = queue:enqueue(args.name, read_arguments(args.text), options)
+  local arguments = read_arguments(args.text)
+  if args.dry_run then
+    local problem = actions.check_job(queue, { args.name, arguments, options })
+    return problem and exit.misuse("%s", exit.with_flags(problem))
+      or dry_run.report(args, "enqueue", { count = 1, is_bound = true })
+  end
+  local id, status, code, possible_id = queue:enqueue(args.name, arguments, options)
   exit.unless(id, possible_id and ("job %s: %s"):format(possible_id, status) or status, code)
   if wait then
     return await(args, queue, id, status)

@@ -2,6 +2,7 @@
 local Spool = require("jobq.cli.spool")
 local config = require("jobq.cli.import_config")
 local connection = require("jobq.cli.connection")
+local dry_run = require("jobq.cli.dry_run")
 local each_line = require("jobq.cli.input")
 local exit = require("jobq.cli.exit")
 local job_line = require("jobq.inspect.transfer.job_line")
@@ -34,6 +35,7 @@ local LOSSES = {
 ---@field first jobq.Spool the jobs that have begun, which others of their id or group have to follow
 ---@field rest jobq.Spool the other jobs
 ---@field config jobq.Spool the lines that are no jobs
+---@field checked jobq.Preview
 ---@field counts table<string, integer>
 local Import = {}
 Import.__index = Import
@@ -42,6 +44,7 @@ function command.describe(parser)
   parser:argument("queue")
   parser:argument("file", "What jobq export wrote (default: standard input)."):args("?")
   parser:flag("--again", "Also add the jobs that were imported into this queue within the last day.")
+  dry_run.describe(parser)
   output.describe(parser)
 end
 
@@ -80,6 +83,7 @@ function Import:take(text, number)
   local job = { line = number, id = entry.id, group = entry.group, token = entry.fields.memory }
   job.is_dead = entry.ending == "dead"
   job.status = job_line.cannot_move(line) and "unmovable" or nil
+  dry_run.add(self.checked, { queue = self.queue.name, id = entry.id }, job.status)
   local texts = entry.checkpoints or {}
   table.insert(texts, store.pack(entry))
   local spool = (job.token or line.keeps_place) and self.first or self.rest
@@ -174,9 +178,15 @@ end
 function command.run(args, options)
   local queue, is_new = connection.queue(options, args.queue)
   local counts = { imported = 0, duplicate = 0, repeated = 0, outdated = 0, refused = 0 }
-  local self = setmetatable({ queue = queue, again = args.again, counts = counts }, Import)
+  local self = setmetatable(
+    { queue = queue, again = args.again, counts = counts, checked = { count = 0, is_bound = true } },
+    Import
+  )
   self.first, self.rest, self.config = Spool.new(), Spool.new(), Spool.new()
   self:check_all(open_input(args.file))
+  if args.dry_run then
+    return dry_run.report(args, "import", self.checked)
+  end
   local function lines()
     return self:config_lines()
   end

@@ -1,4 +1,4 @@
--- The commands that look at jobs: show, list and errors.
+-- The commands that look at jobs: show, list, find and errors.
 local backoff = require("jobq.inspect.backoff")
 local connection = require("jobq.cli.connection")
 local copies = require("jobq.inspect.copies")
@@ -11,19 +11,28 @@ local jobq = require("jobq")
 local json = require("jobq.util.json")
 local output = require("jobq.cli.output")
 local overview = require("jobq.cli.overview")
+local story = require("jobq.cli.story")
 local tree = require("jobq.cli.tree")
 local values = require("jobq.cli.values")
 local workflow = require("jobq.cli.workflow")
 
-local jobs = { show = {}, list = {}, errors = {} }
+local jobs = { show = {}, list = {}, find = {}, errors = {} }
 
 local MAX_PAGE = 1000
 local MAX_DELAYED = 100000 -- `errors` looks at this many of the soonest delayed jobs of a queue.
+
+---@param list string[]
+---@return string
+local function joined(list)
+  return table.concat(list, ", ")
+end
+
 local FIELDS = {
   { "id" },
   { "queue" },
   { "name" },
   { "group" },
+  { "tags", joined },
   { "state" },
   { "reason" },
   { "attempt" },
@@ -34,7 +43,7 @@ local FIELDS = {
   { "parent", tree.parent },
   { "steps", tree.steps },
   { "failed_step" },
-  { "signals", json.encode },
+  { "signals", joined },
   { "timeout_at", output.time },
   { "children", tree.counts },
   { "args", json.encode },
@@ -47,11 +56,11 @@ local FIELDS = {
 }
 
 --- A record as --json prints it.
----@param queue any
+---@param queue any nil if the record names its own
 ---@param job table
 ---@return table
 function jobs.exported(queue, job)
-  job.queue = queue.name
+  job.queue = queue and queue.name or job.queue
   job.args = job.args and json.object(job.args)
   if type(job.meta) == "table" and next(job.meta) == nil then
     job.meta = json.object(job.meta)
@@ -82,30 +91,6 @@ function jobs.show.describe(command)
   output.describe(command)
 end
 
----@param options table
----@param name? string
----@param id string
----@return table job
-local function find(options, name, id)
-  local found, places = nil, {}
-  for _, queue in ipairs((connection.queues(options, { name }))) do
-    local job, message, code = queue:get(id)
-    if code == "redis" and not name then
-      output.note("queue '%s': %s", queue.name, message)
-    elseif code ~= "not_found" then
-      found = explained(queue, (exit.unless(job, message, code)))
-      places[#places + 1] = queue.name
-    end
-  end
-  if not found then
-    local where = name and ("queue '%s' has no"):format(name) or "no queue has a"
-    exit.fail("%s job '%s'; a finished job leaves a record only if it has 'keep'", where, id)
-  elseif places[2] then
-    exit.misuse("several queues have the job '%s', so name one: %s", id, table.concat(places, ", "))
-  end
-  return found --[[@as table]]
-end
-
 --- Prints what holds a job up, and then what holds that up in turn.
 ---@param links jobq.Link[]
 local function print_links(links)
@@ -131,6 +116,7 @@ local function print_job(job)
       output.write(("%-12s %s\n"):format(label, output.safe(text)))
     end
   end
+  story.print_history(job)
   workflow.print(job)
   print_links(job.explain or {})
   if job.unhandled_since then
@@ -169,7 +155,7 @@ function jobs.show.run(args, options)
   elseif args.job[3] then
     return show_many(args, options)
   end
-  local job = find(options, args.job[2] and args.job[1], args.job[#args.job])
+  local job = explained(connection.find_job(options, args.job[2] and args.job[1], args.job[#args.job]))
   if args.json then
     job.tree = args.tree and tree.read(jobq.new(options), job)
     return output.json(job)
@@ -253,6 +239,33 @@ function jobs.list.run(args, options)
   until not cursor or #all >= args.limit
   local headings, rows = job_table(state, args.json and {} or all)
   output.listing(args, { jobs = all, cursor = cursor }, headings, rows, ("No %s jobs."):format(state))
+  if cursor and not args.json then
+    output.note("there are more: add --cursor %s", cursor)
+  end
+end
+
+function jobs.find.describe(command)
+  command:argument("tag")
+  command:option("--limit", "At most this many jobs.", "50"):argname("<n>"):convert(values.whole(1))
+  command:option("--cursor", "Go on where an earlier list stopped.")
+  output.describe(command)
+end
+
+function jobs.find.run(args, options)
+  local tagged = (jobq.new(options) --[[@as any]]):tagged(args.tag)
+  local all, rows, cursor = {}, {}, args.cursor
+  repeat
+    local page
+    page, cursor = exit.unless(tagged:list({ cursor = cursor, limit = math.min(args.limit - #all, MAX_PAGE) }))
+    for _, job in ipairs(page) do
+      all[#all + 1] = jobs.exported(nil, job)
+      local detail = output.clip(job.error or json.encode(job.args), 80)
+      rows[#all] = { job.queue, job.id, job.name, job.state, job.attempt, output.time(job.enqueued_at), detail }
+    end
+  until not cursor or #all >= args.limit
+  local headings = { "QUEUE", "ID", "NAME", "STATE", ">ATTEMPT", "ENQUEUED AT", "ERROR OR ARGS" }
+  local if_none = "No job has this tag. One that has ended leaves a record only if it is dead or has the option keep."
+  output.listing(args, { jobs = all, cursor = cursor }, headings, rows, if_none)
   if cursor and not args.json then
     output.note("there are more: add --cursor %s", cursor)
   end

@@ -1,6 +1,7 @@
 -- Jobs as JSON Lines on standard input. Every line is checked before any is sent.
 local actions = require("jobq.inspect.actions")
 local core = require("jobq.core")
+local dry_run = require("jobq.cli.dry_run")
 local each_line = require("jobq.cli.input")
 local exit = require("jobq.cli.exit")
 local json = require("jobq.util.json")
@@ -117,10 +118,13 @@ end
 
 ---@param queue any its defaults are the command's job options
 ---@param name? string of every job, if the lines hold only arguments
----@param as_json? boolean
----@return integer status
-function lines.enqueue(queue, name, as_json)
-  local jobs, numbers = read_all(queue, name)
+---@param args table the command's
+---@return integer? status
+function lines.enqueue(queue, name, args)
+  local as_json, jobs, numbers = args.json, read_all(queue, name)
+  if args.dry_run then
+    return dry_run.report(args, "enqueue", { count = #jobs, is_bound = true })
+  end
   local ids, statuses, code, all_ids, all_statuses = queue:enqueue_many(jobs)
   local message = code and statuses
   ids, statuses = exit.unless(ids or all_ids, all_statuses or statuses, code)

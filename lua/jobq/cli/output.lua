@@ -115,6 +115,17 @@ function output.table(headings, rows)
   return table.concat(lines, "\n") .. "\n"
 end
 
+--- Prints a table as one of the fields of jobq show.
+---@param label string
+---@param headings string[]
+---@param rows (string|number)[][]
+function output.labelled_table(label, headings, rows)
+  for line in output.table(headings, rows):gmatch("[^\n]+") do
+    output.write(("%-12s %s\n"):format(label, (line:gsub(" +$", ""))))
+    label = ""
+  end
+end
+
 --- Prints `value` under --json, and otherwise the table, or the remark if it has no rows.
 ---@param args table
 ---@param value any

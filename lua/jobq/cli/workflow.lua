@@ -19,16 +19,6 @@ function workflow.add_values(queue, job)
   end
 end
 
----@param label string
----@param headings string[]
----@param rows string[][]
-local function print_table(label, headings, rows)
-  for line in output.table(headings, rows):gmatch("[^\n]+") do
-    output.write(("%-12s %s\n"):format(label, (line:gsub(" +$", ""))))
-    label = ""
-  end
-end
-
 ---@param all table[]
 local function print_checkpoints(all)
   local rows = {}
@@ -38,7 +28,7 @@ local function print_checkpoints(all)
     value = output.clip((entry.signal and entry.signal .. ": " or "") .. value, MAX_VALUE_WIDTH)
     table.insert(rows, { number, entry.key, entry.kind, entry.state, output.time(entry.ended_at), value })
   end
-  print_table("checkpoints", { ">#", "KEY", "KIND", "STATE", "ENDED AT", "VALUE" }, rows)
+  output.labelled_table("checkpoints", { ">#", "KEY", "KIND", "STATE", "ENDED AT", "VALUE" }, rows)
 end
 
 ---@param job table
@@ -51,7 +41,7 @@ function workflow.print(job)
     for i, undo in ipairs(job.undos) do
       rows[i] = { undo.key, undo.state, undo.queue, undo.id }
     end
-    print_table("undos", { "KEY", "STATE", "QUEUE", "ID" }, rows)
+    output.labelled_table("undos", { "KEY", "STATE", "QUEUE", "ID" }, rows)
   end
 end
 

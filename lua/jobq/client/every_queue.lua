@@ -16,5 +16,5 @@ return function(client, question, read)
   for i, name in ipairs(names) do
     queues[i] = client:queue(name)._partitions
   end
-  return survey(queues, question, read)
+  return survey.ask(queues, question, read)
 end

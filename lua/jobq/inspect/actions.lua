@@ -2,9 +2,10 @@
 local by_id = require("jobq.queue.by_id")
 local control = require("jobq.queue.control")
 local core = require("jobq.core")
+local destroy = require("jobq.queue.destroy")
 local status = require("jobq.storage.status")
 
-local actions = {}
+local actions = { check_destroy = destroy.check }
 
 --- Purges one state of a queue, or of one of its groups, and reports the count so far after each call.
 ---@param queue jobq.Queue

@@ -1,4 +1,5 @@
 -- A job's latest checkpoints with their values, for display.
+local json = require("jobq.util.json")
 local workflow_record = require("jobq.queue.workflow_record")
 
 local checkpoints = { failed_step = workflow_record.failed_step }
@@ -37,7 +38,7 @@ function checkpoints.latest(queue, job, most, with_values)
       row.signal = not code and name or nil
     end
     if entry.kind == "undo" and row.value then
-      row.value = { queue = row.value.queue, name = row.value.name, args = row.value.args }
+      row.value = { queue = row.value.queue, name = row.value.name, args = json.object(row.value.args) }
     end
     table.insert(shown, row)
   end

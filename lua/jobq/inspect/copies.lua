@@ -5,11 +5,13 @@ local list = require("jobq.queue.list")
 local list_children = require("jobq.queue.list_children")
 local of_id = require("jobq.queue.copies")
 local record = require("jobq.queue.record")
+local story = require("jobq.queue.story")
 
 local copies = {
   STATES = list.STATES,
   LIVE = of_id.LIVE,
   of = of_id.of,
+  log = story.fetch_log,
   unfinished_children = list_children.unfinished,
 }
 

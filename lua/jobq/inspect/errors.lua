@@ -188,6 +188,8 @@ local REASONS = {
   { "parent_running", "had a parent that was running" },
   { "asleep", "slept in a workflow" },
   { "not_in_backoff", "had that error, and waited for another reason than a retry" },
+  { "unmovable", "had a live parent, child or undo" },
+  { "undo", "would undo another job, or is part of that" },
   { "due", "had come due already" },
   { "gone", "had been retried or removed already" },
 }

@@ -17,7 +17,7 @@ return {
   OUTCOME = {
     done = "d",
     done_with_record = "k",
-    done_in_workflow = "r", -- It leaves no record, and has checkpoints or a parent.
+    done_with_ties = "r", -- It leaves no record, and has checkpoints, a parent or tags.
     suspended = "w", -- It has reached job:sleep or job:await.
     failed = "f",
     fatal = "x",

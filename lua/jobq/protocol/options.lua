@@ -22,7 +22,7 @@ return {
 
   --- What else a header notes, by letter. `pause` stands once for each pause of a list as `backoff`. `in_turn`
   --- says that a job with a group was given no `id`, `dedup` or `debounce`.
-  NOTED = { g = "grouped", l = "pause", o = "in_turn", q = "stamp", z = "kib" },
+  NOTED = { g = "grouped", j = "tagged", l = "pause", o = "in_turn", q = "stamp", z = "kib" },
 
   --- Times are in milliseconds. An option that is not here is off by default.
   DEFAULTS = { attempts = 3, backoff = 1000, dedup = 10000, keep = 0, priority = 0, timeout = 1800000 },

@@ -3,9 +3,11 @@ local settings = {}
 
 --- These words are no settings of the user's. They say whether the partition has ever adopted a foreign job, until when
 --- it refuses enqueues, how far what an older release stored has been upgraded, when and by how much the clock
---- went back, which exports are reading it, and for how long and until when it starts no job.
+--- went back, which exports are reading it, whether anybody watches a job, and for how long and until when it
+--- starts no job.
 settings.BOOKKEEPING = {
   exports = true,
+  watchers = true,
   frozen = true,
   throttled = true,
   throttle = true,

@@ -102,6 +102,8 @@ local protocol = {
   -- has not ended, and the time follows up to which word of its failure is old.
   ENDING = { done = "d", failed = "f", retried = "r" },
 
+  FROM_AN_UNDO = "undo", -- The lineage of an undo's descendants has this.
+
   MAX_STEPS = 10000,
   MAX_CHILDREN = 100000,
   MAX_GENERATIONS = 32,

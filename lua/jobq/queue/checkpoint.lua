@@ -40,7 +40,9 @@ end
 READERS[KIND.undo] = function(entry)
   local undo = core.unpack(entry.value) ---@type jobq.StoredUndo
   local job = job_fields.decode(undo.words)
-  return { queue = undo.queue, name = job.name, args = job.args, opts = job.opts, meta = job.meta, group = job.group }
+  job.queue = undo.queue
+  job.failures = nil
+  return job
 end
 
 READERS[KIND.await] = function(entry)

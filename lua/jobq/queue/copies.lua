@@ -1,11 +1,13 @@
 -- Every copy of an id, where q:get gives only the newest. They are for display, so their values are verbatim.
 local core = require("jobq.core")
 local record = require("jobq.queue.record")
+local story = require("jobq.queue.story")
 local survey = require("jobq.storage.survey")
 
 local copies = { LIVE = { waiting = true, delayed = true, blocked = true, running = true } }
 
 ---@class jobq.Copy: jobq.Record
+---@field log jobq.LogLine[]
 ---@field stopping? boolean it was cancelled, and its handler has not returned yet
 
 --- A job's group can put it on any partition, so each is asked.
@@ -25,8 +27,9 @@ function copies.from_replies(replies)
   for _, entries in ipairs(replies) do
     local is_newer
     for i, entry in ipairs(entries) do
-      local copy = record.verbatim(entry[1])
+      local copy = record.verbatim(entry[1]) --[[@as jobq.Copy]]
       copy.stopping = entry[2] == 1
+      copy.log = story.read_log(record.fields(entry[1][3])["jobq:log"])
       if i == 1 then
         is_newer = found[1] and (copy.enqueued_at or 0) > (found[1].enqueued_at or 0)
       end
@@ -47,7 +50,7 @@ function copies.of(queue, given)
   if not id then
     return nil, message, code
   end
-  local found = survey({ queue._partitions }, copies.question_for(id), copies.from_replies)
+  local found = survey.ask({ queue._partitions }, copies.question_for(id), copies.from_replies)
   local failure = found.failures[1]
   if failure then
     return nil, failure.message, failure.code

@@ -203,4 +203,13 @@ local function destroy(self, options)
   return true
 end
 
-return { methods = { destroy = destroy } }
+--- Fails as `destroy` would now, and changes nothing.
+---@param queue jobq.Queue
+---@param drops_undos? boolean
+local function check_destroy(queue, drops_undos)
+  return setmetatable({ partitions = queue._partitions, drops_undos = drops_undos }, Destruction):unless_running(
+    "check"
+  )
+end
+
+return { methods = { destroy = destroy }, check = check_destroy }

@@ -1,6 +1,7 @@
 -- The functions of client:use, which see each job before it is encoded.
 local hooks = {}
 
+local ADDED_TO = { "meta", "tags" } -- A hook that adds to one of these must not hide the queue's.
 local MAX_DEPTH = 33 -- The encoder refuses anything deeper.
 
 ---@param value any
@@ -34,8 +35,10 @@ function hooks.apply(list, queue, name, args, opts)
     return name, args, opts
   end
   local request = { queue = queue.name, name = name, args = copy(args or {}, {}, 0), opts = copy(opts or {}, {}, 0) }
-  if request.opts.meta == nil and queue._defaults then -- A hook that adds to `meta` must not hide the queue's.
-    request.opts.meta = copy(queue._defaults.meta, {}, 0)
+  for _, option in ipairs(queue._defaults and ADDED_TO or {}) do
+    if request.opts[option] == nil then
+      request.opts[option] = copy(queue._defaults[option], {}, 0)
+    end
   end
   for _, hook in ipairs(list) do
     hook(request)

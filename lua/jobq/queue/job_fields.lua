@@ -4,7 +4,7 @@ local job_options = require("jobq.util.job_options")
 
 local job_fields = {}
 
-local BESIDE_OPTIONS = { "id", "meta", "group" }
+local BESIDE_OPTIONS = { "id", "meta", "tags", "group" }
 
 --- Decodes a job as a worker would.
 ---@param words string[] those of an encoded job; the list is changed
@@ -15,13 +15,14 @@ function job_fields.decode(words)
 end
 
 ---@param words string[] those of an encoded job; the list is changed
----@return {name: string, args: table, opts?: table, meta?: table, group?: string}
+---@return {name: string, args: table, opts?: table, meta?: table, tags?: string[], group?: string}
 function job_fields.write(words)
   local job = core.verbatim(job_fields.decode, words)
   if words[2]:find("^[^|]*|[^|]*|[^|]*w0") then -- With `replace`, a delay of 0 moves the start.
     job.opts.delay = 0
   end
-  return { name = job.name, args = job.args, opts = job_options.write(job.opts), meta = job.meta, group = job.group }
+  local opts = job_options.write(job.opts)
+  return { name = job.name, args = job.args, opts = opts, meta = job.meta, tags = job.tags, group = job.group }
 end
 
 --- Returns the options with which a line's job is encoded.
@@ -30,7 +31,7 @@ end
 ---@return string? problem
 function job_fields.read_options(line)
   if not line.opts then
-    return { id = line.id, meta = line.meta, group = line.group }
+    return { id = line.id, meta = line.meta, tags = line.tags, group = line.group }
   end
   local options = job_options.read(line.opts)
   for _, name in ipairs(BESIDE_OPTIONS) do

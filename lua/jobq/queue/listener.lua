@@ -1,4 +1,5 @@
--- q:wait inside nginx: one timer reads a partition's announcements on one connection, and wakes the requests.
+-- q:wait and q:watch inside nginx: one timer reads a partition's announcements on one connection, and wakes the
+-- requests.
 local TimerTask = require("jobq.runtime.timer_task")
 local core = require("jobq.core")
 local read_endings = require("jobq.queue.endings")
@@ -76,13 +77,14 @@ local function listen(listener, router, partition)
   return prune(listener)
 end
 
---- Returns when the job's end has been announced, or at `deadline`.
+--- Returns when the job has been announced, or at `deadline`.
 ---@param router jobq.Router
 ---@param partition jobq.Partition|{listener?: jobq.Listener}
----@param id string
----@param cursor string where the stream ended while the job was still live
+---@param interest jobq.Interest
 ---@param deadline number
-return function(router, partition, id, cursor, deadline)
+---@return string? heard
+return function(router, partition, interest, deadline)
+  local id, cursor = interest.id, interest.cursor
   local listener = partition.listener
   if not listener then
     local timer_task = TimerTask.new(function()
@@ -108,10 +110,8 @@ return function(router, partition, id, cursor, deadline)
   end
   -- The announcement may have come while the caller was reading the job, or before the listener began.
   local announced = listener.announced[id] or listener.announced_before[id]
-  if announced and is_before(cursor, announced) then
-    listener.announced[id] = nil
-    listener.announced_before[id] = nil
-    return
+  if announced and announced ~= interest.heard and is_before(cursor, announced) then
+    return announced
   elseif is_before(cursor, listener.began) and core.now() - listener.began_at < router.config.timeout then
     deadline = math.min(deadline, core.now() + PAUSE_AFTER_FAILURE)
   end
@@ -128,4 +128,5 @@ return function(router, partition, id, cursor, deadline)
   if next(semaphores) == nil and listener.waiters[id] == semaphores then
     listener.waiters[id] = nil
   end
+  return interest.heard
 end

@@ -17,7 +17,7 @@ local MAX_LINE_BYTES = 128 * 1024 * 1024 -- An escape takes six bytes for one.
 -- stylua: ignore
 local TYPES = {
   queue = "string", token = "string", name = "string", id = true, group = true, derived = "boolean",
-  args = "table", opts = "table", meta = "table",
+  args = "table", opts = "table", meta = "table", tags = "table",
   state = "string", reason = "string", attempt = "number", enqueued_at = "number", run_at = "number",
   expires_at = true, deadline_at = true, replaced_at = true,
 }
@@ -63,7 +63,7 @@ local function check_types(line)
     if not expected then
       return ('unknown key "%s"'):format(log.printable(tostring(key):sub(1, 60)))
     elseif type(value) ~= expected and expected ~= true and type(value) ~= "nil" then
-      return ('"%s" must be %s'):format(key, EXPECTED[expected])
+      return ('"%s" must be %s'):format(key, key == "tags" and "a list" or EXPECTED[expected])
     end
   end
 end

@@ -1,15 +1,19 @@
 -- What q:get and q:list give for a job, from what the scripts return (src/scripts/store/records.lua).
 local core = require("jobq.core")
+local story = require("jobq.queue.story")
 local workflow_record = require("jobq.queue.workflow_record")
 
 local record = {}
 
 ---@class jobq.Record
 ---@field id string
+---@field queue? string only client:tagged gives it
 ---@field name string
 ---@field args? table
 ---@field opts table
 ---@field meta? table
+---@field tags? string[]
+---@field history? jobq.PastRun[]
 ---@field group? string
 ---@field state string
 ---@field attempt integer
@@ -69,6 +73,8 @@ function record.new(reply)
     args = job.args,
     opts = job.opts,
     meta = job.meta,
+    tags = job.tags,
+    history = fields["jobq:history"] and story.read_history(fields["jobq:history"]),
     group = job.group,
     state = state,
     attempt = job.failures + ((state == "running" or state == "done") and 1 or 0),

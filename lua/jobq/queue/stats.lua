@@ -6,6 +6,8 @@ local stats = { methods = {} }
 stats.TOTALS =
   { "queued", "duplicates", "done", "retried", "died", "expired", "cancelled", "superseded", "lost", "discarded" }
 
+local MAX_NAMES = 100
+
 -- Where the script's reply has each figure.
 local COUNTS = { waiting = 1, delayed = 2, running = 3, dead = 4, blocked = 10 }
 local OLDEST_AGE, WORKERS, META, TIMINGS, OF_FEATURES, OUTDATED, THROTTLED = 5, 6, 7, 8, 9, 11, 12
@@ -54,6 +56,40 @@ function stats.measure(queue)
     end
   end
   return figures, timings
+end
+
+---@alias jobq.NameFigures {name: string, runs: integer, failures: integer, seconds: number}
+
+--- The figures of a queue's first job names, by name. Each partition has its own first ones, so those of the earlier
+--- partitions count.
+---@param queue {_partitions: jobq.Partitions}
+---@return jobq.NameFigures[]?
+---@return string? message
+---@return string? code
+function stats.by_name(queue)
+  local replies, message, code = queue._partitions:each({ script = "names" })
+  if not replies then
+    return nil, message, code
+  end
+  local found, by_name = {}, {}
+  for _, reply in ipairs(replies) do
+    local fields, names = record.fields(reply), {}
+    for field in pairs(fields) do
+      names[#names + 1] = field:match("^runs:(.*)")
+    end
+    table.sort(names)
+    for _, name in ipairs(names) do
+      if not by_name[name] and #found < MAX_NAMES then
+        by_name[name] = { name = name }
+        table.insert(found, by_name[name])
+      end
+      local sums = by_name[name] or {}
+      add(sums, "runs", fields["runs:" .. name])
+      add(sums, "failures", fields["failures:" .. name])
+      add(sums, "seconds", (tonumber(fields["time:" .. name]) or 0) / 1e6)
+    end
+  end
+  return found
 end
 
 --- Returns how many jobs run on a job's partition, and that partition's share of a limit.

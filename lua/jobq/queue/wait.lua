@@ -1,39 +1,15 @@
 -- Waiting for a job's end.
+local await_announcement = require("jobq.queue.announcement")
 local by_id = require("jobq.queue.by_id")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local log = require("jobq.util.log")
-local read_endings = require("jobq.queue.endings")
 local record = require("jobq.queue.record")
 local runtime = require("jobq.runtime")
 
-local listen = ngx and require("jobq.queue.listener")
-
 local TIMEOUT = check.seconds(0, math.huge)
-local RECHECK = 5 -- in case an announcement was lost, as in a failover
 local PAUSE_AFTER_FAILURE = 0.1
 local FINAL_READ = 0.5 -- how long the last read, after the deadline, may take
-
---- Returns when the job's end has been announced, at `deadline`, or when the stream cannot be read.
----@param router jobq.Router
----@param partition jobq.Partition
----@param id string
----@param cursor string
----@param deadline number
-local function listen_alone(router, partition, id, cursor, deadline)
-  while core.now() < deadline do
-    local ids
-    ids, cursor = read_endings(router, partition, cursor, deadline - core.now())
-    if not ids then
-      return runtime.current().sleep(math.min(PAUSE_AFTER_FAILURE, deadline - core.now()))
-    end
-    for _, ended in ipairs(ids) do
-      if ended == id then
-        return
-      end
-    end
-  end
-end
 
 --- Asks for a job's end to be announced. The state is "ended", "live", "unkept" or "not_found".
 ---@param partitions jobq.Partitions
@@ -82,6 +58,7 @@ local function wait(self, given, timeout)
   end
   local router = partitions.router
   local copy -- which copy of the id it is, once it has been seen
+  local heard
   while true do
     local reply
     reply, message, code = watch(partitions, id, copy, copy and math.min(router:deadline(), deadline + FINAL_READ))
@@ -102,9 +79,8 @@ local function wait(self, given, timeout)
     elseif late then
       return nil, ("the job '%s' has not ended within %g s"):format(log.printable(id), timeout), "timeout"
     else
-      local await = runtime.in_nginx() and listen or listen_alone
       copy = reply.copy
-      await(router, reply.partition, id, reply.cursor, math.min(deadline, core.now() + RECHECK))
+      heard = await_announcement(router, reply.partition, { id = id, cursor = reply.cursor, heard = heard }, deadline)
     end
   end
 end

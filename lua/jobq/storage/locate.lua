@@ -38,7 +38,7 @@ function locate.holders(partitions, id, deadline)
     return { partitions:of(id) }
   end
   local holders, times = {}, {}
-  local found = survey({ partitions }, { script = "locate", words = { id } }, function(replies)
+  local found = survey.ask({ partitions }, { script = "locate", words = { id } }, function(replies)
     for i, partition in ipairs(partitions.list) do
       if replies[i] then
         holders[#holders + 1] = partition

@@ -6,7 +6,15 @@ local keys = require("jobq.protocol.keys")
 local SLOTS = 16384
 local DAY = 86400000
 -- The scripts that return records, and the first smaller reply that each can give.
-local FIRST_SMALLER = { list = "short", list_group = "short", get = "brief", copies = "brief", watch = "brief" }
+local FIRST_SMALLER = {
+  list = "short",
+  list_group = "short",
+  get = "brief",
+  copies = "brief",
+  watch = "brief",
+  observe = "brief",
+  list_tagged = "short",
+}
 
 ---@class jobq.Partition
 ---@field index integer from 0

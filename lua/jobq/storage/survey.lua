@@ -9,11 +9,16 @@ local round_trip = require("jobq.net.round_trip")
 ---@class jobq.Question: jobq.Call
 ---@field needs? fun(keys: table<string, string>): string[] of many queues, one with none of these keys is not asked
 
+local survey = {}
+
 --- Leaves out the queues that have the assumed schema and none of the keys. A script costs Redis ten times as much.
 ---@param queues jobq.Partitions[]
 ---@param question jobq.Question
 ---@return jobq.Partitions[]
-local function worth_asking(queues, question)
+function survey.worth_asking(queues, question)
+  if not queues[2] then
+    return queues
+  end
   local requests, queue_of = {}, {}
   for _, partitions in ipairs(queues) do
     for _, partition in ipairs(partitions:targets(question)) do
@@ -38,7 +43,7 @@ end
 ---@param queues jobq.Partitions[]
 ---@param question jobq.Question
 ---@return jobq.TaskResult[] results whose values are a queue's replies
-local function ask(queues, question)
+local function ask_each(queues, question)
   local results = batch(queues[1].router, {
     count = #queues,
     requests = function(i)
@@ -62,15 +67,13 @@ end
 ---@param question jobq.Question
 ---@param read fun(replies: any[]): any makes a queue's value; nil leaves the queue out
 ---@return jobq.Answers
-return function(queues, question, read)
+function survey.ask(queues, question, read)
   local found = { failures = {} }
-  if queues[2] then
-    queues = worth_asking(queues, question)
-  end
+  queues = survey.worth_asking(queues, question)
   if not queues[1] then
     return found
   end
-  for i, result in ipairs(ask(queues, question)) do
+  for i, result in ipairs(ask_each(queues, question)) do
     local name = queues[i].name
     if result.code then
       table.insert(found.failures, { queue = name, message = result.message, code = result.code })
@@ -83,3 +86,5 @@ return function(queues, question, read)
   end
   return found
 end
+
+return survey

@@ -8,6 +8,7 @@ local encoded = require("jobq.queue.enqueue").encoded
 local job_class = require("jobq.worker.job")
 local job_fields = require("jobq.queue.job_fields")
 local outcome = require("jobq.worker.outcome")
+local story = require("jobq.protocol.story")
 
 local call = {}
 
@@ -17,6 +18,7 @@ local JOB_OPTIONS = {
   cancelled = check.boolean,
   stopping = check.boolean,
   meta = check.table,
+  tags = check.table,
   group = check.anything,
 }
 local CALL_OPTIONS = setmetatable(
@@ -32,6 +34,7 @@ local CALL_OPTIONS = setmetatable(
 ---@field seconds? number of jobq.later, jobq.retry or jobq.throttle
 ---@field traceback? string
 ---@field progress any[] each value that the handler gave to job:progress
+---@field log? jobq.LogLine[] each line that it gave to job:log
 ---@field steps? string[] the keys of what it has newly remembered
 ---@field undos? table[] the jobs that it has given to job:undo
 
@@ -39,6 +42,7 @@ local CALL_OPTIONS = setmetatable(
 ---@class jobq.TestRun: jobq.JobBackend
 ---@field job table
 ---@field progress any[]
+---@field lines? jobq.LogLine[]
 ---@field given table
 ---@field encoded_job string
 ---@field store? jobq.TestStore
@@ -54,6 +58,11 @@ TestRun.__index = TestRun
 function TestRun:store_progress(_, packed)
   self.progress[#self.progress + 1] = core.unpack(packed)
   return true
+end
+
+function TestRun:log(job, message)
+  self.lines = self.lines or {}
+  table.insert(self.lines, { at = os.time(), attempt = job.attempt, message = message:sub(1, story.MAX_LINE_BYTES) })
 end
 
 function TestRun:is_cancelled()
@@ -108,6 +117,7 @@ local function new_run(queue, id, encoded_job, given)
     queue = queue,
     args = stored.args,
     meta = stored.meta,
+    tags = stored.tags,
     group = stored.group,
     attempt = given.attempt or 1,
     attempts = stored.opts.attempts,
@@ -126,7 +136,7 @@ end
 ---@return string? code
 local function prepare(worker, name, args, given)
   local queue = worker._queues[1].partitions.name
-  local options = { meta = given.meta, group = given.group, attempts = given.attempts }
+  local options = { meta = given.meta, tags = given.tags, group = given.group, attempts = given.attempts }
   local id, encoded_job, code = encoded(core.encode_job(queue, nil, name, args, options))
   if not id then
     return nil, encoded_job, code
@@ -209,7 +219,7 @@ function execute(worker, name, runs)
       or Store.new(first.given, function(batch)
         return run_children(worker, first, batch)
       end)
-    first.store:leave_step()
+    first.store:set_step("")
     first.workflow = Workflow.new(job, worker._hooks, first.store)
   end
   local shared = outcome.of_call(xpcall(handler, outcome.of_error, job.args, job))
@@ -220,6 +230,7 @@ function execute(worker, name, runs)
     run.workflow = nil
     reports[i] =
       { result = ending.result, seconds = ending.seconds, traceback = ending.traceback, progress = run.progress }
+    reports[i].log = run.lines
     if run.store then
       reports[i].steps = run.store.keys[1] and run.store.keys
       reports[i].undos = run.store.undos[1] and run.store.undos

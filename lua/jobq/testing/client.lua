@@ -76,6 +76,7 @@ function Recording:add(queue, id, encoded_job)
   record.args = job.args
   record.opts = job.opts
   record.meta = job.meta
+  record.tags = job.tags
   if copy then
     return id, "replaced"
   elseif job.group then

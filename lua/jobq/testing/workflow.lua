@@ -70,12 +70,14 @@ function Store:prepare()
   end
 end
 
-function Store:enter_step(_, letters)
-  self.step_attempts = tonumber(letters:match("a(%d+)"))
+function Store.begin_step() end
+
+function Store:set_step(name)
+  self.step_attempts = tonumber((protocol.parse_step_name(name) or ""):match("a(%d+)"))
 end
 
-function Store:leave_step()
-  self.step_attempts = nil
+function Store.is_discarded()
+  return false
 end
 
 function Store.retime(_, timeout, used)
@@ -129,6 +131,7 @@ function Store:undo(key, undo)
   local job = job_fields.decode(core.job_words(undo.encoded_job))
   local listed = { key = key, queue = undo.queue, name = job.name, args = job.args, opts = job.opts }
   listed.meta = job.meta
+  listed.tags = job.tags
   listed.group = job.group
   table.insert(self.undos, listed)
   return self:add(key, { kind = KIND.undo, value = undo.encoded_job })

@@ -19,7 +19,9 @@ local DOCUMENT = [[
 <header>
   <a class="brand" href="?"><img src="%s" alt="" width="24" height="24">jobq</a>
   <nav>%s</nav>
-  <form role="search"><input type="search" name="id" placeholder="Find a job by id" aria-label="Job id" required></form>
+  <form role="search">
+    <input type="search" name="id" placeholder="Find by id or tag" aria-label="Id or tag" required>
+  </form>
 </header>
 <main>%s</main>
 %s</body>

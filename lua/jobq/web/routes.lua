@@ -10,6 +10,7 @@ local routes = {}
 
 local job = require("jobq.web.pages.job")
 local search = require("jobq.web.pages.search")
+local tagged = require("jobq.web.pages.tagged")
 local VIEWS = {
   queues = require("jobq.web.pages.queues"),
   workers = require("jobq.web.pages.workers"),
@@ -29,7 +30,7 @@ local TITLES = { [400] = "Bad request", [403] = "Not allowed", [404] = "Not foun
 ---@return jobq.Page
 function routes.render(visit)
   local query = visit.query
-  local page = query.id and search or VIEWS[query.view or "queues"]
+  local page = query.id and search or query.tag and tagged or VIEWS[query.view or "queues"]
   if query.queue then
     page = query.id and job or QUEUE_VIEWS[query.view or "jobs"]
   end

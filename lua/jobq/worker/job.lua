@@ -9,6 +9,7 @@ local workflow_record = require("jobq.queue.workflow_record")
 
 ---@class jobq.JobBackend
 ---@field store_progress fun(self, job: table, packed: string): true?, string?, string?
+---@field log fun(self, job: table, message: string)
 ---@field is_cancelled fun(self, job: table): boolean
 ---@field is_stopping fun(self): boolean
 ---@field resolve fun(self, job: table, result: jobq.Outcome): boolean false unless the job is in a running batch
@@ -30,6 +31,7 @@ local DESCRIBED = {
   idempotency_key = true,
   meta = true,
   group = true,
+  tags = true,
   parent = true,
   _checkpoints = true,
   _parent = true,
@@ -63,6 +65,11 @@ local function methods_on(backend)
       return nil, message, code
     end
     return backend:store_progress(job, packed)
+  end
+
+  function methods.log(job, message)
+    backend:log(job, type(message) == "string" and message or outcome.describe(message))
+    return true
   end
 
   function methods.cancelled(job)

@@ -31,6 +31,13 @@ function JobBackend:store_progress(job, packed)
   return true
 end
 
+function JobBackend:log(job, message)
+  local claim = self.context:find_claim(job._claim)
+  if claim then
+    self.context.claims:log(claim, job._position, job.id, job.attempt, message)
+  end
+end
+
 function JobBackend:is_cancelled(job)
   local claim = self.context:find_claim(job._claim)
   return claim ~= nil and self.context.claims:cancelled(claim, job._position)

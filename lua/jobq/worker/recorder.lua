@@ -11,10 +11,12 @@ local protocol = require("jobq.protocol.workflow")
 ---@field abandoned? boolean the watchdog has recorded its outcome, which another worker may have announced
 ---@field has_checkpoints? boolean
 ---@field has_parent? boolean
+---@field has_tags? boolean
 ---@field interruption? "timeout"|"shutdown"
 
 local recorder = {}
 
+local IS_FAILURE = { failed = true, fatal = true, split = true }
 local TOGETHER = { failed = OUTCOME.failed_together, fatal = OUTCOME.fatal_together }
 
 ---@param log jobq.Log
@@ -39,10 +41,10 @@ local function encode(log, job, result, run)
   elseif result.kind ~= "done" then
     local traceback = result.traceback or ""
     local pause = result.seconds and ("/%.0f"):format(math.abs(result.seconds) * 1000) or ""
-    local note = #traceback .. pause .. ":" .. traceback .. result.message
+    local note = #traceback .. pause .. (result.timed_out and "!:" or ":") .. traceback .. result.message
     return (result.together and TOGETHER or OUTCOME)[result.kind], note
-  elseif not run.keep and (run.has_parent or run.has_checkpoints) then
-    return OUTCOME.done_in_workflow, result.packed
+  elseif not run.keep and (run.has_parent or run.has_checkpoints or run.has_tags) then
+    return OUTCOME.done_with_ties, result.packed
   elseif not run.keep then
     return OUTCOME.done
   elseif result.packed or type(result.result) == "nil" then
@@ -78,7 +80,7 @@ function recorder.outcome_of(run, result)
     return { kind = "interrupted" }
   elseif run.interruption then
     local message = ("timeout: still running after %g s"):format(run.timeout)
-    return { kind = "failed", message = message, traceback = result.traceback }
+    return { kind = "failed", message = message, traceback = result.traceback, timed_out = true }
   end
   return result
 end
@@ -114,6 +116,9 @@ function recorder.record(worker, entry, result)
   elseif (result.kind ~= "done" or worker._listeners.done) and not entry.run.abandoned then
     claim:keep_outcome(position, job, result)
   end
+  if IS_FAILURE[result.kind] and not result.unhandled then
+    claims:count_failure(claim.partition, job.name)
+  end
   claims:record(claim, position, encode(worker._log, job, result, entry.run))
   if result.kind == "throttled" then
     throttle(claim.source, job, result.seconds)
@@ -138,6 +143,7 @@ function recorder.record_batch(worker, entries, result)
   local shared, in_order = result, result
   if entries[2] and (result.kind == "failed" or result.kind == "fatal") then
     shared = { kind = result.kind, message = result.message, traceback = result.traceback, seconds = result.seconds }
+    shared.timed_out = result.timed_out
     shared.together = true
     in_order = { kind = "split", count = math.ceil(#entries / 2) }
   end

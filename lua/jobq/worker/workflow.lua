@@ -10,8 +10,9 @@ local MAX_KEY = 512
 ---@class jobq.WorkflowStore
 ---@field recall fun(self, key: string, kind: string): jobq.Remembered?, jobq.Outcome?
 ---@field prepare fun(self): jobq.Outcome? is called before anything new is done
----@field enter_step fun(self, key: string, letters: string): jobq.Outcome?
----@field leave_step fun(self)
+---@field begin_step fun(self, name: string): jobq.Outcome? is called before a step that has options of its own
+---@field set_step fun(self, name: string) says which step the run is in, as protocol.step_name writes it, or ""
+---@field is_discarded fun(self): boolean
 ---@field retime fun(self, timeout: number, used: number): number, number see claims:retime in src/worker/watchdog.c
 ---@field save fun(self, key: string, value: string): jobq.Outcome?
 ---@field sleep fun(self, key: string, seconds: number, entry: jobq.Remembered?): jobq.Outcome?
@@ -29,7 +30,8 @@ local MAX_KEY = 512
 ---@field store jobq.WorkflowStore
 ---@field used table<string, true> the keys of this run
 ---@field ending? jobq.Outcome of the run, whatever the handler goes on to do
----@field step_failure? jobq.Outcome the last error that a step has caught and raised again, with its first traceback
+---@field step string the one that the run is in, or ""
+---@field step_failure? {step: string, outcome: jobq.Outcome, raised: any} the last
 local Workflow = {}
 Workflow.__index = Workflow
 
@@ -48,7 +50,7 @@ Call.__index = Call
 ---@param store jobq.WorkflowStore
 ---@return jobq.Workflow
 function Workflow.new(job, hooks, store)
-  return setmetatable({ job = job, hooks = hooks, store = store, used = {} }, Workflow)
+  return setmetatable({ job = job, hooks = hooks, store = store, used = {}, step = "" }, Workflow)
 end
 
 --- Ends the run if there is an outcome, or was one before. A handler that catches the error changes nothing.
@@ -116,7 +118,6 @@ end
 function Workflow:open(kind, key)
   local call = setmetatable({ workflow = self, store = self.store, kind = kind, key = key }, Call)
   call:stop()
-  self.store:leave_step() -- The handler may have caught a step's failure.
   if type(key) ~= "string" or #key == 0 or #key > MAX_KEY then
     local got = type(key) == "string" and #key .. " bytes" or type(key)
     call:refuse("the key must be a string of 1 to %d bytes, got %s", MAX_KEY, got)
@@ -131,12 +132,24 @@ function Workflow:open(kind, key)
   return call
 end
 
---- Returns the outcome of the run, given what its handler did.
+---@param name string as protocol.step_name writes it, or ""
+function Workflow:set_step(name)
+  self.step = name
+  self.store:set_step(name)
+end
+
+--- Returns the outcome of the run, given what its handler did. A handler may catch a step's failure, so the run has
+--- failed in that step only if it ends with the step's message, perhaps within one of a middleware.
 ---@param ended jobq.Outcome
 ---@return jobq.Outcome
 function Workflow:conclude(ended)
-  local caught = self.step_failure
-  return self.ending or caught and ended.traceback and ended.message == caught.message and caught or ended
+  local failure = self.step_failure
+  local message = failure and failure.outcome.message
+  if self.ending or not (failure and message and ended.message and ended.message:find(message, 1, true)) then
+    return self.ending or ended
+  end
+  self:set_step(failure.step)
+  return ended.message == message and ended.traceback and failure.outcome or ended
 end
 
 return Workflow

@@ -42,6 +42,13 @@ local FEATURES = {
   function(_, args, options)
     options.group = args.id
   end,
+  function(feed, args, options)
+    args.log, args.trouble = true, feed.random:one_of({ "fail", "later", "fatal", "none" })
+    options.tags, options.keep = { args.id, "customer" .. feed.random:pick(20) }, feed.random:pick(3) - 1
+  end,
+  function(feed, args, options)
+    args.cancel, args.by_tag, options.tags, options.delay = true, true, { args.id }, feed.random:pick(2000) / 1000
+  end,
 }
 
 function mixed.new_job(feed, args, options)
@@ -65,6 +72,9 @@ function mixed.after(feed, queue, job)
     promote(feed, queue, args.id)
   elseif args.resend then -- If the marker does not stop it, the job runs twice.
     feed:expect({}, queue:enqueue(job[1], args, job[3]))
+  elseif args.by_tag then
+    local count = feed:expect({}, feed.client:tagged(args.id):cancel())
+    feed.note("cancel", args.id, count == 0 and "not_found" or count and "ok" or "unknown")
   elseif args.cancel then
     local ok, _, code = feed:expect({ not_found = true }, queue:cancel(args.id))
     feed.note("cancel", args.id, ok and "ok" or code)

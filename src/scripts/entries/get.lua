@@ -5,7 +5,7 @@ local records = require("store.records")
 ---@param id string
 local function run(call, id)
   local job, state = records.newest(call, id)
-  return job and state and records.of(call, job, state) or false
+  return job and state and records.without_log(call, job, state) or false
 end
 
 return { mode = "read", run = run }

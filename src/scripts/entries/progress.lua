@@ -13,6 +13,7 @@ local function run(call, id, worker, claim, value)
     return 0
   end
   jobs.set(call, job, { progress = value })
+  call:notify("progressed", id)
   return 1
 end
 

@@ -8,6 +8,7 @@ local letters = require("jobq.protocol.letters")
 local limits = require("store.limits")
 local memo = require("store.memo")
 local meta = require("store.meta")
+local names = require("store.names")
 local numbers = require("store.numbers")
 local protocol = require("jobq.protocol.sync")
 local ready = require("store.ready")
@@ -66,8 +67,13 @@ local function unblock(call, worker)
 end
 
 ---@param call jobq.script.Call
----@param increments table<string, number>
+---@param increments table<string, any> as src/worker/timings.c writes them
 local function add_timings(call, increments)
+  local by_name = increments.names or {}
+  for i = 1, #by_name, 4 do
+    names.add(call, unpack(by_name, i, i + 3))
+  end
+  increments.names = nil
   for field, amount in pairs(increments) do
     redis.pcall("HINCRBY", call.keys.timings, field, numbers.digits(amount))
   end

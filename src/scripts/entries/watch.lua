@@ -11,12 +11,12 @@ local function run(call, id, stamp)
   local job, state = records.ended(call, id)
   local has_ended = stamp and job and (tonumber(job.stamp) or 0) >= tonumber(stamp)
   if not has_ended then -- Otherwise later copies do not matter.
-    job, state = records.newest(call, id)
+    job, state = records.newest_since(call, id, stamp)
   end
   if not (job and state) then
     return { "not_found" }
   elseif job.state or state == "dead" then
-    return { "ended", records.of(call, job, state) }
+    return { "ended", records.without_log(call, job, state) }
   elseif job.header.keep <= 0 then
     return { "unkept" }
   end

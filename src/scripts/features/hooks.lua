@@ -20,6 +20,8 @@
 ---@field waits_behind? fun(call: jobq.script.Call, job: jobq.script.Job): string? answers with an id that holds it up
 ---@field guardian? fun(call: jobq.script.Call, job: jobq.script.Job): string? answers with who must agree to its retry
 ---@field forbids_retry? fun(call: jobq.script.Call, job: jobq.script.Job): any answers if a dead one has to stay so
+---@field is_spared? fun(call: jobq.script.Call, job: jobq.script.Job): any answers if only its own id may cancel it
+---@field progressed? fun(call: jobq.script.Call, id: string)
 ---@field record? fun(call: jobq.script.Call, job: jobq.script.Job, record: table) adds to what q:get returns
 --- At an enqueue:
 ---@field prepare? fun(call: jobq.script.Call, requests: jobq.script.Request[]) reads what it needs, before any write
@@ -27,6 +29,7 @@
 ---@field differs? fun(call: jobq.script.Call, copy: jobq.script.Job, new: jobq.script.Request): any answers
 ---@field refusal? fun(call: jobq.script.Call, request: jobq.script.Request): string? answers with a status
 ---@field rank? fun(call: jobq.script.Call, job: jobq.script.Job): string? answers with a new job's place
+---@field replacing? fun(call: jobq.script.Call, copy: jobq.script.Job, new: jobq.script.Request) before it is written
 ---@field created? fun(call: jobq.script.Call, job: jobq.script.Job) its hash is written; it will move with its batch
 --- Where it keeps ready jobs itself:
 ---@field push_ready? fun(call: jobq.script.Call, jobs: jobq.script.Job[], place: string): jobq.script.Job[] filters

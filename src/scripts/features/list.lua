@@ -4,6 +4,8 @@ local export = require("features.export.hooks")
 local groups = require("features.groups.hooks")
 local intake = require("features.foreign.intake")
 local schedules = require("features.schedules.hooks")
+local tags = require("features.tags.hooks")
+local watch = require("features.watch.hooks")
 local workflow = require("features.workflow.hooks")
 
 local features = {}
@@ -15,6 +17,7 @@ features.NAME_BY_OPTION = {
   deadline = "retry_options",
   foreign_options = "foreign_options",
   grouped = "groups",
+  tagged = "tags",
 }
 
 --- Returns the hooks of each feature, or false if a partition does not use it. Hooks are called in this order.
@@ -29,6 +32,8 @@ function features.hooks_of(partition)
     stored.steps and workflow or false,
     (settings.adopted or accepts_foreign) and adopted or false,
     accepts_foreign and intake or false,
+    stored.tags and tags or false,
+    settings.watchers and watch or false,
     settings.exports and export or false,
   }
 end

@@ -13,9 +13,9 @@ end
 ---@param words string[] has fields and values
 ---@param first integer
 ---@param last integer
----@param tags string
+---@param types string
 ---@return jobq.script.Arguments
-local function collect(words, first, last, tags)
+local function collect(words, first, last, types)
   local values, count = {}, 0
   for i = first, last, 2 do
     if arguments.is_argument(words[i]) then
@@ -23,20 +23,20 @@ local function collect(words, first, last, tags)
       count = count + 1
     end
   end
-  return { values = values, types = count .. tags:gsub("f", "i") } -- 1 and 1.0 are equal.
+  return { values = values, types = count .. types:gsub("f", "i") } -- 1 and 1.0 are equal.
 end
 
 ---@param job jobq.script.Job
 ---@return jobq.script.Arguments
 function arguments.read(job)
   local words = redis.call("HGETALL", job.key)
-  return collect(words, 1, #words, job.header.tags)
+  return collect(words, 1, #words, job.header.types)
 end
 
 ---@param request jobq.script.Request
 ---@return jobq.script.Arguments
 function arguments.of_request(request)
-  return collect(request.words, request.first, request.last, request.header.tags)
+  return collect(request.words, request.first, request.last, request.header.types)
 end
 
 ---@param left jobq.script.Arguments

@@ -1,4 +1,5 @@
--- The stream `endings`, which announces the end of the jobs that somebody waits for.
+-- The stream `endings`, which announces the end of a job that somebody waits for, or a change of one that somebody
+-- watches.
 local commands = require("store.commands")
 
 local endings = {}

@@ -1,9 +1,9 @@
--- The field jobq:job of a job's hash: "VERSION|TYPE TAGS|OPTIONS|NAME". The C core writes it.
+-- The field jobq:job of a job's hash: "VERSION|TYPES|OPTIONS|NAME". The C core writes it.
 local memo = require("store.memo")
 local numbers = require("store.numbers")
 local options = require("jobq.protocol.options")
 
--- A header with the tags UNTYPED has only strings as arguments.
+-- A header with the types UNTYPED has only strings as arguments.
 local header = { UNTYPED = "*" }
 
 local MAX_STAMP_DIGITS, MAX_OPTION_DIGITS = 16, 13
@@ -16,7 +16,7 @@ local NOT_FOR_WAITING =
 ---@class jobq.script.Header
 ---@field text string
 ---@field name string
----@field tags string
+---@field types string
 ---@field attempts number
 ---@field backoff number
 ---@field pauses? number[] a list that was given as `backoff`
@@ -48,8 +48,8 @@ end
 ---@param text string
 ---@return jobq.script.Header
 local function read(text)
-  local tags, letters, name = text:match("^1|([^|]*)|([^|]*)|(.*)$")
-  local parsed = setmetatable({ text = text, tags = tags or "", name = name or "", has_options = false }, DEFAULTS)
+  local types, letters, name = text:match("^1|([^|]*)|([^|]*)|(.*)$")
+  local parsed = setmetatable({ text = text, types = types or "", name = name or "", has_options = false }, DEFAULTS)
   if letters and letters ~= "" then
     for letter, digits in letters:gmatch("(%l)(%-?%d+)") do
       local option = options.GIVEN[letter] or options.NOTED[letter]

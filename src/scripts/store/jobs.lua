@@ -5,7 +5,7 @@ local numbers = require("store.numbers")
 
 local jobs = {}
 
-local OWN_FIELDS = 12
+local OWN_FIELDS = 13
 local NO_FIELDS = { names = {}, fields = {} }
 local FRAMING = 16 -- A field and its value take about this many more bytes in a reply.
 
@@ -24,6 +24,8 @@ local FRAMING = 16 -- A field and its value take about this many more bytes in a
 ---@field watched? string|boolean
 ---@field step? string the one that its run is in
 ---@field last_step? string the one in which a run has ended in this call
+---@field worker? string|false the one that had that run, if it is known
+---@field history? string see store/story.lua
 ---@field state? string of a dead or finished copy
 ---@field ended? number
 ---@field raw? boolean its hash has no header
@@ -49,8 +51,8 @@ function jobs.read(call, id, key)
   -- stylua: ignore
   local values = redis.pcall("HMGET", key, "jobq:job", "jobq:at", "jobq:failures", "jobq:run_at", "jobq:rank",
     "jobq:expires", "jobq:suspects", "jobq:watched", "jobq:state", "jobq:ended", "jobq:queue", "jobq:step",
-    unpack(extra.fields))
-  local text, at, failures, run_at, rank, expires, suspects, watched, state, ended, queue, step =
+    "jobq:history", unpack(extra.fields))
+  local text, at, failures, run_at, rank, expires, suspects, watched, state, ended, queue, step, history =
     unpack(values, 1, OWN_FIELDS)
   if not text and not values.err and redis.call("EXISTS", key) == 0 then
     return nil
@@ -64,6 +66,7 @@ function jobs.read(call, id, key)
     failures = failures and whole(failures) or 0,
     run_at = run_at and whole(run_at) or nil,
     rank = rank or nil,
+    history = history or nil,
   }
   if at then
     job.stamp = whole(at) and at

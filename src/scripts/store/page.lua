@@ -12,6 +12,7 @@ local MAX_KIB, SHORT_KIB = 4096, 64
 ---@field cursor string
 ---@field limit number
 ---@field state? string of all the jobs; without it, each is waiting or delayed by its own time
+---@field state_of? fun(job: jobq.script.Job): string gives each job's state in place of that
 ---@field sources fun(began: string): jobq.script.Source[]
 ---@field includes? fun(job: jobq.script.Job): boolean
 ---@field wants_places? boolean a cursor for each record too
@@ -38,7 +39,8 @@ local function add(call, request, found, job)
   if not job or job.elsewhere or request.includes and not request.includes(job) then
     return true
   end
-  local record = records.of(call, job, request.state or records.waiting_state(call, job))
+  local state = request.state_of and request.state_of(job) or request.state or records.waiting_state(call, job)
+  local record = records.of(call, job, state)
   found.kib = found.kib + kib_of(record)
   if found[1] and (call.reply_size == "brief" or call.reply_size and found.kib > SHORT_KIB) then
     return false
@@ -64,7 +66,7 @@ function page.read(call, request)
         job, work = item.job()
       end
       if not (has_room and add(call, request, found, job)) then
-        if (request.state or "waiting") == "waiting" then
+        if (request.state or "waiting") == "waiting" and not request.state_of then
           listing.keep_open(call, began)
         end
         return { found, prefix .. item.position(), places }

@@ -11,7 +11,7 @@ local running = require("store.running")
 local records = {}
 
 local MAX_BRIEF_PART = 16 * 1024
-local PARTS = { ["jobq:result"] = "result", ["jobq:progress"] = "progress" }
+local PARTS = { ["jobq:result"] = "result", ["jobq:progress"] = "progress", ["jobq:log"] = "log" }
 
 ---@param field string
 ---@return string?
@@ -25,7 +25,7 @@ end
 ---@return string[] fields and values in turn
 local function read_briefly(key)
   local _, by_field = jobs.measure(key)
-  local by_part, omitted, fields = { args = 0, result = 0, progress = 0 }, {}, {}
+  local by_part, omitted, fields = { args = 0, result = 0, progress = 0, log = 0 }, {}, {}
   for field, bytes in pairs(by_field) do
     local part = part_of(field)
     if part then
@@ -38,7 +38,7 @@ local function read_briefly(key)
     end
   end
   for part, bytes in pairs(by_part) do
-    if bytes > MAX_BRIEF_PART then
+    if bytes > MAX_BRIEF_PART and part ~= "log" then -- No record shows it.
       omitted[#omitted + 1] = part
     end
   end
@@ -80,6 +80,22 @@ function records.of(call, job, state)
   return record
 end
 
+--- The same for a caller that has no use for the log, which can be most of a record.
+---@param call jobq.script.Call
+---@param job jobq.script.Job
+---@param state string
+---@return table
+function records.without_log(call, job, state)
+  local record = records.of(call, job, state)
+  local fields = record[3]
+  for i = 1, #fields, 2 do
+    if fields[i] == "jobq:log" then
+      fields[i + 1] = ""
+    end
+  end
+  return record
+end
+
 --- Returns the copy that ended last, of those that left a record.
 ---@param call jobq.script.Call
 ---@param id string
@@ -108,6 +124,20 @@ function records.newest(call, id)
     return job, records.live_state(call, job)
   end
   return records.ended(call, id)
+end
+
+--- For a caller that follows one copy: the newest, unless that is older than the one with an enqueue time.
+---@param call jobq.script.Call
+---@param id string
+---@param stamp? string
+---@return jobq.script.Job? copy
+---@return string? state
+function records.newest_since(call, id, stamp)
+  local job, state = records.newest(call, id)
+  if job and stamp and job.ended and (tonumber(job.stamp) or 0) < stamp + 0 then
+    return nil
+  end
+  return job, state
 end
 
 --- Returns each copy of an id, the newest first. One that is stopping was cancelled, and still runs.

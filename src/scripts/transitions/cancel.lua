@@ -77,20 +77,31 @@ local function cancel_running(call, job)
   return 1
 end
 
+--- Cancels one copy: an id's live one, or its follow-up.
+---@param call jobq.script.Call
+---@param job jobq.script.Job
+---@return number ended
+function cancel.copy(call, job)
+  if followups.is_followup(call, job) then
+    return cancel.followups(call, { job.id })
+  elseif running.holder(call, job.id) then
+    return cancel_running(call, job)
+  end
+  move.copies(call, { job }, { from = waiting.state_of(call, job), to = "cancelled" })
+  wake.followups(call, { job.id })
+  return 1
+end
+
 --- Cancels every live copy of an id.
 ---@param call jobq.script.Call
 ---@param id string
 ---@return number ended
 function cancel.id(call, id)
   local job = jobs.own(jobs.live(call, id))
-  if not job then
-    return cancel.followups(call, { id })
-  elseif running.holder(call, id) then
-    return cancel_running(call, job) + cancel.followups(call, { id })
+  if job and running.holder(call, id) then -- The follow-up is newer, so its record has to be the one that stays.
+    return cancel.copy(call, job) + cancel.followups(call, { id })
   end
-  local ended = cancel.followups(call, { id })
-  move.copies(call, { job }, { from = waiting.state_of(call, job), to = "cancelled" })
-  return ended + 1
+  return cancel.followups(call, { id }) + (job and cancel.copy(call, job) or 0)
 end
 
 return cancel

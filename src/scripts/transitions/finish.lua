@@ -6,10 +6,12 @@ local letters = require("jobq.protocol.letters")
 local limits = require("store.limits")
 local marker = require("store.marker")
 local move = require("transitions.move")
+local names = require("store.names")
 local notices = require("store.notices")
 local remove = require("transitions.remove")
 local retry = require("transitions.retry")
 local running = require("store.running")
+local story = require("store.story")
 local suspicion = require("transitions.suspicion")
 local wake = require("transitions.wake")
 
@@ -17,9 +19,10 @@ local finish = {}
 
 local OUTCOME, RESULT = letters.OUTCOME, letters.RESULT
 local NO_NOTES = {}
-local IS_DONE = { [OUTCOME.done] = true, [OUTCOME.done_with_record] = true, [OUTCOME.done_in_workflow] = true }
+local IS_DONE = { [OUTCOME.done] = true, [OUTCOME.done_with_record] = true, [OUTCOME.done_with_ties] = true }
 local HAS_NOT_STARTED = { [OUTCOME.unstarted] = true, [OUTCOME.unhandled] = true, [OUTCOME.deferred] = true }
 local CRASH = "the worker died, or lost its lease, while it ran this job"
+local BESIDE = "its worker ended because of another job"
 local DEFERRAL = 500000 -- A suspect that has to wait for others is tried again after this long.
 
 --- Runs that have the same outcome.
@@ -38,6 +41,7 @@ local DEFERRAL = 500000 -- A suspect that has to wait for others is tried again 
 ---@field dead jobq.script.Job[]
 ---@field stopped jobq.script.Job[] these were cancelled while they ran
 ---@field lost string[]
+---@field worker? string the one that had the runs
 
 ---@return jobq.script.Plan
 local function new_plan()
@@ -56,6 +60,7 @@ local function hand_over(call, job, followup, fields)
   local total = "superseded" ---@type string|false
   if is_equal then
     total = not fields.run_at and "died" -- Both copies die, and only the follow-up leaves a record.
+    story.pass_on(job, fields)
   end
   move.copies(call, { job }, { from = "taken", to = "removed", total = total })
   local live = assert(wake.take_followup(call, job.id))
@@ -165,14 +170,15 @@ local function plan_clean_run(call, plan, job, outcome, note)
   if outcome == OUTCOME.suspended then
     return plan_suspension(call, plan, job, note or "")
   elseif outcome == OUTCOME.fatal_together or outcome == OUTCOME.failed_together and is_last_attempt then
-    return hand_back(call, plan, job, { alone = "1" }) -- No job dies of a neighbour's fault.
+    -- No job dies of a neighbour's fault.
+    return hand_back(call, plan, job, { alone = "1", history = retry.history_of_batch(call, job, note or "") })
   elseif outcome == OUTCOME.split then
-    return hand_back(call, plan, job, { alone = note })
+    return hand_back(call, plan, job, { alone = note, history = retry.history_of_batch(call, job, "") })
   elseif outcome == OUTCOME.throttled then
     limits.throttle(call, tonumber(note) or 0, job)
     return hand_back(call, plan, job, {})
   elseif outcome == OUTCOME.interrupted then
-    return hand_back(call, plan, job, {})
+    return hand_back(call, plan, job, { history = story.with_run(call, job, "interrupted") })
   elseif outcome == OUTCOME.abandoned then
     return plan_unheard(call, plan, job, outcome, note or "0:")
   end
@@ -192,6 +198,7 @@ local function plan_run(call, plan, id, outcome, note)
     table.insert(plan.lost, id)
     return RESULT.lost
   end
+  job.worker = plan.worker or false
   if job.step then
     job.last_step = job.step
     jobs.set(call, job, { step = false })
@@ -212,9 +219,12 @@ local function plan_run(call, plan, id, outcome, note)
   note = note or suspicion.NOTE.unknown
   local suspects, is_charged = suspicion.after_crash(job, note)
   if is_charged then
+    names.add(call, job.header.name, 1, 1, 0)
     return plan_unheard(call, plan, job, outcome, "0:" .. (note:match("^.(%a.*)") or CRASH))
   end
-  return hand_back(call, plan, job, { suspects = suspects })
+  local is_innocent = note == suspicion.NOTE.innocent
+  local history = story.with_run(call, job, is_innocent and "interrupted" or "crashed", is_innocent and BESIDE or CRASH)
+  return hand_back(call, plan, job, { suspects = suspects, history = history })
 end
 
 ---@param call jobq.script.Call
@@ -293,8 +303,9 @@ end
 ---@param call jobq.script.Call
 ---@param batches jobq.script.Runs[]
 ---@param done table<string, jobq.script.Move|false>
+---@param worker? string
 ---@return jobq.script.Plan
-local function plan_all(call, batches, done)
+local function plan_all(call, batches, done, worker)
   local ids = {}
   for _, runs in ipairs(batches) do
     for _, id in ipairs(runs.ids) do
@@ -303,6 +314,7 @@ local function plan_all(call, batches, done)
   end
   move.jobs(call, { from = "running", to = "taken", ids = ids })
   local plan = new_plan()
+  plan.worker = worker
   for _, runs in ipairs(batches) do
     runs.results = plan_each(call, plan, done, runs)
   end
@@ -312,7 +324,8 @@ end
 --- Ends runs, and gives each batch its `results`. Jobs that are handed back keep their order.
 ---@param call jobq.script.Call
 ---@param batches jobq.script.Runs[]
-function finish.runs(call, batches)
+---@param worker? string the one that had them, if it is known
+function finish.runs(call, batches, worker)
   local done, others = { [OUTCOME.done] = false }, nil -- A table that has room for an entry is cheaper to fill.
   local any_cancelled = call.optional.cancelling
   for i = 1, #batches do
@@ -325,7 +338,7 @@ function finish.runs(call, batches)
       others[#others + 1] = runs
     end
   end
-  local plan = others and plan_all(call, others, done)
+  local plan = others and plan_all(call, others, done, worker)
   for _, batch in next, done do
     if batch then
       move.jobs(call, batch)

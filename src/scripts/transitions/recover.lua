@@ -97,7 +97,7 @@ function recover.from_worker(call, worker, are_innocent)
   else
     lease.remove(call, worker)
   end
-  finish.runs(call, { { ids = ids, outcome = OUTCOME.crashed, notes = notes } })
+  finish.runs(call, { { ids = ids, outcome = OUTCOME.crashed, notes = notes } }, worker)
   return #ids, held.claims[1] ~= nil
 end
 

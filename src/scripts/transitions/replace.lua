@@ -16,7 +16,19 @@ local IS_GIVEN = { ["jobq:job"] = true, ["jobq:at"] = true, ["jobq:meta"] = true
 
 -- These are the waits that a run has caused, and all else that runs leave on a job.
 local IS_AFTER_A_RUN = { backoff = true, later = true, unhandled = true, suspect = true }
-local LEFT_BY_RUNS = { "failures", "error", "traceback", "progress", "unhandled", "alone", "suspects", "failed_step" }
+local LEFT_BY_RUNS = {
+  "failures",
+  "error",
+  "traceback",
+  "progress",
+  "unhandled",
+  "alone",
+  "suspects",
+  "failed_step",
+  "history",
+  "log",
+  "logged",
+}
 
 -- A copy with more arguments than this is too wide to look through. It keeps the fields below, and those of features.
 local MAX_SEARCHED = 100
@@ -31,8 +43,8 @@ local LASTING = {
 ---@param request jobq.script.Request
 ---@return boolean
 local function has_equal_arguments(copy, request)
-  local tags = copy.header.tags
-  return (tags == header.UNTYPED or #tags == #request.header.tags)
+  local types = copy.header.types
+  return (types == header.UNTYPED or #types == #request.header.types)
     and arguments.are_equal(arguments.read(copy), arguments.of_request(request))
 end
 
@@ -42,7 +54,7 @@ end
 ---@return string[]
 local function reserved_fields(call, copy)
   local found = {}
-  if #copy.header.tags > MAX_SEARCHED then
+  if #copy.header.types > MAX_SEARCHED then
     found = { unpack(LASTING) }
     for _, field in ipairs(call.hooks.job_fields and call.hooks.job_fields.fields or {}) do
       found[#found + 1] = field
@@ -121,7 +133,7 @@ function replace.copy(call, copy, request)
   local start = new_start(call, copy, options)
   -- A job that is due, and stays so, keeps its place. Otherwise more requests would keep it at the back for ever.
   -- An untyped one may be under another key, or in the list many times.
-  local moves = copy.header.tags == header.UNTYPED or start and math.max(start, copy.run_at or 0) > call.now
+  local moves = copy.header.types == header.UNTYPED or start and math.max(start, copy.run_at or 0) > call.now
   if moves and not is_followup then
     move.copies(call, { copy }, { from = waiting.state_of(call, copy), to = "taken" })
   end
@@ -141,6 +153,7 @@ function replace.copy(call, copy, request)
     fields.timed = not options.at and call.now
     fields.reason = options.debounce and "debounce" or false
   end
+  call:notify("replacing", copy, request)
   overwrite(call, copy, request)
   jobs.set(call, copy, fields)
 

@@ -10,7 +10,7 @@ local report = {}
 
 local OUTCOME, OPEN = letters.OUTCOME, letters.RESULT.open
 local OPEN_BYTE = OPEN:byte()
-local SETBACK = "[^%A" .. OUTCOME.done .. OUTCOME.done_with_record .. OUTCOME.done_in_workflow .. "]"
+local SETBACK = "[^%A" .. OUTCOME.done .. OUTCOME.done_with_record .. OUTCOME.done_with_ties .. "]"
 
 -- Where a report has its values; src/worker/report.c writes it. From CLAIMS on it has three for each claim, newest
 -- first: its number, a letter for each job, and notes by position or false.
@@ -111,8 +111,9 @@ end
 --- Ends the runs, and notes their results in their claims.
 ---@param call jobq.script.Call
 ---@param batches jobq.script.ReportedRuns[]
+---@param worker string
 ---@return number unstarted how many were handed back unstarted
-local function end_runs(call, batches)
+local function end_runs(call, batches, worker)
   local unstarted = 0
   for i = 1, #batches do
     local runs = batches[i]
@@ -123,7 +124,7 @@ local function end_runs(call, batches)
       end
     end
   end
-  finish.runs(call, batches)
+  finish.runs(call, batches, worker)
   for i = 1, #batches do
     local runs = batches[i]
     runs.claim.verdicts = overwrite(runs.claim.verdicts, runs.first, runs.results --[[@as string]])
@@ -185,7 +186,7 @@ function report.apply(call, held, said)
   if said[ACCOUNTED] > held.high then
     held.high = said[ACCOUNTED]
   end
-  return batches and end_runs(call, batches) or 0
+  return batches and end_runs(call, batches, held.worker) or 0
 end
 
 --- Packs the reported claims with their results in place of their outcomes. A claim that has lost its lease gets "".

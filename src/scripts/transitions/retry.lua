@@ -1,10 +1,12 @@
 -- What a failed or postponed run leaves for the next one: the reserved fields that transitions/finish.lua sets.
 local letters = require("jobq.protocol.letters")
+local story = require("store.story")
 local unhandled = require("store.unhandled")
 
 local retry = {}
 
 local OUTCOME = letters.OUTCOME
+local NOTE = "^(%d+)/?(%d*)(!?):(.*)$"
 local MAX_BACKOFF = 3600 * 1000
 local GOLDEN_RATIO = 0.6180339887 -- Steps of this length spread a batch's jitter evenly.
 local UNHANDLED_PATIENCE, FIRST_UNHANDLED_PAUSE, LONGEST_UNHANDLED_PAUSE = 24 * 3600e6, 1e6, 60e6
@@ -59,7 +61,7 @@ end
 ---@param job jobq.script.Job
 ---@param outcome string
 ---@param note string milliseconds for `later`; otherwise the traceback's length, perhaps a slash and the pause
---- that the handler named, a colon, the traceback and the message
+--- that the handler named, "!" after a timeout, a colon, the traceback and the message
 ---@return table fields without `run_at`, the job is dead
 function retry.fields(call, job, outcome, note)
   if outcome == OUTCOME.later then
@@ -69,7 +71,7 @@ function retry.fields(call, job, outcome, note)
       reason = "later", run_at = run_at, failures = job.failures, expires = false, progress = false, unhandled = false,
     }
   end
-  local length, pause, text = note:match("^(%d+)/?(%d*):(.*)$")
+  local length, pause, timed_out, text = note:match(NOTE)
   if outcome == OUTCOME.unhandled then
     return without_handler(call, job, text)
   end
@@ -78,6 +80,10 @@ function retry.fields(call, job, outcome, note)
   fields.failed_step = job.last_step or false
   if not job.broken then -- Otherwise jobs.own has said what the key held.
     fields.error = text:sub(#traceback + 1)
+  end
+  if job.worker ~= nil then
+    local how = outcome == OUTCOME.crashed and "crashed" or timed_out == "!" and "timeout" or "failed"
+    fields.history = story.with_run(call, job, how, fields.error)
   end
   local options, counted = call:ask("retry_rule", job, fields)
   options = options or job.header
@@ -96,6 +102,17 @@ function retry.fields(call, job, outcome, note)
     fields.run_at = math.floor(call.now + backoff(options, counted, next_jitter(call, job)))
   end
   return fields
+end
+
+--- Returns a job's history with a failure of its whole batch, which uses no attempt.
+---@param call jobq.script.Call
+---@param job jobq.script.Job
+---@param note string
+---@return string
+function retry.history_of_batch(call, job, note)
+  local length, _, timed_out, text = note:match(NOTE)
+  local message = text and text:sub(length + 1) or "its batch failed as a whole"
+  return story.with_run(call, job, timed_out == "!" and "timeout" or "failed", message)
 end
 
 return retry

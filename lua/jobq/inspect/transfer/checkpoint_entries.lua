@@ -20,7 +20,7 @@ local AWAIT = {
 }
 local RECEIVE = { names = check.list_of(NAME), began_at = TIME, timeout_at = TIME, final = check.boolean }
 local HEARD = { name = NAME, sent_at = TIME }
-local UNDO = { queue = check.name, name = ANY, args = ANY, opts = check.table, meta = ANY, group = ANY }
+local UNDO = { queue = check.name, name = ANY, args = ANY, opts = check.table, meta = ANY, tags = ANY, group = ANY }
 
 --- Where an entry is being written from.
 ---@alias jobq.EntrySource {recall: jobq.Recaller, queue: string, number: integer}

@@ -1,5 +1,6 @@
 -- A job as one line of `jobq export`, and back. docs/export.md describes the line.
 local check = require("jobq.util.check")
+local checked = require("jobq.inspect.transfer.checkpoint_entries").checked
 local core = require("jobq.core")
 local exact_json = require("jobq.util.exact_json")
 local job_fields = require("jobq.queue.job_fields")
@@ -9,6 +10,7 @@ local list = require("jobq.queue.list")
 local log = require("jobq.util.log")
 local pack_progress = require("jobq.queue.pack_progress")
 local protocol = require("jobq.protocol.workflow")
+local story = require("jobq.queue.story")
 local workflow_line = require("jobq.inspect.transfer.workflow_line")
 local workflow_record = require("jobq.queue.workflow_record")
 
@@ -38,9 +40,17 @@ local FIELDS = {
   reason = check.one_of((table.unpack or unpack)(list.REASONS)),
   error = TEXT, traceback = TEXT, enqueued_at = TIME, run_at = TIME, ended_at = TIME, replaced_at = TIME,
   expires_at = check.or_false(TIME), deadline_at = check.or_false(TIME),
+  tags = check.table, history = check.table, log = check.table, step_failures = check.whole(0),
   steps = ANY, parent = ANY, checkpoints = check.table, tie = check.table, failed_step = check.string,
   queue = ANY, worker = ANY, children = ANY, undos = ANY, signals = ANY, timeout_at = ANY, explain = ANY, held_up = ANY,
   token = ANY, derived = ANY,
+}
+local COUNT = check.whole(0)
+local LINE = { at = TIME, attempt = COUNT, message = TEXT }
+-- stylua: ignore
+local RUN = {
+  attempt = COUNT, ended_at = TIME, worker = TEXT, error = TEXT, step = TEXT,
+  outcome = check.one_of("failed", "timeout", "crashed", "interrupted"),
 }
 local VALUES = { result = true, progress = true } -- where null is a value
 local COPIED = {
@@ -53,11 +63,15 @@ local COPIED = {
   "reason",
   "attempt",
   "meta",
+  "tags",
+  "history",
+  "log",
   "result",
   "progress",
   "error",
   "traceback",
   "steps",
+  "step_failures",
   "parent",
 }
 
@@ -164,7 +178,7 @@ end
 ---@param line table
 ---@param options table
 ---@return table
-local function history_of(line, options)
+local function fields_of(line, options)
   local failures = (line.attempt or 0) - (COUNTS_ITS_RUN[line.state] and 1 or 0)
   ---@type table<string, string|false|nil> false clears what the job's options would set
   local fields =
@@ -175,6 +189,7 @@ local function history_of(line, options)
   fields.rank = line.group and line.keeps_place and not ENDED[line.state] and fields.at or nil
   fields.replaced = microseconds(line.replaced_at)
   fields.failed_step = line.failed_step and protocol.step_name(line.failed_step, "")
+  fields.step_failures = line.step_failures and ("%d"):format(line.step_failures)
   fields.started = line.started and "1" or nil
   fields.reason = reason_of(line, failures)
   fields.ended = ENDED[line.state] and microseconds(line.ended_at) or nil
@@ -186,6 +201,20 @@ local function history_of(line, options)
     fields[option] = microseconds(time)
   end
   return fields
+end
+
+--- Adds the fields of a job's log and history. What is wrong with them raises as a misuse.
+---@param line table
+---@param fields table
+local function add_story(line, fields)
+  for _, logged in ipairs(line.log or {}) do
+    checked(logged, LINE, "log", "at", "attempt", "message")
+  end
+  for _, run in ipairs(line.history or {}) do
+    checked(run, RUN, "history", "attempt", "ended_at", "outcome")
+  end
+  fields.log = line.log and line.log[1] and story.write_log(line.log)
+  fields.history = line.history and line.history[1] and story.write_history(line.history)
 end
 
 --- Checks a job's line as an enqueue would, and returns what src/scripts/entries/import.lua takes. What is wrong with
@@ -207,7 +236,8 @@ function job_line.read(queue, line)
   elseif ENDED[line.state] and line.state ~= "dead" and (options.keep or 0) == 0 then
     return nil, ('a job that is %s needs the option "keep"'):format(line.state)
   end
-  local fields = history_of(line, options)
+  local fields = fields_of(line, options)
+  add_story(line, fields)
   if type(line.result) ~= "nil" then
     fields.result, problem = core.pack(line.result, "result")
   end

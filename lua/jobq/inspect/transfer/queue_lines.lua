@@ -57,6 +57,7 @@ function queue_lines.schedules(queue, write)
     job.opts.dedup = nil
     line.kind, line.next_at, line.held = "schedule", nil, nil
     line.opts, line.meta, line.group = job_options.write(job.opts), job.meta, job.group
+    line.tags = job.tags
     write(line)
   end
   return entries, message, code
@@ -151,7 +152,7 @@ local KINDS = {
   schedule = {
     keys = {
       key = ANY, name = ANY, args = ANY, opts = check.table, meta = ANY, group = ANY, every = ANY, cron = ANY, tz = ANY,
-      declared = check.boolean,
+      tags = ANY, declared = check.boolean,
     },
     needs = {},
   },
@@ -163,7 +164,7 @@ local KINDS = {
 ---@return fun(): true?, string?, string?
 function queue_lines.prepare_schedule(queue, line)
   local opts = job_options.read(line.opts)
-  opts.meta, opts.group = line.meta, line.group
+  opts.meta, opts.tags, opts.group = line.meta, line.tags, line.group
   local given = { every = line.every, cron = line.cron, tz = line.tz, name = line.name, args = line.args, opts = opts }
   local register, message = schedule.prepare(queue, line.key, given, line.declared)
   if not register then

@@ -4,6 +4,7 @@ local list = require("jobq.queue.list")
 local record = require("jobq.queue.record")
 local scan = require("jobq.storage.scan")
 local settings = require("jobq.queue.settings")
+local story = require("jobq.queue.story")
 
 local PAGE = 500
 local RENEW_AFTER = 10
@@ -15,6 +16,8 @@ local LOST = "Redis has lost the export's note of the jobs that move, or the que
 ---@field replaced_at? number
 ---@field keeps_place? true
 ---@field started? true a handler has begun it, so its endless marker stays
+---@field log? jobq.LogLine[]
+---@field step_failures? integer
 ---@field token? string of its checkpoints
 ---@field parent_field? string its field jobq:parent
 
@@ -34,6 +37,8 @@ local function to_record(reply)
   job.deadline_at = tonumber(fields["jobq:deadline"]) and fields["jobq:deadline"] / 1e6
   job.replaced_at = tonumber(fields["jobq:replaced"]) and fields["jobq:replaced"] / 1e6
   job.started = fields["jobq:started"] and true
+  job.log = fields["jobq:log"] and story.read_log(fields["jobq:log"])
+  job.step_failures = tonumber(fields["jobq:step_failures"])
   job.token = fields["jobq:memory"]
   job.parent_field = fields["jobq:parent"]
   -- A job that has run keeps the rank that it had before its wait. One that has only waited gets its rank afterwards.

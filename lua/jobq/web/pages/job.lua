@@ -6,6 +6,7 @@ local http = require("jobq.web.http")
 local json = require("jobq.util.json")
 local parts = require("jobq.web.parts")
 local reasons = require("jobq.inspect.reasons")
+local story = require("jobq.web.story")
 local text = require("jobq.util.text")
 local values = require("jobq.web.values")
 local workflow = require("jobq.web.workflow")
@@ -129,6 +130,7 @@ local function details(queue, job, now, shown)
       { "Queue", parts.link({ queue = queue, state = job.state }, queue) },
       { "Group", job.group and parts.group_link(queue, job.group) },
       { "Parent", job.parent and workflow.link(job.parent) },
+      { "Tags", job.tags and story.tags(job.tags) },
       { "Attempts", job.attempt },
       { "Enqueued", parts.time(job.enqueued_at, now) },
       { "Due", job.state == "delayed" and parts.time(job.run_at, now) },
@@ -137,6 +139,8 @@ local function details(queue, job, now, shown)
     }),
     progress_block(queue, job),
     text_block(job.state == "dead" and "Error" or "Last error", job.error, "error"),
+    job.history and block("History", story.history(job.history, now)) or false,
+    job.log[1] and block("Log", story.log(job.log)) or false,
     shown.children and block("Children", shown.children) or false,
     shown.steps and block("Steps", shown.steps) or false,
     job.undos and block("Undos", workflow.undos(job)) or false,

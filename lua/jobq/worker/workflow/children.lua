@@ -100,6 +100,10 @@ local function encode(encoder, entry, id)
   elseif inherited and type(options.meta) == "table" then
     options.meta = merge(inherited, options.meta)
   end
+  local own_tags = options.tags or queue._defaults and queue._defaults.tags or {}
+  if encoder.parent.tags and type(own_tags) == "table" and (own_tags[1] ~= nil or next(own_tags) == nil) then
+    options.tags = table.move(own_tags, 1, #own_tags, #encoder.parent.tags + 1, merge(encoder.parent.tags))
+  end
   if encoder.hooks[1] then
     name, args, options = hooks.apply(encoder.hooks, queue, name, args, options)
     options = without_invalid(type(options) == "table" and options or {})
@@ -150,6 +154,7 @@ function children.encode(parent, jobs, keys, family, client_hooks)
     return nil, "its children would be past the limit of 32 generations"
   end
   local lineage = parent._lineage and core.unpack(parent._lineage) or {} -- the set of the ancestors' "QUEUE GROUP"
+  lineage[protocol.FROM_AN_UNDO] = lineage[protocol.FROM_AN_UNDO] or protocol.parse_undo_id(parent.id) and true
   if parent.group then
     lineage[parent.queue .. " " .. parent.group] = true
   end

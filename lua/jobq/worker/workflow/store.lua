@@ -21,7 +21,6 @@ local PASSING = { unavailable = true, unknown = true, unconfirmed = true }
 ---@field entry jobq.Entry
 ---@field checkpoints jobq.Checkpoints
 ---@field recalled? jobq.Recalled
----@field is_in_step? boolean
 local Store = {}
 Store.__index = Store
 
@@ -78,26 +77,15 @@ function Store:prepare()
   end
 end
 
---- Redis hears of a step with the run's outcome, or once it has taken a while. One with options of its own has to be
---- known at once, since they govern a crash in it too.
-function Store:enter_step(key, letters)
-  local entry, name = self.entry, protocol.step_name(key, letters)
-  if letters ~= "" then
-    local _, message, code = self.checkpoints:remember({}, name, "begin_step")
-    if code then
-      return self:ending(message, code)
-    end
-  end
-  self.is_in_step = true
-  self.context.claims:set_step(entry.claim, entry.position, entry.id, name)
+--- A step's own options govern a crash in it too, so Redis has to know them at once.
+function Store:begin_step(name)
+  return self:ending(select(2, self.checkpoints:remember({}, name, "begin_step")))
 end
 
-function Store:leave_step()
+--- Redis hears of this with the run's outcome, or once the step has taken a while.
+function Store:set_step(name)
   local entry = self.entry
-  if self.is_in_step then
-    self.is_in_step = false
-    self.context.claims:set_step(entry.claim, entry.position, entry.id, "")
-  end
+  self.context.claims:set_step(entry.claim, entry.position, entry.id, name)
 end
 
 function Store:retime(timeout, used)

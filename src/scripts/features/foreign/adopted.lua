@@ -8,7 +8,7 @@ local wakeup = require("store.wakeup")
 ---@param job jobq.script.Job
 ---@return boolean
 local function is_adopted(job)
-  return job.header.tags == header.UNTYPED and not job.raw
+  return job.header.types == header.UNTYPED and not job.raw
 end
 
 ---@type jobq.script.Hooks

@@ -112,6 +112,12 @@ function on.forbids_retry(call, job)
   return held and (held.undos or held.is_undone)
 end
 
+--- An undo makes up for a job that was cancelled, so it must not go the same way. Nor must its descendants.
+function on.is_spared(_, job)
+  local lineage = redis.call("HGET", job.key, "jobq:lineage")
+  return protocol.parse_undo_id(job.id) or lineage and cmsgpack.unpack(lineage)[protocol.FROM_AN_UNDO]
+end
+
 function on.retry_rule(_, job, fields)
   return policy.retry_rule(job, fields)
 end

@@ -129,8 +129,11 @@ function remember.run(call, packed, value)
   end
 
   -- Progress is no failure, so `attempts` bounds the failures in a row.
-  if not number and (job.failures > 0 or job.step) then
-    jobs.set(call, job, { failures = false, step_failures = false, step = false, failed_step = false })
+  if not number and job.failures > 0 then
+    jobs.set(call, job, { failures = false, step_failures = false, failed_step = false })
+  end
+  if job.step and select(2, protocol.parse_step_name(job.step)) == request.key then
+    jobs.set(call, job, { step = false })
   end
   if not held then
     lifecycle.drop_live(call, job.id) -- An earlier copy's details may have been evicted.

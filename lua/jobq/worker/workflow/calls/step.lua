@@ -3,6 +3,7 @@ local DEFAULTS = require("jobq.protocol.options").DEFAULTS
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local outcome = require("jobq.worker.outcome")
+local protocol = require("jobq.protocol.workflow")
 
 local ANY = check.anything -- The encoder checks them.
 local OPTIONS = { attempts = ANY, backoff = ANY, backoff_max = ANY, timeout = ANY }
@@ -28,23 +29,43 @@ local function to_letters(call, options)
   return letters
 end
 
---- Calls a step's function under a timeout of its own. The job's timeout stands still meanwhile.
+--- Notes a step's failure, unless it comes from a step within it that has options of its own.
+---@param workflow jobq.Workflow
+---@param name string
+---@param raised any
+---@param ended jobq.Outcome
+local function note_failure(workflow, name, raised, ended)
+  local inner = workflow.step_failure
+  if not (inner and rawequal(inner.raised, raised)) then
+    workflow.step_failure = { step = name, outcome = ended, raised = raised }
+  elseif protocol.parse_step_name(inner.step) == "" then
+    inner.step = name
+  end
+end
+
+--- Calls a step's function, and returns as xpcall does. While it has a timeout of its own, the job's stands still.
 ---@param call jobq.WorkflowCall
 ---@param fn function
----@param timeout number
+---@param timeout? number
+---@return boolean returned
 ---@return any first
 ---@return any second
-local function call_within(call, fn, timeout)
-  local jobs_timeout, used = call.store:retime(timeout == math.huge and NO_TIMEOUT or timeout, 0)
-  local returned, first, second = xpcall(fn, function(raised)
-    call.workflow.step_failure = outcome.of_error(raised)
-    return raised
-  end)
-  call.store:retime(jobs_timeout, used)
-  if not returned then
-    error(first, 0)
+local function call_function(call, fn, timeout)
+  local name, jobs_timeout, used = call.workflow.step, nil, nil
+  if timeout then
+    jobs_timeout, used = call.store:retime(timeout == math.huge and NO_TIMEOUT or timeout, 0)
   end
-  return first, second
+  local returned, first, second = xpcall(
+    fn,
+    core.protect(function(raised)
+      note_failure(call.workflow, name, raised, outcome.of_error(raised))
+      return raised
+    end)
+  )
+  if jobs_timeout and used then
+    call.store:retime(jobs_timeout, used)
+  end
+  return returned, first, second
 end
 
 --- Runs a step, and stores its value.
@@ -54,12 +75,21 @@ end
 ---@param timeout? number
 ---@return string value in MessagePack, or "" for nil
 local function run(call, fn, letters, timeout)
+  local workflow, name = call.workflow, protocol.step_name(call.key, letters)
+  local outer = workflow.step
   call:stop(call.store:prepare())
-  call:stop(call.store:enter_step(call.key, letters))
-  local ended = timeout and outcome.of_call(true, call_within(call, fn, timeout)) or outcome.of_call(true, fn())
+  call:stop(letters ~= "" and call.store:begin_step(name) or nil)
+  workflow:set_step(name)
+  local returned, first, second = call_function(call, fn, timeout)
+  local ended = returned and outcome.of_call(true, first, second)
+  if ended and ended.kind ~= "done" then
+    first = outcome.new(ended)
+    note_failure(workflow, name, first, ended)
+  end
   call:stop()
-  if ended.kind ~= "done" then
-    error(outcome.new(ended), 0)
+  if not (ended and ended.kind == "done") then
+    workflow:set_step(call.store:is_discarded() and name or outer) -- No handler can catch a timeout.
+    error(first, 0)
   end
   local value, problem = "", nil
   if type(ended.result) ~= "nil" then
@@ -69,7 +99,7 @@ local function run(call, fn, letters, timeout)
     call:refuse("%s", problem)
   end
   call:stop(call.store:save(call.key, value))
-  call.store:leave_step()
+  workflow:set_step(outer)
   call:note_progress()
   return value
 end
