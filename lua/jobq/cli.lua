@@ -22,6 +22,7 @@ local COMMANDS = {
   { "workers", "List live workers and what they are running.", "overview" },
   { "schedules", "List schedules.", "overview" },
   { "groups", "List a queue's groups, the fullest first.", "groups" },
+  { "limiters", "List the limiters, and their busiest keys.", "limiters" },
   { "show", "Show jobs by id.", "jobs" },
   { "list", "List a queue's jobs in one state.", "jobs" },
   { "find", "List the jobs with a tag, in every queue and state.", "jobs" },

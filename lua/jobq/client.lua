@@ -6,6 +6,7 @@ local Worker = require("jobq.worker")
 local check = require("jobq.util.check")
 local config = require("jobq.net.config")
 local enqueue_prepared = require("jobq.client.enqueue_prepared")
+local limiter = require("jobq.queue.limiters.limiter")
 local log = require("jobq.util.log")
 local queue_names = require("jobq.storage.queue_names")
 local runtime = require("jobq.runtime")
@@ -71,6 +72,7 @@ function methods.queues(self)
 end
 
 methods.enqueue_prepared = enqueue_prepared
+methods.limiter = limiter.new
 methods.tagged = tagged
 methods.workers = workers
 

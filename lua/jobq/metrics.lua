@@ -3,6 +3,7 @@ local clock = require("jobq.inspect.clock")
 local core = require("jobq.core")
 local inspect = require("jobq.inspect.stats")
 local json = require("jobq.util.json")
+local read_limiters = require("jobq.inspect.limiters")
 
 local UP = "# HELP jobq_up 1 if Redis could be read.\n# TYPE jobq_up gauge\njobq_up %d\n"
 
@@ -29,14 +30,14 @@ local TOTALS = {
 local Exposition = {}
 Exposition.__index = Exposition
 
---- Queue names need no escaping in a label.
----@param queue string
+--- The names of queues and limiters need no escaping in a label.
+---@param subject string the name of one
 ---@param name string
 ---@param kind string
 ---@param help string
 ---@return fun(value: number, label?: string, suffix?: string) add
-function Exposition:family(queue, name, kind, help)
-  local lines = self.by_name[name]
+function Exposition:family(subject, name, kind, help)
+  local lines, about = self.by_name[name], name:match("^limiter") or "queue"
   if not lines then
     lines = { ("# HELP jobq_%s %s\n# TYPE jobq_%s %s\n"):format(name, help, name, kind) }
     self.by_name[name] = lines
@@ -44,7 +45,7 @@ function Exposition:family(queue, name, kind, help)
   end
   return function(value, label, suffix)
     local digits = (value % 1 == 0 and "%.0f" or "%.6f"):format(value)
-    lines[#lines + 1] = ('jobq_%s%s{queue="%s"%s} %s\n'):format(name, suffix or "", queue, label or "", digits)
+    lines[#lines + 1] = ('jobq_%s%s{%s="%s"%s} %s\n'):format(name, suffix or "", about, subject, label or "", digits)
   end
 end
 
@@ -103,6 +104,15 @@ function Exposition:measure_names(queue, names)
   end
 end
 
+---@param totals jobq.LimiterTotals
+function Exposition:measure_limiter(totals)
+  local name = totals.limiter
+  self:family(name, "limiter_held", "gauge", "The cost that is held, over all keys.")(totals.held)
+  self:family(name, "limiter_waiting", "gauge", "Jobs that wait, and want this limiter.")(totals.waiting)
+  self:family(name, "limiter_granted_total", "counter", "The cost that was granted.")(totals.granted)
+  self:family(name, "limiter_waits_total", "counter", "How often it has made a job wait.")(totals.waits)
+end
+
 --- A worker that serves several queues counts in each.
 ---@param queue string
 ---@param workers table[]
@@ -157,6 +167,9 @@ function metrics.render(client)
       return nil, tostring(timings), failure
     end
     exposition:family(name, "readable", "gauge", "1 if the queue's figures could be read.")(stats and 1 or 0)
+  end
+  for _, totals in ipairs((read_limiters(client, 1) or { limiters = {} }).limiters) do
+    exposition:measure_limiter(totals)
   end
   local parts = {}
   for i, lines in ipairs(exposition.families) do

@@ -10,6 +10,7 @@ local schedule = require("jobq.queue.schedule")
 
 ---@class jobq.Worker
 ---@field _router jobq.Router
+---@field _grant_margin? number seconds in which a handler is expected to hear from the limiters
 ---@field _log jobq.Log
 ---@field _warn_rarely fun(topic: string, format: string, ...: any)
 ---@field _hooks function[] the client's

@@ -9,7 +9,7 @@ checker.GUARANTEES = {
   lost = 1, miscounted = 1, misreported = 1, stale = 2, unexplained = 3, late = 4, over_concurrency = 5, over_rate = 5,
   doubled = 6, undrained = 7, leaked = 8, disordered = 9, overlapping = 9,
   restepped = 10, respawned = 10, misresumed = 10, missed = 11, wavered = 11, misundone = 12, unrelayed = 13,
-  unburied = "D", stalled = "D",
+  over_limiter = 14, unburied = "D", stalled = "D",
 }
 
 local CHECKS = { "fate", "repeats", "recovery", "throughput", "limits", "order" }
@@ -17,6 +17,7 @@ local CHECKS = { "fate", "repeats", "recovery", "throughput", "limits", "order" 
 ---@class chaos.Verdict
 ---@field lease number
 ---@field settings table<string, table> by queue
+---@field limiters table<string, table> by queue, the `limits` of its workload
 ---@field counts table<string, integer> of jobs, faults and each kind of violation
 ---@field causes table<string, integer> the repeats, by kind of fault
 ---@field kinds table<string, integer> the faults, by kind
@@ -50,6 +51,7 @@ function checker.check(history, workloads, lease)
   local counts = { accepted = 0, finished = 0, repeated = 0, lost = 0, stale = 0, unexplained = 0 }
   local verdict = { lease = lease, counts = counts, settings = {}, causes = {}, kinds = {}, violations = {} }
   verdict.peaks, verdict.highest, counts.faults = {}, {}, #history.faults
+  verdict.limiters = {}
   setmetatable(verdict, Verdict)
   for _, fault in ipairs(history.faults) do
     verdict.kinds[fault.kind] = (verdict.kinds[fault.kind] or 0) + 1
@@ -59,6 +61,7 @@ function checker.check(history, workloads, lease)
   end
   for _, workload in ipairs(workloads) do
     verdict.settings[workload.queue] = workload.settings
+    verdict.limiters[workload.queue] = workload.limits
     if workload.check then
       workload.check(history, verdict)
     end

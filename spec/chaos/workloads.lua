@@ -3,6 +3,7 @@
 ---@class chaos.Workload
 ---@field queue string
 ---@field settings table for q:configure
+---@field limits? table of the limiters that its handlers acquire: a `concurrency` for each host, and a `rate` for all
 ---@field share number of the jobs
 ---@field is_costly? boolean each job takes many calls, so the soak has fewer
 ---@field most? number jobs a second, for a queue that its limits hold to a rate
@@ -23,6 +24,7 @@ return {
   (require("spec.chaos.workloads.mixed")),
   (require("spec.chaos.workloads.ordered")),
   (require("spec.chaos.workloads.limited")),
+  (require("spec.chaos.workloads.limiters")),
   (require("spec.chaos.workloads.workflows")),
   (require("spec.chaos.workloads.orders")),
   (require("spec.chaos.workloads.outbox")),

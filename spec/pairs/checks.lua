@@ -180,6 +180,15 @@ function checks.effect(world, job)
   check_once(world, job, copy)
 end
 
+--- Called when a job has its grant, with the figures of its slot.
+function checks.granted(world, figures)
+  world.grants = world.grants or {}
+  table.insert(world.grants, world.lab:now())
+  if figures.held ~= 1 or world.grants[#world.grants] - (world.grants[#world.grants - 2] or 0) < 19 then
+    world:violate("woken", "a limiter has granted too much")
+  end
+end
+
 function checks.awake(world, job, copy)
   if world.lab:now() < copy.wakes_at and not was_touched(world, job.id, "promote") then
     world:violate("woken", "a sleep has ended early")

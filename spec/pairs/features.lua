@@ -206,6 +206,18 @@ add("receive", {
     world:signal(world.random:one_of({ "go", "a", "b" }))
   end,
 })
+add("limiter", {
+  shape = function(world, job)
+    world:acquire(job)
+  end,
+})
+add("limiter in a step", {
+  shape = function(world, job)
+    job:step("limited", function()
+      world:acquire(job)
+    end)
+  end,
+})
 add("undos", {
   shape = function(world, job)
     world:undo(job, 1, {})

@@ -244,6 +244,13 @@ function World:step(job, key)
   return is_new
 end
 
+--- A slot for each value, and a rate for all.
+function World:acquire(job)
+  local slots = self.client:limiter("slots", { concurrency = 1 })
+  job:acquire({ slots, job.args.value }, self.client:limiter("rate", { rate = { 2, 20 } }))
+  checks.granted(self, slots:stats(job.args.value))
+end
+
 function World:sleep(job, seconds)
   local copy = self:copy_of(job)
   copy.wakes_at = copy.wakes_at or self.lab:now() + seconds

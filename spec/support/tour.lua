@@ -111,6 +111,25 @@ local function with_signals(client, q, worker, expect)
   expect("done", assert(q:get(assert(q:get("unpaid")).undos[1].id)).state)
 end
 
+--- Leaves no job. One waits for a limiter and is done, and one is cancelled while it waits.
+local function with_limiters(client, q, worker, expect)
+  local limiter = client:limiter("tour", { concurrency = 1, rate = { 100, 0.5 } })
+  worker:handle("limited", function(_, job)
+    job:acquire({ limiter, q.name })
+  end)
+  expect(true, limiter:throttle(600, q.name))
+  for _, id in ipairs({ "granted", "withdrawn" }) do
+    expect(id, q:enqueue("limited", {}, { id = id }))
+  end
+  expect(2, worker:run({ max_jobs = 2 }))
+  expect("limiter", assert(q:explain("granted"))[1].reason)
+  expect(true, q:cancel("withdrawn"))
+  expect(1, assert(limiter:stats(q.name)).waiting)
+  expect(true, limiter:throttle(0, q.name))
+  expect(1, worker:run({ max_jobs = 1 }))
+  expect(0, assert(limiter:stats(q.name)).held)
+end
+
 return function(client, name, between)
   local q, ran = client:queue(name, { keep = 60, dedup = 60 }), {}
   local function expect(wanted, found, message)
@@ -196,11 +215,12 @@ return function(client, name, between)
   with_groups(q, worker, expect)
   with_workflows(q, worker, expect)
   with_signals(client, q, worker, expect)
+  with_limiters(client, q, worker, expect)
   for id, runs in pairs(ran) do
     assert(runs == 1, id .. " ran more than once")
   end
   local stats = assert(q:stats())
-  expect("51 42 0 0", table.concat({ stats.totals.done, stats.totals.died, stats.totals.lost, stats.running }, " "))
+  expect("52 42 0 0", table.concat({ stats.totals.done, stats.totals.died, stats.totals.lost, stats.running }, " "))
   expect(true, (" " .. table.concat(assert(client:queues()), " ") .. " "):find(" " .. name .. " ", 1, true) ~= nil)
   expect("table", type((client:workers())))
 end

@@ -64,6 +64,7 @@ static void read_reserved(const field *f, text *header, details *d) {
   else if (text_is(f->name, LITERAL(GROUP_FIELD))) d->group = f->value;
   else if (text_is(f->name, LITERAL("jobq:memory"))) d->checkpoints = f->value;
   else if (text_is(f->name, LITERAL("jobq:parent"))) d->parent = f->value;
+  else if (text_is(f->name, LITERAL("jobq:ticket"))) d->ticket = f->value;
   else if (text_is(f->name, LITERAL("jobq:lineage"))) d->lineage = f->value;
   else if (!parse_integer(f->value, &number) || number < 0) return;
   else if (text_is(f->name, LITERAL("jobq:failures"))) d->failures = number < INT32_MAX ? number : INT32_MAX;
@@ -169,8 +170,8 @@ static void describe(lua_State *L, const details *d) {
   set_text(L, "group", d->group);
 }
 
-/* core.describe(strlist) -> {enqueued_at, opts, meta, tags, group, _checkpoints, _parent, _lineage, version}, without
- * decoding the arguments. The version is when it got those, in microseconds. */
+/* core.describe(strlist) -> {enqueued_at, opts, meta, tags, group, _checkpoints, _parent, _lineage, _ticket, version},
+ * without decoding the arguments. The version is when it got those, in microseconds. */
 static int describe_details(lua_State *L) {
   text header = {NULL, 0};
   details d = {.letters = LITERAL("")};
@@ -185,6 +186,7 @@ static int describe_details(lua_State *L) {
   set_text(L, "_checkpoints", d.checkpoints);
   set_text(L, "_parent", d.parent);
   set_text(L, "_lineage", d.lineage);
+  set_text(L, "_ticket", d.ticket);
   lua_pushnumber(L, (double)(d.replaced_us ? d.replaced_us : d.enqueued_us));
   lua_setfield(L, -2, "version");
   return 1;

@@ -5,7 +5,7 @@ local features = {}
 -- stylua: ignore
 local KNOWN = {
   groups = true, steps = true, signals = true, undos = true, tags = true, zones = true, retry_options = true,
-  foreign_options = true,
+  foreign_options = true, limiters = true,
 }
 
 --- Returns the first of the names that this release does not know.

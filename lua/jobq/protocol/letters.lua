@@ -18,7 +18,7 @@ return {
     done = "d",
     done_with_record = "k",
     done_with_ties = "r", -- It leaves no record, and has checkpoints, a parent or tags.
-    suspended = "w", -- It has reached job:sleep or job:await.
+    suspended = "w", -- It has to wait. The note starts with a letter of WAIT.
     failed = "f",
     fatal = "x",
     failed_together = "g", -- Its whole batch failed. If this is its last attempt, it runs alone once more.
@@ -34,6 +34,9 @@ return {
     deferred = "p", -- It is a suspect, and its worker has enough of those.
     crashed = "c", -- Its worker died. The note is for transitions/suspicion.lua.
   },
+
+  -- What a suspended run waits at. The checkpoint's key follows, or the limiter's ticket.
+  WAIT = { checkpoint = "c", limiter = "l" },
 
   -- What Redis made of an outcome.
   RESULT = {

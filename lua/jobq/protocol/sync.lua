@@ -41,6 +41,7 @@ local sync = {}
 ---@field returning? boolean|number jobs may be about to become ready again
 ---@field zones? string[] time zones whose offsets the worker has to store again
 ---@field messages? boolean it has some for other partitions that are due
+---@field limiters? "used"|"waiting" its jobs use limiters; some of them wait for one, or have just stopped
 ---@field recovered? number jobs taken back from workers that are gone
 
 --- Returns a request's values. The caller packs them one after another, without a list around them.

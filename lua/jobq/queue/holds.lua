@@ -42,6 +42,8 @@ function holds.of_record(job)
   local step = workflow_record.failed_step(job)
   if reason == "signal" then
     return { reason = reason, message = describe_signals(job.signals or {}), ends_at = job.timeout_at }
+  elseif reason == "limiter" then
+    message = ("It waits for its turn at the limiter '%s'."):format(log.printable(job.limiter or ""))
   elseif reason == "backoff" and step then -- The step may have attempts of its own.
     message = ("Attempt %d failed in the step '%s', and it waits for its retry."):format(
       job.attempt,

@@ -21,6 +21,7 @@ local record = {}
 ---@field run_at? number
 ---@field ended_at? number
 ---@field reason? string why it is delayed or blocked
+---@field limiter? string the name of the one that it had to wait for
 ---@field worker? string
 ---@field progress? any
 ---@field result? any
@@ -90,6 +91,8 @@ function record.new(reply)
     error = not (state == "done" and fields["jobq:unhandled"]) and fields["jobq:error"] or job.problem,
     traceback = fields["jobq:traceback"],
   }
+  local ticket = found.reason == "limiter" and value(fields["jobq:ticket"])
+  found.limiter = type(ticket) == "table" and ticket.name or nil
   workflow_record.add(found, fields, reply[5])
   return found
 end

@@ -1,5 +1,6 @@
 -- Carries messages from the partitions that have them to those that they are for. protocol/workflow.lua lists the
 -- kinds. A message that is not settled comes due again, so a failure loses none.
+local Courier = require("jobq.queue.limiters.courier")
 local Partition = require("jobq.storage.partition")
 local Partitions = require("jobq.storage.partitions")
 local circles = require("jobq.queue.circles")
@@ -190,6 +191,7 @@ function Relay.drain(router, partition)
   while next(self.due) and not self.problem do
     self:turn()
   end
+  Courier.withdraw(router, partition)
 end
 
 return Relay

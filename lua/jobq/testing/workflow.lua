@@ -72,6 +72,14 @@ end
 
 function Store.begin_step() end
 
+function Store.can_reach()
+  return true
+end
+
+function Store.acquire() end
+function Store.release() end
+function Store.flush_releases() end
+
 function Store:set_step(name)
   self.step_attempts = tonumber((protocol.parse_step_name(name) or ""):match("a(%d+)"))
 end

@@ -1,5 +1,6 @@
 -- What the parts of one loop share: its identity, its queues and sources, and the core's record of the jobs in hand.
 -- No field changes until it is closed.
+local Courier = require("jobq.queue.limiters.courier")
 local Source = require("jobq.worker.source")
 local WorkerQueue = require("jobq.worker.worker_queue")
 local core = require("jobq.core")
@@ -11,6 +12,7 @@ local core = require("jobq.core")
 ---@field identity jobq.Identity
 ---@field slots integer
 ---@field claims table the core's
+---@field courier jobq.Courier
 ---@field queues jobq.WorkerQueue[]
 ---@field sources jobq.Source[]
 ---@field closed? boolean
@@ -58,6 +60,7 @@ function Context.new(worker, plan)
     identity = identity,
     slots = slots,
     claims = claims,
+    courier = Courier.new(worker._router, { once = true }),
     queues = queues,
     sources = sources,
   }, Context)

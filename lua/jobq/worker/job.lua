@@ -1,5 +1,6 @@
 -- The class of the `job` that a handler gets. A backend does what needs a worker: that of job_backend.lua in a real
 -- one, and another in jobq.testing.
+local acquire = require("jobq.worker.workflow.calls.acquire")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local outcome = require("jobq.worker.outcome")
@@ -36,6 +37,7 @@ local DESCRIBED = {
   _checkpoints = true,
   _parent = true,
   _lineage = true,
+  _ticket = true,
 }
 
 ---@param job table
@@ -52,6 +54,15 @@ local function describe(job)
   for name in pairs(DESCRIBED) do
     job[name] = rawget(job, name) or found[name]
   end
+end
+
+---@param backend jobq.JobBackend
+---@param job table
+---@param method string
+---@return jobq.Workflow
+local function workflow_for(backend, job, method)
+  local workflow = backend:workflow_of(job)
+  return workflow or check.misuse("job:%s is for a handler of single jobs, while that runs", method) --[[@as any]]
 end
 
 ---@param backend jobq.JobBackend
@@ -90,11 +101,7 @@ local function methods_on(backend)
 
   for name, run in pairs(WORKFLOW_CALLS) do
     methods[name] = function(job, key, second, third)
-      local workflow = backend:workflow_of(job)
-      if not workflow then
-        return check.misuse("job:%s is for a handler of single jobs, while that runs", name)
-      end
-      return run(workflow:open(protocol.KIND[name], key), second, third)
+      return run(workflow_for(backend, job, name):open(protocol.KIND[name], key), second, third)
     end
   end
 
@@ -113,5 +120,9 @@ return function(backend)
     return Job[field]
   end
   check.methods(Job, methods_on(backend))
+  function Job.acquire(job, ...)
+    check.self(job, Job)
+    return acquire(workflow_for(backend, job, "acquire"), ...)
+  end
   return Job
 end

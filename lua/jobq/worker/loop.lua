@@ -152,6 +152,9 @@ function Loop:succeed(source, reply)
   if reply.messages then
     self.relay:note(source.partition)
   end
+  if reply.limiters then
+    self.context.courier:note(source.partition, reply.limiters)
+  end
   for _, zone in ipairs(reply.zones or {}) do
     local problem = renew_zone(source.queue.partitions, zone)
     if problem then
@@ -174,6 +177,21 @@ function Loop:deliver()
     self.context.worker._warn_rarely("messages", warning, problem)
   end
   self.swept = false
+end
+
+--- Gives slots back to the limiters, and wakes the jobs whose turn has come, if there is any of that to do.
+---@return boolean has_woken
+function Loop:tend_limiters()
+  local courier = self.context.courier
+  if not courier:is_due() then
+    return false
+  end
+  local problem = courier:turn()
+  if problem then
+    self.context.worker._warn_rarely("limiters", "the jobs that wait for limiters have to wait longer: %s", problem)
+  end
+  self.swept = self.swept and not courier.has_woken
+  return courier.has_woken == true
 end
 
 --- Only a login that never worked ends a run. A burst also gives up on a partition that stays out of reach.
@@ -251,7 +269,7 @@ end
 
 --- Waits for a wake-up or for the next sync that is due.
 function Loop:wait()
-  local deadline = math.min(core.now() + 1, self.runner:next_batch_due())
+  local deadline = math.min(core.now() + 1, self.runner:next_batch_due(), self.context.courier.due)
   for _, source in ipairs(self.context.sources) do
     deadline = math.min(deadline, source.woken and 0 or source.due)
   end
@@ -296,7 +314,8 @@ function Loop:turn()
   if has_messages then
     self:deliver()
   end
-  return round ~= nil or held_up or has_messages or fetcher:has_reads()
+  local has_tended = self:tend_limiters() or self.context.courier:is_due()
+  return round ~= nil or held_up or has_messages or has_tended or fetcher:has_reads()
 end
 
 --- Works until the loop is over, or until it is paused. It can then be called again.
@@ -334,6 +353,7 @@ function Loop:close()
   while next(self.relay.due) and core.now() < deadline do
     self:deliver()
   end
+  context.courier:finish(deadline)
   leave.repartitioned(context)
   for _, source in ipairs(unreached) do
     if source:has_claims() then

@@ -15,6 +15,7 @@ local SECONDS = check.seconds(0)
 ---@field kind "done"|"failed"|"fatal"|"later"|"throttled"|"interrupted"|"suspended"|"handed_back"|jobq.OwnKind
 ---@field count? integer of a split, the size of the next batch
 ---@field key? string of the sleep or await at which it is suspended
+---@field ticket? string in place of that, a jobq.Ticket in MessagePack
 ---@field timed_out? boolean
 ---@field together? boolean the failure is that of a whole batch
 ---@field message? string

@@ -1,6 +1,6 @@
 -- Turns what a handler did into the outcome that is reported to Redis.
-local OUTCOME = require("jobq.protocol.letters").OUTCOME
 local core = require("jobq.core")
+local letters = require("jobq.protocol.letters")
 local protocol = require("jobq.protocol.workflow")
 
 --- What the core knows of a run.
@@ -16,6 +16,7 @@ local protocol = require("jobq.protocol.workflow")
 
 local recorder = {}
 
+local OUTCOME, WAIT = letters.OUTCOME, letters.WAIT
 local IS_FAILURE = { failed = true, fatal = true, split = true }
 local TOGETHER = { failed = OUTCOME.failed_together, fatal = OUTCOME.fatal_together }
 
@@ -33,7 +34,7 @@ local function encode(log, job, result, run)
   elseif result.kind == "split" then
     return OUTCOME.split, ("%d"):format(result.count)
   elseif result.kind == "suspended" then
-    return OUTCOME.suspended, result.key
+    return OUTCOME.suspended, result.ticket and WAIT.limiter .. result.ticket or WAIT.checkpoint .. result.key
   elseif result.kind == "handed_back" then
     return OUTCOME.interrupted
   elseif result.unhandled then

@@ -340,6 +340,7 @@ function Runner:finish(slot, returned, first, second)
   local result = outcome.of_call(returned, first, second)
   if workflow then
     self.workflows[entry.job] = nil
+    workflow:release(0)
     run.has_checkpoints = true
     result = workflow:conclude(result)
   end

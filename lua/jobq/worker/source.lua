@@ -17,6 +17,7 @@ local CAREFUL_SECONDS = 10 -- After a connection was lost during a read, reads a
 ---@field watch? string see jobq.SyncReply
 ---@field limited? boolean see jobq.SyncReply
 ---@field returning? any see jobq.SyncReply
+---@field uses_limiters? boolean the partition has that feature
 ---@field shared? boolean as the lease there has it
 ---@field woken? number a Wakeup has heard from it, which promises this many jobs
 ---@field listening? boolean a Wakeup is waiting there
@@ -113,6 +114,7 @@ function Source:take_reply(sync, sent_at)
   self.watch = reply.watch
   self.limited = reply.limited
   self.returning = reply.returning
+  self.uses_limiters = reply.limiters ~= nil
   if not fields.want then
     return reply
   end
@@ -130,6 +132,10 @@ function Source:take_reply(sync, sent_at)
     self:note_read()
   end
   return reply, claim
+end
+
+function Source:note_limiters()
+  self.uses_limiters = true
 end
 
 function Source:note_read()

@@ -23,6 +23,11 @@ local MAX_KEY = 512
 ---@field family fun(self, key: string): string
 ---@field await fun(self, batch: table): jobq.Awaited?, jobq.Outcome?
 ---@field is_ordered fun(self, queue: string): boolean?, jobq.Outcome?
+---@field can_reach fun(self, limiter: jobq.Limiter): boolean
+---@field acquire fun(self, acquired: jobq.Acquired[], replayed: jobq.Want[]|false|nil): jobq.Outcome?, string? the second
+--- value is a limiter that has no room, if `replayed` is false
+---@field release fun(self, grant: string) does no I/O
+---@field flush_releases fun(self)
 
 ---@class jobq.Workflow
 ---@field job table
@@ -30,6 +35,7 @@ local MAX_KEY = 512
 ---@field store jobq.WorkflowStore
 ---@field used table<string, true> the keys of this run
 ---@field ending? jobq.Outcome of the run, whatever the handler goes on to do
+---@field acquired jobq.Acquired[] the calls of job:acquire outside any step, and in the steps that are under way
 ---@field step string the one that the run is in, or ""
 ---@field step_failure? {step: string, outcome: jobq.Outcome, raised: any} the last
 local Workflow = {}
@@ -50,23 +56,38 @@ Call.__index = Call
 ---@param store jobq.WorkflowStore
 ---@return jobq.Workflow
 function Workflow.new(job, hooks, store)
-  return setmetatable({ job = job, hooks = hooks, store = store, used = {}, step = "" }, Workflow)
+  return setmetatable({ job = job, hooks = hooks, store = store, used = {}, acquired = {}, step = "" }, Workflow)
 end
 
 --- Ends the run if there is an outcome, or was one before. A handler that catches the error changes nothing.
 ---@param ending? jobq.Outcome
-function Call:stop(ending)
-  local workflow, key = self.workflow, self.key
-  if ending and not workflow.ending then
-    local name = type(key) == "string" and "'" .. log.printable(key) .. "'" or log.printable(outcome.describe(key))
-    if ending.message then
-      ending.message = ("%s %s: %s"):format(protocol.KIND_NAMES[self.kind], name, ending.message)
+function Workflow:stop(ending)
+  self.ending = self.ending or ending
+  if self.ending then
+    error(self.ending, 0)
+  end
+end
+
+--- Gives back the slots of the calls of job:acquire, apart from the first few.
+---@param kept integer
+function Workflow:release(kept)
+  for position = #self.acquired, kept + 1, -1 do
+    local grant = table.remove(self.acquired, position).grant
+    if grant then
+      self.store:release(grant)
     end
-    workflow.ending = ending
   end
-  if workflow.ending then
-    error(workflow.ending, 0)
+end
+
+--- Does what Workflow:stop does, and has a failure name this call.
+---@param ending? jobq.Outcome
+function Call:stop(ending)
+  local key = self.key
+  if ending and ending.message and not self.workflow.ending then
+    local name = type(key) == "string" and "'" .. log.printable(key) .. "'" or log.printable(outcome.describe(key))
+    ending.message = ("%s %s: %s"):format(protocol.KIND_NAMES[self.kind], name, ending.message)
   end
+  self.workflow:stop(ending)
 end
 
 --- Passes on what a method of the store has returned, unless that ends the run.

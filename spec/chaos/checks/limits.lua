@@ -1,4 +1,4 @@
--- The `concurrency` and `rate` of each queue and each group hold, by the handlers' own times.
+-- The `concurrency` and `rate` of each queue, group and limiter hold, by the handlers' own times.
 local excuses = require("spec.chaos.checks.excuses")
 
 -- A handler reads the clock a moment after its worker has let it start, and the process can be preempted in between.
@@ -82,7 +82,34 @@ end
 
 ---@param history chaos.History
 ---@param verdict chaos.Verdict
+---@param queue string
+---@param limits table
+local function check_limiters(history, verdict, queue, limits)
+  local all, by_host = leased_runs(history, queue), {}
+  local is_counted, is_leased = {}, {}
+  for _, run in ipairs(all) do
+    is_leased[run] = true
+  end
+  for _, event in ipairs(history.other.calls or {}) do
+    by_host[event.rest] = by_host[event.rest] or {}
+    for _, run in ipairs(not is_counted[event.subject] and history.by_id[event.subject].runs or {}) do
+      table.insert(by_host[event.rest], is_leased[run] and run or nil)
+    end
+    is_counted[event.subject] = true
+  end
+  check(history, verdict, all, { label = "limiter", whose = "the limiter", rate = limits.rate, kind = "over_limiter" })
+  for host, runs in pairs(by_host) do
+    local bounds = { label = "limiter", whose = host, concurrency = limits.concurrency, kind = "over_limiter" }
+    check(history, verdict, runs, bounds)
+  end
+end
+
+---@param history chaos.History
+---@param verdict chaos.Verdict
 return function(history, verdict)
+  for queue, limits in pairs(verdict.limiters) do
+    check_limiters(history, verdict, queue, limits)
+  end
   for queue, s in pairs(verdict.settings) do
     if next(s) then
       local all, by_group = leased_runs(history, queue)

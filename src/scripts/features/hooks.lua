@@ -49,7 +49,8 @@
 ---@field spent? fun(call: jobq.script.Call, list: jobq.script.Spending[])
 ---@field refund? fun(call: jobq.script.Call, ids: string[], start_by: string) these were handed back unstarted
 ---@field throttle? fun(call: jobq.script.Call, job: jobq.script.Job, time: number): any answers if it throttles less
----@field suspend? fun(call: jobq.script.Call, job: jobq.script.Job, key: string): string?, number? answers why it waits
+---@field suspend? fun(call: jobq.script.Call, job: jobq.script.Job, kind: string, note: string): string?, number?
+--- answers why it waits, and until when
 ---@field retry_rule? fun(call: jobq.script.Call, job: jobq.script.Job, fields: table): table?, number? answers with the
 --- options that govern a failure, and the number of failures that count under them. It may add to the job's new fields.
 ---@field upkeep? fun(call: jobq.script.Call, request: jobq.SyncRequest, reply: jobq.SyncReply)

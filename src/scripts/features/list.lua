@@ -3,6 +3,7 @@ local adopted = require("features.foreign.adopted")
 local export = require("features.export.hooks")
 local groups = require("features.groups.hooks")
 local intake = require("features.foreign.intake")
+local limiters = require("features.limiters.hooks")
 local schedules = require("features.schedules.hooks")
 local tags = require("features.tags.hooks")
 local watch = require("features.watch.hooks")
@@ -32,6 +33,7 @@ function features.hooks_of(partition)
     stored.steps and workflow or false,
     (settings.adopted or accepts_foreign) and adopted or false,
     accepts_foreign and intake or false,
+    stored.limiters and limiters or false,
     stored.tags and tags or false,
     settings.watchers and watch or false,
     settings.exports and export or false,

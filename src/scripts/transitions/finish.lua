@@ -128,10 +128,10 @@ end
 ---@param call jobq.script.Call
 ---@param plan jobq.script.Plan
 ---@param job jobq.script.Job
----@param key string
+---@param note string a letter of WAIT, and what that feature has to know
 ---@return string result
-local function plan_suspension(call, plan, job, key)
-  local reason, run_at = call:ask("suspend", job, key)
+local function plan_suspension(call, plan, job, note)
+  local reason, run_at = call:ask("suspend", job, note:sub(1, 1), note:sub(2))
   if not reason then -- What it was going to wait for has happened already.
     return hand_back(call, plan, job, { reason = false, unhandled = false })
   end

@@ -88,7 +88,17 @@ function wake.promote(call, job)
   return true
 end
 
---- Lets an id go on, if it is blocked. It has had its turn, so it goes to the front.
+--- Lets blocked jobs go on, in their order. They have had their turn, so they go to the front.
+---@param call jobq.script.Call
+---@param list jobq.script.Job[]
+function wake.blocked(call, list)
+  for _, job in ipairs(list) do
+    jobs.set(call, job, { run_at = call.now })
+  end
+  move.copies(call, list, { from = "blocked", to = "ready", place = "front" })
+end
+
+--- Lets an id go on, if it is blocked.
 ---@param call jobq.script.Call
 ---@param id string
 ---@param is_meant fun(job: jobq.script.Job): boolean whether the live copy is the one that was blocked
@@ -98,8 +108,7 @@ function wake.unblock(call, id, is_meant)
   end
   local job = jobs.own(jobs.live(call, id))
   if job and is_meant(job) then
-    jobs.set(call, job, { run_at = call.now })
-    move.copies(call, { job }, { from = "blocked", to = "ready", place = "front" })
+    wake.blocked(call, { job })
   else
     wake.after_loss(call, { from = "blocked", ids = { id } })
   end

@@ -24,7 +24,7 @@ Serial.__index = Serial
 
 function Serial:run()
   local runner = self.runner
-  local claims = self.context.claims
+  local claims, courier = self.context.claims, self.context.courier
   if not runner:next_claim() and runner:count_startable() == 0 then
     return false
   end
@@ -32,6 +32,9 @@ function Serial:run()
   local handler, args, job = runner:begin(1)
   while handler do
     runner:finish(1, claims:call(1, describe_error, handler, args, job))
+    if courier.due < math.huge then -- Its slots must not wait for the next job, which may be slow.
+      self.loop:tend_limiters()
+    end
     handler, args, job = runner:begin(1)
   end
   if claims:set_busy(false) then

@@ -1,5 +1,6 @@
 -- Remembers a running job's steps in Redis, and says what a failure to do so means for the run.
 local Checkpoints = require("jobq.worker.workflow.checkpoints")
+local Grants = require("jobq.worker.workflow.grants")
 local Partitions = require("jobq.storage.partitions")
 local awaited = require("jobq.queue.awaited")
 local core = require("jobq.core")
@@ -21,6 +22,7 @@ local PASSING = { unavailable = true, unknown = true, unconfirmed = true }
 ---@field entry jobq.Entry
 ---@field checkpoints jobq.Checkpoints
 ---@field recalled? jobq.Recalled
+---@field grants? jobq.Grants
 local Store = {}
 Store.__index = Store
 
@@ -100,6 +102,9 @@ end
 --- The step has run, so this goes on trying for as long as the job is likely to stay this worker's.
 function Store:save(key, value)
   local patience = core.now() + self.context.identity.lease
+  if self.grants then
+    self.grants:drop_ticket()
+  end
   while true do
     local _, message, code = self.checkpoints:remember({ kind = protocol.KIND.step, key = key }, value)
     if not PASSING[code or ""] or core.now() > patience or self:is_discarded() then
@@ -206,6 +211,33 @@ function Store:await(batch)
   end
   local _, message, code = send_children(self.checkpoints, batch)
   return nil, self:ending(message, code) or outcome.new({ kind = "suspended", key = batch.key })
+end
+
+function Store:can_reach(limiter)
+  return limiter._router.config.prefix == self.context.router.config.prefix
+end
+
+function Store:acquire(acquired, replayed)
+  if self:is_discarded() then
+    return outcome.new({ kind = "handed_back" })
+  end
+  self.grants = self.grants or Grants.new(self.context, self.entry)
+  local answer, message, code = self.grants:acquire(acquired, replayed)
+  if not answer then
+    return self:ending("job:acquire: " .. tostring(message), code)
+  end
+  return answer.ending, answer.obstacle
+end
+
+function Store:release(grant)
+  self.context.courier:release(grant)
+end
+
+--- The loop does this too, but a handler may hold that up.
+function Store:flush_releases()
+  if self.context.courier.released[1] and not self:is_discarded() then
+    self.context.courier:turn()
+  end
 end
 
 return Store

@@ -149,8 +149,10 @@ function on.configured(call, changes)
   end
 end
 
-function on.suspend(call, job, key)
-  return lifecycle.suspend(call, job, key)
+function on.suspend(call, job, kind, key)
+  if kind == letters.WAIT.checkpoint then
+    return lifecycle.suspend(call, job, key)
+  end
 end
 
 function on.synced(call, _, reply)

@@ -76,11 +76,12 @@ end
 ---@return string value in MessagePack, or "" for nil
 local function run(call, fn, letters, timeout)
   local workflow, name = call.workflow, protocol.step_name(call.key, letters)
-  local outer = workflow.step
+  local outer, acquired = workflow.step, #workflow.acquired
   call:stop(call.store:prepare())
   call:stop(letters ~= "" and call.store:begin_step(name) or nil)
   workflow:set_step(name)
   local returned, first, second = call_function(call, fn, timeout)
+  workflow:release(acquired)
   local ended = returned and outcome.of_call(true, first, second)
   if ended and ended.kind ~= "done" then
     first = outcome.new(ended)
@@ -89,6 +90,7 @@ local function run(call, fn, letters, timeout)
   call:stop()
   if not (ended and ended.kind == "done") then
     workflow:set_step(call.store:is_discarded() and name or outer) -- No handler can catch a timeout.
+    call.store:flush_releases()
     error(first, 0)
   end
   local value, problem = "", nil
@@ -101,6 +103,7 @@ local function run(call, fn, letters, timeout)
   call:stop(call.store:save(call.key, value))
   workflow:set_step(outer)
   call:note_progress()
+  call.store:flush_releases()
   return value
 end
 

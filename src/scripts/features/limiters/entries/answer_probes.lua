@@ -1,0 +1,71 @@
+-- Answers the limiters' probes for this partition's jobs, and wakes those whose turn has come. It can be sent twice.
+-- Returns a verdict's letter for each.
+local blocked = require("store.blocked")
+local jobs = require("store.jobs")
+local key_types = require("store.key_types")
+local lease = require("store.lease")
+local limited = require("features.limiters.limited")
+local numbers = require("store.numbers")
+local protocol = require("jobq.protocol.limiters")
+local running = require("store.running")
+local wake = require("transitions.wake")
+
+local VERDICT = protocol.VERDICT
+
+--- A run that was cancelled keeps its slots until it stops.
+---@param call jobq.script.Call
+---@param run jobq.RunAddress
+---@return string
+local function judge_run(call, run)
+  if running.holder(call, run.id) ~= lease.holder(run.worker, run.claim) then
+    return VERDICT.gone
+  end
+  local expiry = tonumber(redis.call("ZSCORE", call.keys.leases, run.worker)) or 0
+  return expiry > call.now and VERDICT.alive or VERDICT.silent
+end
+
+---@param call jobq.script.Call
+---@return boolean
+local function is_served(call)
+  return not call.settings.paused and redis.call("ZCOUNT", call.keys.leases, numbers.digits(call.now), "+inf") > 0
+end
+
+---@param call jobq.script.Call
+---@param probe jobq.Probe
+---@param woken jobq.script.Job[] gets its job, if that is to go on
+---@return string
+local function judge_waiter(call, probe, woken)
+  local id, token = probe.run.id, probe.subject:sub(2)
+  local job = jobs.own(jobs.live(call, id))
+  local member, has_ticket = token .. id, limited.token_of(job) == token
+  if job and has_ticket and blocked.has(call, id) then
+    if probe.wakes and redis.call("ZREM", limited.key(call), member) == 1 then
+      woken[#woken + 1] = job
+    end
+    return (not probe.wakes or is_served(call)) and VERDICT.alive or VERDICT.idle
+  end
+  redis.call("ZREM", limited.key(call), member)
+  if job and judge_run(call, probe.run) == VERDICT.alive then -- Its worker has yet to report that it waits.
+    jobs.set(call, job, { called = probe.wakes and token or nil })
+    return VERDICT.alive
+  elseif has_ticket and running.holder(call, id) then
+    return VERDICT.alive
+  end
+  return has_ticket and VERDICT.idle or VERDICT.gone
+end
+
+---@param call jobq.script.Call
+---@param packed string a list of jobq.Probe
+---@return string
+local function run(call, packed)
+  key_types.check(call)
+  local verdicts, woken = {}, {}
+  for i, probe in ipairs(cmsgpack.unpack(packed)) do
+    local is_grant = probe.subject:sub(1, 1) == protocol.SUBJECT.grant
+    verdicts[i] = is_grant and judge_run(call, probe.run) or judge_waiter(call, probe, woken)
+  end
+  wake.blocked(call, woken)
+  return table.concat(verdicts)
+end
+
+return { mode = "change", opens = "existing", run = run }

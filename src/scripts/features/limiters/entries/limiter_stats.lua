@@ -1,0 +1,21 @@
+-- Reads one gate, or else the busiest and the totals. Returns, in MessagePack, `keys` and `totals`.
+local desk = require("features.limiters.desk")
+local gates = require("features.limiters.gates")
+
+---@param call jobq.script.Call
+---@param count string how many of the busiest
+---@param id? string a gate's
+---@return string
+local function run(call, count, id)
+  local at, found = desk.read(call), {}
+  for _, each in ipairs(id and { id } or redis.call("ZRANGE", at.base .. "busy", "0", count - 1)) do
+    local counts = gates.read(at, each)
+    if counts then
+      local ends = counts.throttled_until > at.now and counts.throttled_until - at.offset or nil
+      found[#found + 1] = { counts.name, counts.key, counts.held, counts.waiting, ends }
+    end
+  end
+  return cmsgpack.pack({ keys = found, totals = not id and redis.call("HGETALL", at.meta) or nil })
+end
+
+return { mode = "read", opens = "nothing", run = run }
