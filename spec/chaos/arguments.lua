@@ -1,4 +1,4 @@
--- Reads the flags of main.lua and soak.lua. `kinds` has "switch", "number" or a set of words for each.
+-- Reads the flags of main.lua and soak.lua. `kinds` has "switch", "number", "string" or a set of words for each.
 return function(usage, kinds)
   local given, i = {}, 1
   while arg[i] do
@@ -8,7 +8,7 @@ return function(usage, kinds)
       given[name], i = true, i + 1
     elseif kind == "number" and value:find("^[1-9]%d*$") and #value < 10 then
       given[name], i = tonumber(value), i + 2
-    elseif type(kind) == "table" and kind[value] then
+    elseif type(kind) == "table" and kind[value] or kind == "string" and value ~= "" then
       given[name], i = value, i + 2
     else
       io.stderr:write(usage)

@@ -30,6 +30,22 @@ local function rows_of(number, random)
   return { features[first], features[first + number] }
 end
 
+local function random_of(seed, number)
+  local random = Random.new(seed * 100003 + number)
+  random:pick(1)
+  return random
+end
+
+--- Tells whether a case has a feature with a word in its name.
+function cases.has_feature(seed, number, word)
+  for _, row in ipairs(rows_of(number, random_of(seed, number))) do
+    if row.name:find(word, 1, true) then
+      return true
+    end
+  end
+  return false
+end
+
 local function without_excluded(rows)
   local is_excluded, kept = {}, {}
   for _, row in ipairs(rows) do
@@ -158,8 +174,7 @@ end
 --- Plays one case on a lab that has a clock. `names` replaces the rows that the number would give.
 --- Returns the kinds of violation that it found, as a set, and a few lines on the first.
 function cases.play(lab, seed, number, names)
-  local random = Random.new(seed * 100003 + number)
-  random:pick(1)
+  local random = random_of(seed, number)
   local world = World.new(lab, names and rows_named(names) or without_excluded(rows_of(number, random)), random)
   local ok, problem = xpcall(play, debug.traceback, world)
   world.client:close()

@@ -207,6 +207,7 @@ add("receive", {
   end,
 })
 add("limiter", {
+  excludes = "limiter in a step", -- A job cannot have its one slot twice.
   shape = function(world, job)
     world:acquire(job)
   end,

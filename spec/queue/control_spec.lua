@@ -149,7 +149,10 @@ describe("a queue", function()
       lasting[name] = lab:redis("TTL", key) == -1 and (lasting[name] or 0) + 1 or nil
     end
     lasting.wake = nil -- one word, or none
-    assert.same({ ["jobq:queues"] = 1, meta = 1, timings = 1, history = 4, dead = 1, ["dead:ID"] = 50 }, lasting)
+    assert.same(
+      { ["jobq:queues"] = 1, meta = 1, names = 1, timings = 1, history = 4, dead = 1, ["dead:ID"] = 50 },
+      lasting
+    )
   end)
 
   it("purges in bounded steps, and can be run again after an interruption", function()

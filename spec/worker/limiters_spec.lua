@@ -25,7 +25,7 @@ local function enqueue(queue, ids, args, options)
   end
 end
 
---- Returns a function that runs what it can, and returns the ids of the jobs that got past `acquire` since its last call.
+--- Returns a function that runs what it can, and returns the ids of the jobs that have got past `acquire`.
 local function runner(lab, acquire, options)
   local passed = {}
   local worker = workflows.worker(lab, {
@@ -121,6 +121,31 @@ describe("a limiter's rate", function()
     assert.equal("last", (run()))
     assert(lab.q:resume())
     assert.equal(2, select(2, run():gsub("%a", "")))
+  end)
+
+  it("wakes no more of a busy queue's jobs than it has room for, lets others pass, and starves neither", function()
+    local other = lab.client:queue("other")
+    assert(api:throttle(10))
+    enqueue(lab.q, "costly", { cost = 3 })
+    enqueue(lab.q, "a b c d e")
+    assert(run() and lab.q:configure({ concurrency = 1 }) and lab.q:enqueue("slow", {}, { id = "slow", priority = 1 }))
+    lab:worker('note("began", 1) await("slow")', { run = "{ max_jobs = 1 }", lease = 3600 })
+    lab:await_notes("began", 1)
+    enqueue(other, "x y")
+    run()
+    lab.clock:step(11)
+    run()
+    lab.clock:step(2)
+    assert.same({ "x y", 1 }, { run(), lab.q:stats().waiting })
+    lab:release("slow")
+    lab:await_notes("ran", 1)
+    assert.equal("", (run()))
+    enqueue(other, "z")
+    assert(run() and lab.q:configure({ rate = { 1, 64 } }) and lab.q:enqueue("job", { key = "free" }) and run())
+    for _, step in ipairs({ { 61, "" }, { 2, "" }, { 2, "costly" } }) do
+      lab.clock:step(step[1])
+      assert.equal(step[2], (run()))
+    end
   end)
 
   it("is apart for each key, whatever its bytes, and leaves nothing of an idle one", function()
@@ -385,6 +410,8 @@ describe("a limiter, given bad input,", function()
       ["unknown field 'kost'"] = { { api, kost = 2 } },
       ["limiter 'api': the cost must be .* got 0.5"] = { { api, cost = 0.5 } },
       ["limiter 'api': the cost 4 is above its limit of 3"] = { api, { api, cost = 3 } },
+      ["the cost must be .* got boolean"] = { { api, cost = false } },
+      ["two keys"] = { { api, "a", key = "b" } },
       ["limiter 'api': .*key"] = { { api, true } },
     }) do
       local worker = workflows.worker(lab, {

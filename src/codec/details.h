@@ -8,7 +8,7 @@
 typedef struct {
   text name, types, letters, meta, group, tags;
   text checkpoints, parent, lineage; /* for steps and children; see docs/format.md */
-  text ticket; /* its place in the lines of limiters */
+  text ticket;                       /* its place in the lines of limiters */
   int64_t failures, timeout_ms, keep_ms, enqueued_us, ready_us;
   int64_t replaced_us; /* when it last got other arguments, or 0 */
   int64_t batch_limit; /* the size of the largest batch that it may join since one has failed, or 0 */

@@ -65,8 +65,9 @@ end
 local function hold_of_waiting(subject)
   local partitions, job = subject.partitions, subject.job
   for _, other in ipairs(subject.all) do
-    if other ~= job and (other.state == "running" or other.steps and copies.LIVE[other.state]) then
-      local how = other.state == "running" and "is running" or "has begun its steps"
+    local has_begun = other.steps and copies.LIVE[other.state] or other.limiter
+    if other ~= job and (other.state == "running" or has_begun) then
+      local how = other.state == "running" and "is running" or other.steps and "has begun its steps" or "has begun"
       local message = ("Another copy of its id %s, and this one follows it."):format(how)
       return { reason = "followup", message = message }, { partitions = partitions, job = other, all = { other } }
     end

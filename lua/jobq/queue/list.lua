@@ -8,7 +8,8 @@ local record = require("jobq.queue.record")
 local list = { methods = {} }
 
 list.STATES = { "waiting", "delayed", "blocked", "running", "dead", "done", "expired", "cancelled" }
-list.REASONS = { "scheduled", "debounce", "backoff", "later", "unhandled", "sleep", "children", "signal", "limiter", "suspect" }
+list.REASONS =
+  { "scheduled", "debounce", "backoff", "later", "unhandled", "sleep", "children", "signal", "limiter", "suspect" }
 
 local STATE = check.one_of((table.unpack or unpack)(list.STATES))
 local OPTIONS = { cursor = check.string, limit = check.whole(1, 1000) }

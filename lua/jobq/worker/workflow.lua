@@ -24,8 +24,8 @@ local MAX_KEY = 512
 ---@field await fun(self, batch: table): jobq.Awaited?, jobq.Outcome?
 ---@field is_ordered fun(self, queue: string): boolean?, jobq.Outcome?
 ---@field can_reach fun(self, limiter: jobq.Limiter): boolean
----@field acquire fun(self, acquired: jobq.Acquired[], replayed: jobq.Want[]|false|nil): jobq.Outcome?, string? the second
---- value is a limiter that has no room, if `replayed` is false
+---@field acquire fun(self, acquired: jobq.Acquired[], replayed: jobq.Want[]|false|nil): jobq.Outcome?, string? the
+--- second value is a limiter that has no room, if `replayed` is false
 ---@field release fun(self, grant: string) does no I/O
 ---@field flush_releases fun(self)
 

@@ -82,20 +82,19 @@ end
 
 ---@param history chaos.History
 ---@param verdict chaos.Verdict
----@param queue string
 ---@param limits table
-local function check_limiters(history, verdict, queue, limits)
-  local all, by_host = leased_runs(history, queue), {}
-  local is_counted, is_leased = {}, {}
-  for _, run in ipairs(all) do
-    is_leased[run] = true
-  end
+local function check_limiters(history, verdict, limits)
+  local all, by_host = {}, {}
   for _, event in ipairs(history.other.calls or {}) do
-    by_host[event.rest] = by_host[event.rest] or {}
-    for _, run in ipairs(not is_counted[event.subject] and history.by_id[event.subject].runs or {}) do
-      table.insert(by_host[event.rest], is_leased[run] and run or nil)
+    local granted
+    for _, run in ipairs(history.by_id[event.subject].runs) do
+      granted = run.at <= event.at and run or granted
     end
-    is_counted[event.subject] = true
+    if excuses.was_leased(history, granted) then
+      by_host[event.rest] = by_host[event.rest] or {}
+      table.insert(by_host[event.rest], granted)
+      table.insert(all, granted)
+    end
   end
   check(history, verdict, all, { label = "limiter", whose = "the limiter", rate = limits.rate, kind = "over_limiter" })
   for host, runs in pairs(by_host) do
@@ -107,8 +106,8 @@ end
 ---@param history chaos.History
 ---@param verdict chaos.Verdict
 return function(history, verdict)
-  for queue, limits in pairs(verdict.limiters) do
-    check_limiters(history, verdict, queue, limits)
+  for _, limits in pairs(verdict.limiters) do
+    check_limiters(history, verdict, limits)
   end
   for queue, s in pairs(verdict.settings) do
     if next(s) then

@@ -43,9 +43,14 @@ function limiters.handle(worker, context)
     if not args.in_step then
       return call(args, job)
     end
+    local is_replay = true
     job:step("call", function()
+      is_replay = false
       call(args, job)
     end)
+    for _, word in ipairs(is_replay and { "start", "end" } or {}) do
+      context.note(word, job.id, context.name)
+    end
   end)
 end
 

@@ -55,7 +55,8 @@ end
 ---@return string? message
 ---@return string? code
 function slot.read(router, count, gate)
-  local packed, message, code = router:call(slot.request(router, "limiter_stats", { math.min(count, MAX_LISTED), gate }))
+  local packed, message, code =
+    router:call(slot.request(router, "limiter_stats", { math.min(count, MAX_LISTED), gate }))
   if not packed then
     return nil, message, code
   end

@@ -87,7 +87,9 @@ function Grants:acquire(acquired, replayed)
     margin = 0,
     wants = call.wants,
     replayed = replayed,
+    lane = core.sha1(address .. " " .. (entry.job.group or "")),
     number = ticket and ticket.number,
+    patience = ticket and ticket.patience,
     is_early = ticket and #acquired < ticket.calls,
   }
   for _, want in ipairs(call.wants) do
@@ -106,6 +108,7 @@ function Grants:acquire(acquired, replayed)
     return { obstacle = reply.obstacle }
   end
   ticket = { token = request.token, number = reply.number, calls = #acquired, name = reply.obstacle }
+  ticket.patience = reply.patience
   return { ending = outcome.new({ kind = "suspended", ticket = core.pack(ticket, "the ticket") }) }
 end
 

@@ -21,7 +21,16 @@ function desk.read(call)
   local real, offset = time[1] * 1e6 + time[2], tonumber(stored_offset) or 0
   local now = math.max(real + offset, (tonumber(last) or 0) + 1)
   local base = meta:sub(1, -5)
-  return { meta = meta, base = base, now = now, offset = now - real, gates = {}, waiters = {}, stirred = {}, totals = {} }
+  return {
+    meta = meta,
+    base = base,
+    now = now,
+    offset = now - real,
+    gates = {},
+    waiters = {},
+    stirred = {},
+    totals = {},
+  }
 end
 
 --- The same for a call that writes. Limiters govern work that was accepted, so a full Redis must not stop them.

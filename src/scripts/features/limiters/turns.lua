@@ -7,6 +7,7 @@
 local SUBJECT = require("jobq.protocol.limiters").SUBJECT
 local desk = require("features.limiters.desk")
 local gates = require("features.limiters.gates")
+local lines = require("features.limiters.lines")
 local waiters = require("features.limiters.waiters")
 
 local turns = {}
@@ -19,14 +20,17 @@ local CHECK_HEAD = 2000000 -- The first in a line is asked this often whether it
 ---@param wants jobq.Want[]
 ---@param number number it gives way to the lower ones
 ---@param heeds_offers boolean
+---@param lane? string its own, in which it gives way even while that is stalled
 ---@return integer?
-function turns.find_obstacle(at, wants, number, heeds_offers)
+function turns.find_obstacle(at, wants, number, heeds_offers, lane)
   for i, want in ipairs(wants) do
     if not gates.has_room(at, want, heeds_offers) then
       return i
     end
-    local _, first = waiters.first(at, gates.get(at, want))
-    if first and first < number then
+    local gate = gates.get(at, want)
+    local _, first = lines.first(at, gate)
+    local own_first = lane and select(2, lines.first(at, gate, lane))
+    if math.min(first or number, own_first or number) < number then
       return i
     end
   end
@@ -37,14 +41,13 @@ end
 ---@param gate jobq.script.Gate
 ---@return number? time when to look at the gate again, unless something stirs it
 local function advance(at, gate)
-  local token = waiters.first(at, gate)
-  if not token then
+  local token, _, lane = lines.first(at, gate)
+  if not lane then
     return nil
   end
-  local waiter = waiters.get(at, token)
+  local waiter = token and waiters.get(at, token)
   if not (waiter and waiter.lines[gate.id]) then -- Redis has evicted a key.
-    redis.call("ZREM", at.base .. "line:" .. gate.id, token)
-    return gates.stir(at, gate)
+    return lines.remove(at, gate, { token = token or "", lane = lane })
   end
   local position = turns.find_obstacle(at, waiter.wants, waiter.number, true)
   if not position then
@@ -56,7 +59,7 @@ local function advance(at, gate)
   end
   waiters.leave(at, waiter, position + 1)
   waiters.save(at, waiter)
-  desk.plan_once(at, SUBJECT.waiter .. token, at.now + CHECK_HEAD)
+  desk.plan_once(at, SUBJECT.waiter .. waiter.token, at.now + CHECK_HEAD)
   return want.gate == gate.id and gates.opens_at(at, want) or nil
 end
 

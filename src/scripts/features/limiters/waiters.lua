@@ -1,9 +1,9 @@
--- The jobs that wait. The hash `waiters` has each by its token, and the sorted set line:GATE those that stand at a gate,
--- by their numbers. One whose turn has come stands in no line. It has an *offer*: its cost is set aside for a while.
+-- The jobs that wait, in the hash `waiters` by their tokens. One whose turn has come stands in no line. It has an
+-- *offer*: its cost is set aside. That *lapses* if no worker starts the job soon.
 local SUBJECT = require("jobq.protocol.limiters").SUBJECT
 local desk = require("features.limiters.desk")
 local gates = require("features.limiters.gates")
-local numbers = require("store.numbers")
+local lines = require("features.limiters.lines")
 
 local waiters = {}
 
@@ -14,7 +14,10 @@ local waiters = {}
 ---@field wants jobq.Want[] the narrowest limit first
 ---@field lines table<string, true> the gates at which it stands
 ---@field version number when it began to wait, or got its offer
+---@field lane string
+---@field patience? number microseconds for which its offer stands although no worker has started it
 ---@field is_offered? boolean
+---@field has_lapsed? boolean that offer has
 
 ---@param at jobq.script.Desk
 ---@param token string
@@ -34,27 +37,13 @@ function waiters.save(at, waiter)
   redis.call("HSET", at.base .. "waiters", waiter.token, cmsgpack.pack(waiter))
 end
 
---- Returns the token and the number of the first in a gate's line.
----@param at jobq.script.Desk
----@param gate jobq.script.Gate
----@return string?
----@return number?
-function waiters.first(at, gate)
-  if gate.counts.waiting == 0 then
-    return nil
-  end
-  local first = redis.call("ZRANGE", at.base .. "line:" .. gate.id, "0", "0", "WITHSCORES")
-  return first[1], tonumber(first[2])
-end
-
 --- The caller saves the waiter after this, and after `leave`.
 ---@param at jobq.script.Desk
 ---@param waiter jobq.script.Waiter
 ---@param want jobq.Want
 function waiters.join(at, waiter, want)
   waiter.lines[want.gate] = true
-  redis.call("ZADD", at.base .. "line:" .. want.gate, numbers.digits(waiter.number), waiter.token)
-  gates.stir(at, gates.get(at, want))
+  lines.add(at, gates.get(at, want), waiter)
 end
 
 --- Takes a waiter out of the lines of its wants, from one position on.
@@ -66,8 +55,7 @@ function waiters.leave(at, waiter, first)
     local want = waiter.wants[i]
     if waiter.lines[want.gate] then
       waiter.lines[want.gate] = nil
-      redis.call("ZREM", at.base .. "line:" .. want.gate, waiter.token)
-      gates.stir(at, gates.get(at, want))
+      lines.remove(at, gates.get(at, want), waiter)
     end
   end
 end
@@ -93,9 +81,22 @@ function waiters.offer(at, waiter)
   waiters.leave(at, waiter, 1)
   gates.count(at, waiter.wants, "offered", 1)
   waiter.is_offered = true
+  waiter.has_lapsed = nil
   waiter.version = at.now
   waiters.save(at, waiter)
   desk.plan(at, SUBJECT.waiter .. waiter.token, math.min(waiter.number, at.now)) -- They are woken in their order.
+end
+
+--- Lets others have what was set aside for a waiter.
+---@param at jobq.script.Desk
+---@param waiter jobq.script.Waiter
+function waiters.lapse(at, waiter)
+  if waiter.is_offered and not waiter.has_lapsed then
+    waiter.has_lapsed = true
+    gates.count(at, waiter.wants, "offered", -1)
+    lines.stall(at, waiter, 1)
+    waiters.save(at, waiter)
+  end
 end
 
 ---@param at jobq.script.Desk
@@ -105,7 +106,11 @@ function waiters.remove(at, token)
   local waiter = waiters.get(at, token)
   if waiter then
     waiters.leave(at, waiter, 1)
-    gates.count(at, waiter.is_offered and waiter.wants or {}, "offered", -1)
+    if waiter.has_lapsed then
+      lines.stall(at, waiter, -1)
+    elseif waiter.is_offered then
+      gates.count(at, waiter.wants, "offered", -1)
+    end
     gates.count(at, waiter.wants, "waiting", -1)
     redis.call("HDEL", at.base .. "waiters", token)
     desk.unplan(at, SUBJECT.waiter .. token)

@@ -21,6 +21,17 @@ local function refuse(workflow, format, ...)
   workflow:stop(outcome.fatal("job:acquire: " .. format:format(...)))
 end
 
+--- Returns the first value that is given, even if that is false.
+---@param value any
+---@param ... any
+---@return any
+local function one_of(value, ...)
+  if type(value) == "nil" and select("#", ...) > 0 then
+    return one_of(...)
+  end
+  return value
+end
+
 ---@param workflow jobq.Workflow
 ---@param given any
 ---@param position integer
@@ -35,14 +46,16 @@ local function read_want(workflow, given, position)
       refuse(workflow, "argument %d has the unknown field '%s'", position, log.printable(outcome.describe(name)))
     end
   end
-  local limiter, cost = parts[1], parts.cost or parts[3] or 1
-  if not COST[2](cost) then
+  local limiter, cost = parts[1], one_of(parts.cost, parts[3], 1)
+  if type(parts.key) ~= "nil" and type(parts[2]) ~= "nil" or parts.cost and parts[3] then
+    refuse(workflow, "limiter '%s' is given two keys or two costs", limiter.name)
+  elseif not COST[2](cost) then
     local got = type(cost) == "number" and cost or type(cost)
     refuse(workflow, "limiter '%s': the cost must be %s, got %s", limiter.name, COST[1], got)
   elseif not workflow.store:can_reach(limiter) then
     refuse(workflow, "limiter '%s' is of a client with another prefix than the worker's", limiter.name)
   end
-  local want, problem = limiters.want_of(limiter, parts.key or parts[2], cost)
+  local want, problem = limiters.want_of(limiter, one_of(parts.key, parts[2]), cost)
   return want or refuse(workflow, "%s", problem) --[[@as any]]
 end
 
@@ -114,6 +127,11 @@ return function(workflow, ...)
     refuse(workflow, "limiter '%s': the cost %d is above its limit of %d", excessive.name, excessive.cost, limit)
   end
   table.insert(workflow.acquired, { wants = wants })
+  for _, want in ipairs((merge(workflow.acquired))) do
+    if want.cost > (want.concurrency or math.huge) then
+      refuse(workflow, "limiter '%s': the job itself holds the slots that it would wait for", want.name)
+    end
+  end
   local ending, obstacle = workflow.store:acquire(workflow.acquired, find_replayed(workflow.acquired))
   if obstacle then
     refuse(workflow, TOO_MUCH, obstacle)

@@ -4,23 +4,7 @@ local grants = require("features.limiters.grants")
 local turns = require("features.limiters.turns")
 local waiters = require("features.limiters.waiters")
 
----@class jobq.AcquireRequest
----@field grant string an id for what it gets
----@field token string
----@field run jobq.RunAddress
----@field lease number microseconds
----@field margin number microseconds in which the handler will have the answer
----@field wants jobq.Want[]
----@field replayed? jobq.Want[]|false with those of the run's earlier calls, if any; false if it cannot have all that
----@field number? number that of its ticket
----@field is_early? boolean it is a replay, and the call that waited is yet to come
----@field released? string[] grants that its worker gives back
-
----@class jobq.AcquireReply
----@field wait? number microseconds until a worker has to tend the limiters
----@field margin? number of a grant that counts against a rate: the microseconds in which it has to be used
----@field obstacle? string the limiter that holds the job up
----@field number? number the job's place
+local LONG_PATIENCE, MOST_PATIENCE = 60e6, 3600e6
 
 --- Keeps the rest of an offer for the later calls of a replay.
 ---@param at jobq.script.Desk
@@ -49,6 +33,8 @@ end
 ---@return boolean must_wait
 local function wait_in_line(at, request, number, obstacle)
   local waiter = { token = request.token, number = number, run = request.run, lines = {}, version = at.now }
+  waiter.lane = request.lane
+  waiter.patience = request.patience
   waiter.wants = request.replayed or request.wants
   waiters.add(at, waiter, obstacle)
   turns.advance(at)
@@ -58,6 +44,22 @@ local function wait_in_line(at, request, number, obstacle)
   end
   desk.count(at, "waits", obstacle.name, 1)
   return true
+end
+
+--- Returns how long a job's next offer is to stand. One that has come too late for an offer gets twice the time that it
+--- took, so that a busy queue does not starve.
+---@param at jobq.script.Desk
+---@param request jobq.AcquireRequest
+---@param waiter? jobq.script.Waiter
+---@return number?
+local function next_patience(at, request, waiter)
+  local patience = request.patience
+  if waiter and waiter.has_lapsed then
+    patience = math.max(2 * (at.now - waiter.version), patience or 0)
+  elseif request.number and not waiter then -- It has taken so long that its lapse was forgotten.
+    patience = math.max(LONG_PATIENCE, 2 * (patience or 0))
+  end
+  return patience and math.min(patience, MOST_PATIENCE)
 end
 
 --- A job that has been woken gives way to no offer, since its own may have lapsed while it waited for a worker.
@@ -70,10 +72,12 @@ local function decide(at, request)
   local is_offered = waiter and waiter.is_offered
   local number = waiter and waiter.number or request.number or at.now
   local is_called = is_repeated or is_offered
-  local position = turns.find_obstacle(at, request.wants, is_called and 0 or number, not (is_called or request.number))
+  local heeds_offers = not (is_called or request.number)
+  local position = turns.find_obstacle(at, request.wants, is_called and 0 or number, heeds_offers, request.lane)
   local obstacle = position and request.wants[position]
+  request.patience = next_patience(at, request, waiter)
   if obstacle and (request.replayed == false or wait_in_line(at, request, number, obstacle)) then
-    return { obstacle = obstacle.name, number = number }
+    return { obstacle = obstacle.name, number = number, patience = request.patience }
   elseif waiter and is_offered and request.is_early and not obstacle then
     offer_rest(at, waiter, request.wants)
   end

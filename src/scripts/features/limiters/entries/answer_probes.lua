@@ -5,12 +5,15 @@ local jobs = require("store.jobs")
 local key_types = require("store.key_types")
 local lease = require("store.lease")
 local limited = require("features.limiters.limited")
+local limits = require("store.limits")
 local numbers = require("store.numbers")
 local protocol = require("jobq.protocol.limiters")
+local ready = require("store.ready")
 local running = require("store.running")
 local wake = require("transitions.wake")
 
 local VERDICT = protocol.VERDICT
+local UNFETCHED_LIFE = "10000"
 
 --- A run that was cancelled keeps its slots until it stops.
 ---@param call jobq.script.Call
@@ -26,8 +29,31 @@ end
 
 ---@param call jobq.script.Call
 ---@return boolean
-local function is_served(call)
-  return not call.settings.paused and redis.call("ZCOUNT", call.keys.leases, numbers.digits(call.now), "+inf") > 0
+local function is_halted(call)
+  local has_workers = redis.call("ZCOUNT", call.keys.leases, numbers.digits(call.now), "+inf") > 0
+  return not has_workers or call.settings.paused ~= nil or (call.settings.throttled or 0) > call.now
+end
+
+--- Tells whether a job that is woken now will have to wait for a worker. The string `unfetched` has one that did.
+---@param call jobq.script.Call
+---@return boolean
+local function is_slow(call)
+  local id = redis.call("GET", call.keys.base .. "unfetched")
+  local is_still_ready = id and limited.token_of(jobs.live(call, id)) and not running.holder(call, id)
+  return is_still_ready and not blocked.has(call, id) or limits.wait(call) > 0 and call.settings.rate ~= nil
+end
+
+--- Judges a job that was woken a while ago, and is still ready.
+---@param call jobq.script.Call
+---@param id string
+---@return string
+local function judge_unfetched(call, id)
+  if is_halted(call) then
+    return VERDICT.halted
+  elseif ready.available(call) > 0 then -- Otherwise only its own limits hold it back.
+    redis.call("SET", call.keys.base .. "unfetched", id, "PX", UNFETCHED_LIFE)
+  end
+  return VERDICT.idle
 end
 
 ---@param call jobq.script.Call
@@ -42,7 +68,7 @@ local function judge_waiter(call, probe, woken)
     if probe.wakes and redis.call("ZREM", limited.key(call), member) == 1 then
       woken[#woken + 1] = job
     end
-    return (not probe.wakes or is_served(call)) and VERDICT.alive or VERDICT.idle
+    return probe.wakes and (is_halted(call) and VERDICT.halted or is_slow(call) and VERDICT.idle) or VERDICT.alive
   end
   redis.call("ZREM", limited.key(call), member)
   if job and judge_run(call, probe.run) == VERDICT.alive then -- Its worker has yet to report that it waits.
@@ -51,7 +77,7 @@ local function judge_waiter(call, probe, woken)
   elseif has_ticket and running.holder(call, id) then
     return VERDICT.alive
   end
-  return has_ticket and VERDICT.idle or VERDICT.gone
+  return has_ticket and judge_unfetched(call, id) or VERDICT.gone
 end
 
 ---@param call jobq.script.Call

@@ -1,5 +1,5 @@
 -- Hands out some of the jobs that the limiters have to hear of, each as its token and its id.
--- Returns {those that have stopped waiting, those that wait and are due for an audit, 1 if there are more of the first}.
+-- Returns {those that have stopped waiting, those that are due for an audit, 1 if there are more of the first}.
 local blocked = require("store.blocked")
 local limited = require("features.limiters.limited")
 local numbers = require("store.numbers")

@@ -10,18 +10,8 @@ local waiters = require("features.limiters.waiters")
 local SUBJECT, VERDICT = protocol.SUBJECT, protocol.VERDICT
 local MAX_DUE = 100
 local RECHECK = 1000000 -- A waiter's probe is repeated after this long.
-local LONGEST_OFFER = 10000000
-
----@class jobq.TendRequest
----@field released string[] grants
----@field verdicts jobq.Probe[]
----@field withdrawn string[] the tokens of jobs that no longer wait
----@field audited string[] the tokens of jobs that do
-
----@class jobq.TendReply
----@field wait? number microseconds until more is due
----@field probes jobq.Probe[]
----@field unknown string[] those of the audited that are in no line
+local LONGEST_OFFER = 10000000 -- for a job that has started, or whose partition cannot be reached
+local LONGEST_STALL = 30000000 -- The job may be behind others for a reason that the rest of its lane does not share.
 
 ---@param at jobq.script.Desk
 ---@param id string
@@ -48,8 +38,12 @@ local function take_verdict(at, probe)
     return judge_grant(at, id, probe.verdict)
   end
   local waiter = waiters.get(at, id)
-  if waiter and waiter.version == probe.version and probe.verdict ~= VERDICT.alive then
+  if not waiter or waiter.version ~= probe.version then
+    return
+  elseif probe.verdict == VERDICT.gone or not waiter.is_offered then
     waiters.remove(at, id)
+  elseif probe.verdict == VERDICT.halted or at.now > waiter.version + (waiter.patience or 0) then
+    waiters.lapse(at, waiter)
   end
 end
 
@@ -66,11 +60,13 @@ local function probe_waiter(at, subject)
     for id in next, waiter.lines do
       gates.stir(at, gates.get(at, { gate = id }))
     end
-  elseif at.now > waiter.version + LONGEST_OFFER then
-    waiters.remove(at, waiter.token)
-    return nil
   else
-    desk.plan(at, subject, at.now + RECHECK)
+    local age = at.now - waiter.version
+    if age > (waiter.patience or 0) + (waiter.has_lapsed and LONGEST_STALL or LONGEST_OFFER) then
+      waiters.remove(at, waiter.token)
+      return nil
+    end
+    desk.plan(at, subject, at.now + math.max(RECHECK, waiter.has_lapsed and math.floor(age / 4) or 0))
   end
   return { subject = subject, run = waiter.run, wakes = waiter.is_offered, version = waiter.version }
 end
