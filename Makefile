@@ -1,5 +1,5 @@
 # `make` builds the core for both runtimes into build/. LuaRocks calls `core` and `install` with its own variables.
-.PHONY: all core core-5.4 core-jit install rock demo test lint sanitize portable browser chaos pairs soak fuzz compat bench clean always
+.PHONY: all core core-5.4 core-jit install rock demo test lint types sanitize portable browser chaos pairs soak fuzz compat bench clean always
 .DELETE_ON_ERROR:
 
 LUA ?= lua5.4
@@ -22,6 +22,12 @@ else
 PACKAGES = hiredis openssl $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
 DEP_CFLAGS = $(shell pkg-config --cflags $(PACKAGES))
 DEP_LIBS = $(shell pkg-config --libs $(PACKAGES))
+endif
+
+# A binary rock has hiredis and msgpack-c inside, and shows their symbols to no other module.
+ifdef JOBQ_STATIC
+DEP_LIBS = -Wl,--exclude-libs,ALL,-Bstatic $(shell pkg-config --libs $(filter-out openssl,$(PACKAGES))) -Wl,-Bdynamic \
+	$(shell pkg-config --libs openssl)
 endif
 
 # JOBQ_POSIX=1 takes the POSIX way of each call in src/os, and hides the C library's extensions.
@@ -82,21 +88,18 @@ $(BUILD)/options.inc: tools/embed_options.lua lua/jobq/protocol/options.lua
 	@mkdir -p $(@D)
 	@$(LUA) tools/embed_options.lua > $@
 
-# The rocks for both runtimes have the same `jobq`. LuaRocks would keep the other's as `jobq~`, so that goes first.
+# The rocks for all runtimes have the same `jobq`. LuaRocks would keep the other's as `jobq~`, so that goes first.
 install: core
 	mkdir -p "$(INST_BINDIR)"
-	cp bin/jobq "$(INST_BINDIR)/jobq-$$($(LUA) -e 'io.write(_VERSION == "Lua 5.4" and "5.4" or "luajit")')"
+	cp bin/jobq "$(INST_BINDIR)/jobq-$$($(LUA) -e 'io.write(_VERSION:match("5%.[45]") or "luajit")')"
 	cp bin/jobq.sh "$(INST_BINDIR)/jobq"
-	! grep -Eqs 'rocks-5\.[14]/jobq/|jobq-luajit' "$(SCRIPTS_DIR)/jobq" || rm "$(SCRIPTS_DIR)/jobq"
+	! grep -Eqs 'rocks-5\.[145]/jobq/|jobq-luajit' "$(SCRIPTS_DIR)/jobq" || rm "$(SCRIPTS_DIR)/jobq"
 	mkdir -p "$(INST_LIBDIR)/jobq" "$(INST_LUADIR)"
 	cp $(MODULES) "$(INST_LIBDIR)/jobq/"
 	cp -R lua/jobq.lua lua/jobq "$(INST_LUADIR)/"
 
-# A rockspec that names this clone by its URL, and the source rock of what is committed in it.
 rock:
-	@mkdir -p build
-	sed 's|git+file://\.|git+file://$(CURDIR)|' jobq-scm-1.rockspec > build/jobq-scm-1.rockspec
-	cd build && luarocks pack jobq-scm-1.rockspec
+	@tools/rock $(ARGS)
 
 demo:
 	@tools/need build
@@ -111,6 +114,11 @@ test:
 lint:
 	@tools/need build lint
 	@tools/lint
+
+types:
+	@tools/need build test
+	@$(MAKE) --no-print-directory -j2 core-5.4
+	@PATH=$$(tools/checkers):$$PATH tools/run lua5.4 "$$(command -v busted)" spec/types/editor.lua
 
 sanitize:
 	@tools/need build test

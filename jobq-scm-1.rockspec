@@ -6,7 +6,7 @@ source = {
   url = "git+file://.",
 }
 description = {
-  summary = "A Redis job queue for Lua 5.4, LuaJIT and OpenResty",
+  summary = "A Redis job queue for Lua 5.4, Lua 5.5, LuaJIT and OpenResty",
   detailed = "Equal requests become one job, and a worker's crash loses none. The core is in C, on hiredis.",
   license = "MIT",
   labels = { "redis", "queue", "openresty" },
@@ -14,7 +14,7 @@ description = {
 supported_platforms = { "linux" }
 -- The command also needs argparse, and says so. That is not listed here because LuaRocks cannot see the system's copy,
 -- and the library does not need it.
-dependencies = { "lua >= 5.1, < 5.5, ~= 5.2, ~= 5.3" }
+dependencies = { "lua >= 5.1, < 5.6, ~= 5.2, ~= 5.3" }
 external_dependencies = {
   HIREDIS = { header = "hiredis/hiredis.h", library = "hiredis" },
   OPENSSL = { header = "openssl/ssl.h", library = "ssl" },

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Installed as jobq: runs the command on Lua 5.4 if jobq is installed for that, and otherwise on LuaJIT.
+# Installed as jobq: runs the command on the first of Lua 5.4, Lua 5.5 and LuaJIT that jobq is installed for.
 self=$(readlink -f "$0")
 [ -x "${self%/*}/jobq-5.4" ] && exec "${self%/*}/jobq-5.4" "$@"
+[ -x "${self%/*}/jobq-5.5" ] && exec "${self%/*}/jobq-5.5" "$@"
 exec "${self%/*}/jobq-luajit" "$@"

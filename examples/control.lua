@@ -9,7 +9,7 @@ worker:handle("export", function()
   return jobq.fatal("the disk is full")
 end)
 
-local ids = exports:enqueue_many({ { "export", { n = 1 } }, { "export", { n = 2 } }, { "export", { n = 3 } } })
+local ids = assert(exports:enqueue_many({ { "export", { n = 1 } }, { "export", { n = 2 } }, { "export", { n = 3 } } }))
 exports:pause()
 print(worker:run({ burst = true }) .. " ran while paused") --> 0 ran while paused
 exports:cancel(ids[1])

@@ -16,7 +16,7 @@ local function new_worker(release)
   end
 
   return worker:handle("import", function(_, job)
-    local cursor, page = 1, 0
+    local cursor, page = 1, 0 ---@type integer?, integer
     while cursor do
       page = page + 1
       cursor = job:step("page " .. page, function()

@@ -5,7 +5,7 @@ local server = require("jobq.testing").server()
 local client = jobq.new({ url = server.url })
 local reports = client:queue("reports", { keep = 60 })
 
-local id = reports:enqueue("render", { pages = 3 })
+local id = assert(reports:enqueue("render", { pages = 3 }))
 print(select(3, reports:wait(id, 0.1))) --> timeout
 
 -- This is usually another process, while the first one is in `wait`.

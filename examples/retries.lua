@@ -14,7 +14,7 @@ worker:handle("send", function(args)
   print("sent to " .. args.to) --> sent to ops@example.com
 end)
 
-local id = mail:enqueue("send", { to = "ops@example.com" })
+local id = assert(mail:enqueue("send", { to = "ops@example.com" }))
 worker:run({ max_jobs = 2 })
 print(mail:get(id).state .. ": " .. mail:get(id).error) --> dead: the relay is down
 

@@ -40,7 +40,8 @@ end)
 local controller, finished = cqueues.new(), false
 controller:wrap(serve)
 controller:wrap(function()
-  finished = assert(worker:run({ burst = true }))
+  assert(worker:run({ burst = true }))
+  finished = true
 end)
 while not finished do
   assert(controller:step())

@@ -13,5 +13,5 @@ return {
   outcome = outcome.name,
   sleep = runtime.sleep,
   null = core.null,
-  version = "0.2.0",
-}
+  version = "0.3.0",
+} --[[@as jobq.api.Module]]

@@ -1,5 +1,5 @@
-/* The differences between the C APIs of Lua 5.4 and LuaJIT. The 5.1 side uses only what PUC Lua 5.1's headers
- * declare, because LuaRocks builds LuaJIT's modules against those. */
+/* The differences between the C APIs of Lua 5.4 or 5.5 and LuaJIT. The 5.1 side uses only what PUC Lua 5.1's
+ * headers declare, because LuaRocks builds LuaJIT's modules against those. */
 #ifndef JOBQ_COMPAT_H
 #define JOBQ_COMPAT_H
 
@@ -10,8 +10,8 @@
 #include <stdint.h>
 #include <string.h>
 
-#if LUA_VERSION_NUM != 501 && LUA_VERSION_NUM != 504
-#error "jobq runs on Lua 5.4 and on LuaJIT (5.1), and these headers are of another version"
+#if LUA_VERSION_NUM != 501 && LUA_VERSION_NUM != 504 && LUA_VERSION_NUM != 505
+#error "jobq runs on Lua 5.4, 5.5 and LuaJIT (5.1), and these headers are of another version"
 #endif
 
 #if LUA_VERSION_NUM == 501

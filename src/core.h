@@ -30,6 +30,7 @@ void open_renewer(lua_State *L);
 void open_watchdog(lua_State *L);
 void open_crash(lua_State *L);
 void open_timings(lua_State *L);
+void open_program(lua_State *L);
 void open_clock(lua_State *L);
 
 __attribute__((visibility("default"))) int luaopen_jobq_core(lua_State *L);

@@ -83,7 +83,7 @@ local function stream(customer, id)
   local job = changes and changes()
   if not job and code ~= "not_found" then
     return unavailable(message)
-  elseif not job or job.args.customer ~= customer then
+  elseif not (changes and job) or job.args.customer ~= customer then
     return respond(404, { error = "no such report" })
   end
   ngx.header["Content-Type"] = "text/event-stream"

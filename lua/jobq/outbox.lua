@@ -159,4 +159,4 @@ function outbox.relay(client, callbacks)
   return self.moved
 end
 
-return outbox
+return outbox --[[@as jobq.api.Outbox]]

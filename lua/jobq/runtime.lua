@@ -15,6 +15,8 @@ local nginx = ngx and require("jobq.runtime.nginx")
 ---@field spawn fun(fn: function, ...: any): any starts a task
 ---@field wait fun(task: any): boolean, any waits for the task's end, and answers as pcall does
 ---@field cancel fun(task: any) ends a task that nobody will wait for
+---@field await_program fun(process: table, watched: table[], deadline: number) nginx's runtime lacks this and the next
+---@field forget_program fun(process: table) is called before its descriptors are closed
 ---@field semaphore fun(): jobq.Semaphore for a concurrent worker, so the blocking runtime lacks it
 
 ---@class jobq.Semaphore

@@ -8,4 +8,4 @@ return {
   client = require("jobq.testing.client"),
   call = call.one,
   call_batch = call.batch,
-}
+} --[[@as jobq.api.Testing]]

@@ -56,7 +56,7 @@ describe("the documented format", function()
     for key in listener:output():gmatch("\n__keyspace@0__:([^*\n][^\n]*)") do
       local name = key:match("^jobq:%b{}:([%a_]+:?)") or key
       if not seen[name] then
-        assert.is_truthy(DOC:find("[`:]" .. name .. "%u*`"), key)
+        assert.is_truthy(DOC:find("[`:]" .. name .. "[%u:]*`"), key)
         seen[name], count = true, count + 1
       end
     end

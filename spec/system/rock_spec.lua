@@ -2,7 +2,9 @@
 local Lab = require("spec.support.lab")
 
 local CLEAN = "unset LUA_PATH LUA_CPATH LUA_CPATH_5_4 JOBQ_BUILD MAKEFLAGS MAKELEVEL; "
-local RUNTIMES = { ["5.4"] = "lua5.4", ["5.1"] = "luajit" }
+local VERSION = require("jobq").version
+local LUA_5_5 = os.getenv("JOBQ_LUA_5_5") -- `make compat` names its folder.
+local RUNTIMES = LUA_5_5 and { ["5.5"] = "lua5.5" } or { ["5.4"] = "lua5.4", ["5.1"] = "luajit" }
 
 describe("the rock", function()
   local lab = Lab.each(before_each, after_each)
@@ -25,8 +27,9 @@ describe("the rock", function()
   end
 
   --- Runs the first example of the README from /, until its job is done.
-  local function run_readme(tree, version)
-    local example = Lab.write(lab:path(".lua"), Lab.read("README.md"):match("```lua\n(.-)```"))
+  local function run_readme(tree, version, root)
+    local example = lab:path(".lua")
+    Lab.write((root or "") .. example, Lab.read("README.md"):match("```lua\n(.-)```"))
     local paths = ("LUA_PATH='T/share/lua/V/?.lua' LUA_CPATH='T/lib/lua/V/?.so'"):gsub("%f[%w][TV]/", {
       ["T/"] = tree .. "/",
       ["V/"] = version .. "/",
@@ -36,7 +39,7 @@ describe("the rock", function()
       CLEAN,
       lab.server.url,
       paths,
-      RUNTIMES[version],
+      root and ("unshare -r $(PATH=$PATH:/usr/sbin which chroot) %s /lua"):format(root) or RUNTIMES[version] or "lua5.4",
       example
     )
     local program = lab:spawn({ "/bin/sh", "-c", command })
@@ -55,16 +58,53 @@ describe("the rock", function()
     ]]):format(clone, clone, clone))
   end)
 
-  it("runs the README's first example on both runtimes, from a source rock and from a git URL", function()
-    succeed("make -C " .. clone .. " rock")
-    for _, kind in ipairs({ "src.rock", "rockspec" }) do
-      local tree = lab:path()
-      for version in pairs(RUNTIMES) do
-        local command = "cd %s && luarocks --lua-version=%s install --tree %s %s/build/jobq-scm-1.%s"
-        assert.not_matches("Missing dep", succeed(command:format(lab.dir, version, tree, clone, kind)))
+  --- Makes a root that has an interpreter, the C library and OpenSSL, and nothing else.
+  local function make_bare_root(version)
+    local root = lab:path()
+    succeed((([[
+      mkdir -p ROOT/DIR && lua=$(readlink -f "$(command -v LUA)") && cp "$lua" ROOT/lua &&
+      for file in $( (ldd "$lua"; ldd "$(command -v openssl)") | grep -o '/[^ ]*') "$(cc -print-file-name=libgcc_s.so.1)"; do
+        case $file in *ld-linux*) cp -L --parents "$file" ROOT ;; *) mkdir -p ROOT/lib && cp -L "$file" ROOT/lib ;; esac
+      done
+    ]]):gsub("%f[%w]%u%u+", { ROOT = root, DIR = lab.dir, LUA = RUNTIMES[version] })))
+    return root
+  end
+
+  it("runs the README's first example on each runtime, from a source rock, a git URL and a binary rock", function()
+    succeed(("make -C %s rock ARGS='%s'"):format(clone, LUA_5_5 and "5.5" or ""))
+    for version in pairs(RUNTIMES) do
+      local function install(tree, file, variables)
+        local command = "cd %s && %s luarocks --lua-version=%s install --tree %s %s/build/%s"
+        assert.not_matches("Missing dep", succeed(command:format(lab.dir, variables, version, tree, clone, file)))
+      end
+      for _, file in ipairs({ "jobq-" .. VERSION .. "-1.src.rock", "jobq-scm-1.rockspec" }) do
+        local tree = lab:path()
+        install(tree, file, "MAKEFLAGS=-j2")
         run_readme(tree, version)
       end
+      local root = make_bare_root(version)
+      install(root .. "/tree", "lua-" .. version .. "/*.rock", "CC=false")
+      assert.not_matches("HIREDIS =", succeed(("cat %s/tree/lib/luarocks/*/jobq/*/*.rockspec"):format(root)))
+      run_readme("/tree", version, root)
+      local name = RUNTIMES[version]:gsub("^lua(%d)", "%1")
+      assert.matches(
+        VERSION,
+        succeed(("LUA_PATH='/usr/share/lua/5.4/?.lua;;' %s/tree/bin/jobq-%s --version"):format(root, name)),
+        1,
+        true
+      )
     end
+  end)
+
+  it("has one version in the library, the changelog and its rockspec, which tools/release changes", function()
+    assert.equal(VERSION, Lab.read("CHANGELOG.md"):match("\n## (%d%S*)"))
+    assert.equal(
+      "",
+      succeed(("cd %s && tools/release %s && git status --porcelain lua *.rockspec"):format(clone, VERSION))
+    )
+    succeed(("cd %s && sed -i '0,/^## /s//## Unreleased\\n\\n## /' CHANGELOG.md && tools/release 9.8.7"):format(clone))
+    assert.equal("jobq-9.8.7-1.rockspec\njobq-scm-1.rockspec\n", succeed("cd " .. clone .. " && ls *.rockspec"))
+    assert.matches('version = "9.8.7"', Lab.read(clone .. "/lua/jobq.lua"))
   end)
 
   it("has a command for each runtime, and `jobq` stays on 5.4 once that is installed", function()
@@ -113,7 +153,7 @@ describe("the rock", function()
         )
       )
       assert.matches(
-        "jobq runs on Lua 5.4 and on LuaJIT",
+        "jobq runs on Lua 5.4, 5.5 and LuaJIT",
         fail(("make -C %s core LUA_INCDIR=%s"):format(clone, headers))
       )
     end

@@ -32,9 +32,9 @@ return function(file, take)
     elseif number == 0 then
       check_encoding(text)
     end
-    for line in (text:sub(-1) == "\r" and text or text .. "\r"):gmatch("([^\r]*)\r") do
+    for piece in (text:sub(-1) == "\r" and text or text .. "\r"):gmatch("([^\r]*)\r") do
       number = number + 1
-      line = line:gsub(BYTE_ORDER_MARK, "")
+      local line = piece:gsub(BYTE_ORDER_MARK, "")
       local first = line:match("%S")
       if first == "[" and is_first then
         exit.misuse("line %d: this is a JSON array, not one object a line; jq -c '.[]' converts it", number)

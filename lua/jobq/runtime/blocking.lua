@@ -136,4 +136,10 @@ end
 
 function blocking.cancel() end
 
+function blocking.await_program(process, _, deadline)
+  process:wait(deadline)
+end
+
+function blocking.forget_program() end
+
 return blocking --[[@as jobq.Runtime]]

@@ -165,6 +165,17 @@ function runtime.release(pool, socket)
   end
 end
 
+function runtime.forget_program(process)
+  for _, watched in ipairs(process:descriptors()) do
+    cqueues.cancel(watched.pollfd)
+  end
+end
+
+function runtime.await_program(process, watched, deadline)
+  cqueues.poll(math.max(deadline - core.now(), 0), (table.unpack or unpack)(watched))
+  runtime.forget_program(process) -- The next read may close one.
+end
+
 ---@class jobq.CqueuesSemaphore: jobq.Semaphore
 ---@field units integer
 ---@field changed table

@@ -81,6 +81,10 @@ function TestRun:resolve(_, result)
   return true
 end
 
+function TestRun.programs_of()
+  return {}
+end
+
 function TestRun:workflow_of()
   return self.workflow
 end

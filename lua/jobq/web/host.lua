@@ -79,14 +79,14 @@ function host.find_nginx(given)
   return { program = program, modules = directives }
 end
 
---- The LuaJIT build of the core, as a template for package.cpath. On Lua 5.4, that is beside a place where this
+--- The LuaJIT build of the core, as a template for package.cpath. On another Lua, that is beside a place where this
 --- runtime looks for its own, in a LuaRocks tree or in a checkout's build folder.
 ---@return string? template
 ---@return string? problem
 function host.find_core()
   local home = (os.getenv("HOME") or "") .. "/.luarocks/lib/lua/5.4/?.so"
   for template in (package.cpath .. ";" .. home):gmatch("[^;]+") do
-    local before, after = template:match("^(.*/)5%.4(/.*)$")
+    local before, after = template:match("^(.*/)5%.[45](/.*)$")
     local siblings = before and { before .. "5.1" .. after, before .. "jit" .. after } or { jit and template }
     for _, sibling in ipairs(siblings) do
       if exists((sibling:gsub("%?", "jobq/core"))) then
@@ -94,7 +94,7 @@ function host.find_core()
       end
     end
   end
-  return nil, "nginx runs LuaJIT, and jobq is installed only for Lua 5.4. Run: " .. INSTALL_CORE
+  return nil, "nginx runs LuaJIT, and jobq is installed only for " .. _VERSION .. ". Run: " .. INSTALL_CORE
 end
 
 --- The files of nginx's prefix, by name.

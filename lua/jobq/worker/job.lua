@@ -3,6 +3,7 @@
 local acquire = require("jobq.worker.workflow.calls.acquire")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
+local exec = require("jobq.worker.exec")
 local outcome = require("jobq.worker.outcome")
 local pack_progress = require("jobq.queue.pack_progress")
 local protocol = require("jobq.protocol.workflow")
@@ -14,6 +15,7 @@ local workflow_record = require("jobq.queue.workflow_record")
 ---@field is_cancelled fun(self, job: table): boolean
 ---@field is_stopping fun(self): boolean
 ---@field resolve fun(self, job: table, result: jobq.Outcome): boolean false unless the job is in a running batch
+---@field programs_of fun(self, job: table): table<jobq.Program, true>? those to end with its run, if that goes on
 ---@field workflow_of fun(self, job: table): jobq.Workflow? nil unless the job's own handler is running
 
 local KEY_DIGITS = 32
@@ -81,6 +83,10 @@ local function methods_on(backend)
   function methods.log(job, message)
     backend:log(job, type(message) == "string" and message or outcome.describe(message))
     return true
+  end
+
+  function methods.exec(job, words, options)
+    return exec(backend, job, words, options)
   end
 
   function methods.cancelled(job)

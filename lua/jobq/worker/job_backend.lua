@@ -51,6 +51,10 @@ function JobBackend:resolve(job, result)
   return self.runner:resolve(job, result)
 end
 
+function JobBackend:programs_of(job)
+  return self.runner:programs_of(job)
+end
+
 function JobBackend:workflow_of(job)
   return self.runner:workflow_of(job)
 end

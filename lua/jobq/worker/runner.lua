@@ -43,6 +43,7 @@ local MOST_MARGIN = 10
 ---@field entries table<integer, jobq.Entry|jobq.RunningBatch> by slot, what runs there
 ---@field batched table<table, jobq.Entry> the jobs of the batches that are running
 ---@field workflows table<table, jobq.Workflow> by job, for those that are running and have used one
+---@field programs table<integer, table<jobq.Program, true>> by slot, those that its handler has started
 ---@field start_margin number seconds that a job needs to start after its details have arrived
 local Runner = {}
 Runner.__index = Runner
@@ -64,6 +65,7 @@ function Runner.new(context, supply)
     entries = {},
     batched = {},
     workflows = {},
+    programs = {},
     start_margin = LEAST_MARGIN,
   }, Runner)
   self.job_class = job_class(JobBackend.new(context, self))
@@ -318,6 +320,18 @@ function Runner:workflow_of(job)
   return self.workflows[job]
 end
 
+--- Returns the set of programs that are ended with a job's run, if that goes on.
+---@param job table
+---@return table<jobq.Program, true>?
+function Runner:programs_of(job)
+  local claim = self.context:find_claim(job._claim)
+  local slot = claim and self.claims:slot_of(claim, job._position)
+  if slot then
+    self.programs[slot] = self.programs[slot] or {}
+  end
+  return self.programs[slot]
+end
+
 --- Frees a slot. The other arguments are what xpcall gave for the handler.
 ---@param slot integer
 ---@param returned boolean
@@ -327,6 +341,12 @@ function Runner:finish(slot, returned, first, second)
   local entry = self.entries[slot]
   local workflow = self.workflows[entry.job]
   local may_record = returned and not (workflow or entry.batch or self.worker._listeners.done)
+  if self.programs[slot] then
+    for program in pairs(self.programs[slot]) do
+      program:close()
+    end
+    self.programs[slot] = nil
+  end
   local run = self.claims:finish(slot, may_record, first, second)
   self.running = self.running - 1
   self.entries[slot] = nil

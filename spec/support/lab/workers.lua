@@ -4,7 +4,7 @@ local files = require("spec.support.files")
 local merged = require("spec.support.merged")
 local to_source = require("spec.support.to_source")
 
-local Lab = { LUA = jit and "luajit" or "lua5.4" }
+local Lab = { LUA = jit and "luajit" or "lua" .. _VERSION:match("%d.%d") }
 
 local PRELUDE = [[
 local jobq, core, URL, DIR = require("jobq"), require("jobq.core"), %q, %q

@@ -19,6 +19,7 @@ local MAX_RELEASED = 500 -- in one call
 ---@field audits table<string, jobq.Partition> by address, those to take jobs from
 ---@field polled table<string, number> by address, when a sync there last led to a turn
 ---@field known table<string, jobq.Partition> by address
+---@field is_errand? boolean it leaves the limiters alone unless it has something to say
 ---@field has_woken? boolean in its last turn
 ---@field problem? string the latest failure of that turn
 local Courier = {}
@@ -134,6 +135,9 @@ function Courier:turn()
   self.problem = nil
   self.has_woken = nil
   local audited = self:take_jobs(request)
+  if self.is_errand and not (request.withdrawn[1] or request.verdicts[1]) then
+    return self.problem
+  end
   local call = slot.request(self.router, "tend_limiters", { core.pack(request, "the request") })
   call.once = self.once
   local packed, message = self.router:call(call)
@@ -169,6 +173,7 @@ end
 ---@param partition jobq.Partition
 function Courier.withdraw(router, partition)
   local self = Courier.new(router)
+  self.is_errand = true
   self:note(partition, "waiting")
   self:finish(math.huge)
 end
