@@ -2,6 +2,7 @@
 -- as Redis cannot take it.
 local TimerTask = require("jobq.runtime.timer_task")
 local bulk = require("jobq.storage.bulk")
+local native = require("jobq.runtime.native")
 local runtime = require("jobq.runtime")
 
 local MAX_JOBS, MAX_BYTES = 10000, 32 * 1024 * 1024
@@ -104,7 +105,7 @@ local function run_backup()
 end
 
 function set_backup()
-  if not backup_set and not ngx.worker.exiting() and ngx.timer.at(BACKUP_DELAY, run_backup) then
+  if not backup_set and not ngx.worker.exiting() and native.timer_at(BACKUP_DELAY, run_backup) then
     backup_set = true
   end
 end

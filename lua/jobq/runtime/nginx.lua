@@ -1,5 +1,6 @@
 -- The runtime of nginx: cosockets in nginx's own pools, and light threads. Every wait yields to the event loop.
 local core = require("jobq.core")
+local native = require("jobq.runtime.native")
 local read_file = require("jobq.util.read_file")
 
 local POOL_SIZE, BACKLOG = 32, 65536 -- past the pool's size, callers queue for a connection
@@ -150,7 +151,8 @@ function nginx.connect(pool, deadline)
   elseif node.port then
     ok, problem = socket.tcp:connect(node.host:find(":") and "[" .. node.host .. "]" or node.host, node.port, options)
   else
-    ok, problem = socket.tcp:connect("unix:" .. node.host, options)
+    -- APISIX's connect drops the options here, and without the pool's name all databases and logins would share one.
+    ok, problem = native.connect_of(socket.tcp)(socket.tcp, "unix:" .. node.host, options)
   end
   if problem and problem:find("no resolver") then
     return nil, "nginx needs a 'resolver' directive to look up a host name, even localhost; or give an IP address", true

@@ -1,6 +1,7 @@
 -- A task that runs in a timer, so that it belongs to no request; at most one timer at a time.
 -- Past its limit of running timers nginx accepts a timer and never calls it, so "about to start" expires.
 local core = require("jobq.core")
+local native = require("jobq.runtime.native")
 
 ---@class jobq.TimerTask
 ---@field task fun(): boolean? returns whether there is more to do
@@ -37,7 +38,7 @@ function TimerTask:start()
     return true
   end
   self.asked_at = core.now()
-  return ngx.timer.at(0, TimerTask.run, self) and true or false
+  return native.timer_at(0, TimerTask.run, self) and true or false
 end
 
 return TimerTask

@@ -6,6 +6,7 @@
 local Loop = require("jobq.worker.loop")
 local concurrent = require("jobq.worker.drivers.concurrent")
 local core = require("jobq.core")
+local native = require("jobq.runtime.native")
 local new_host = require("jobq.worker.drivers.nginx.host")
 local runtime = require("jobq.runtime.nginx")
 local timers = require("jobq.worker.drivers.nginx.timers")
@@ -154,12 +155,12 @@ return function(worker, plan)
     return true
   end
   local self = { worker = worker, plan = plan, ticked_at = core.now(), moved = runtime.semaphore() }
-  local ok, problem = ngx.timer.every(TICK, Background.tick, setmetatable(self, Background))
+  local ok, problem = native.timer_every(TICK, Background.tick, setmetatable(self, Background))
   if not ok then
     local message = "the worker cannot start: nginx gives it no timer (" .. problem .. "); see lua_max_pending_timers"
     worker._log("error", "%s", message)
     return nil, message, "unavailable"
   end
-  ngx.timer.at(0, Background.tick, self)
+  native.timer_at(0, Background.tick, self)
   return true
 end

@@ -2,6 +2,7 @@
 local Semaphore = require("ngx.semaphore")
 local core = require("jobq.core")
 local coroutines = require("jobq.worker.drivers.nginx.coroutines")
+local native = require("jobq.runtime.native")
 
 local START_WITHIN = 0.05 -- Past its limit of running timers, nginx accepts a timer and never calls it.
 local LONGEST_WAIT, SHORTEST_WAIT = 3600, 0.002
@@ -52,7 +53,7 @@ end
 ---@return jobq.NginxContext
 function Context.start(body)
   local self = setmetatable({ asked_at = core.now(), ending = Semaphore.new() }, Context)
-  ngx.timer.at(0, run, self, body)
+  native.timer_at(0, run, self, body)
   return self
 end
 

@@ -7,6 +7,7 @@
 local Semaphore = require("ngx.semaphore")
 local ffi = require("ffi")
 local get_request = require("resty.core.base").get_request
+local native = require("jobq.runtime.native")
 
 local TURN, FOR_EVER = 0.05, 86400
 
@@ -17,6 +18,14 @@ local coroutines = { own_wait = own_wait }
 
 -- The second is the wait of semaphores, pipes and TLS handshakes. A connect is unsafe too, as it can wait for its pool.
 local IS_UNSAFE = { [own_sleep] = true, [rawget(coroutine, "_yield")] = true }
+
+-- Kong wraps ngx.sleep, so a coroutine waits in the function that the wrapper holds. Not every Kong gives that a name.
+for i = 1, debug.getinfo(own_sleep, "u").nups do
+  local _, held = debug.getupvalue(own_sleep, i)
+  if type(held) == "function" then
+    IS_UNSAFE[held] = true
+  end
+end
 
 --- The coroutines of one timer.
 ---@class jobq.Brood
@@ -182,7 +191,7 @@ function coroutines.halt(brood)
   brood.is_halted = true
   for thread in pairs(brood.threads or {}) do
     local frame = coroutine.status(thread) == "running" and debug.getinfo(thread, 0, "f")
-    if frame and (IS_UNSAFE[frame.func] or frame.func == ngx.socket.tcp().connect) then
+    if frame and (IS_UNSAFE[frame.func] or frame.func == native.connect_of(ngx.socket.tcp())) then
       return false
     end
   end

@@ -2,6 +2,7 @@
 -- its limit, and past that it drops anybody's timer, so this finds the limit by trying. That holds the timers for a
 -- few milliseconds.
 local Semaphore = require("ngx.semaphore")
+local native = require("jobq.runtime.native")
 
 local timers = {}
 
@@ -16,12 +17,12 @@ local function find_limit(enough)
   local reached, waiting, is_over, release = ngx.timer.running_count(), 0, false, Semaphore.new()
   local function hold()
     reached = math.max(reached, ngx.timer.running_count())
-    if not is_over and reached < enough and ngx.timer.at(0, hold) then
+    if not is_over and reached < enough and native.timer_at(0, hold) then
       waiting = waiting + 1
       release:wait(1)
     end
   end
-  ngx.timer.at(0, hold)
+  native.timer_at(0, hold)
   repeat
     local before = reached
     ngx.sleep(0.001)
