@@ -63,7 +63,7 @@ local function serve_page(visit, options)
 end
 
 --- Answers the current request. Call it from content_by_lua.
----@param options {client: jobq.api.Client, authorize: (fun(access: "read"|"write"|"metrics"): boolean), writable?: boolean}
+---@param options jobq.api.DashboardOptions
 function web.serve(options)
   local given = check.options(options, OPTIONS)
   check.value(given.client, CLIENT, "option 'client'")

@@ -39,11 +39,14 @@ describe("the rock", function()
       CLEAN,
       lab.server.url,
       paths,
-      root and ("unshare -r $(PATH=$PATH:/usr/sbin which chroot) %s /lua"):format(root) or RUNTIMES[version] or "lua5.4",
+      root and ("unshare -r --root %s /lua"):format(root) or RUNTIMES[version] or "lua5.4",
       example
     )
     local program = lab:spawn({ "/bin/sh", "-c", command })
-    lab:await_stat("done", 1, lab.client:queue("reports"))
+    Lab.eventually(function()
+      return lab.client:queue("reports"):stats().totals.done == 1 or program:ended(), program:output()
+    end)
+    assert(not program:ended(), program:output())
     program:signal("TERM")
     program:wait()
     assert.matches("rendering for user 42", program:output())
@@ -63,7 +66,7 @@ describe("the rock", function()
     local root = lab:path()
     succeed((([[
       mkdir -p ROOT/DIR && lua=$(readlink -f "$(command -v LUA)") && cp "$lua" ROOT/lua &&
-      for file in $( (ldd "$lua"; ldd "$(command -v openssl)") | grep -o '/[^ ]*') "$(cc -print-file-name=libgcc_s.so.1)"; do
+      for file in $(ldd "$lua" "$(command -v openssl)" | grep -o '/[^ ]* (' | tr -d '('); do
         case $file in *ld-linux*) cp -L --parents "$file" ROOT ;; *) mkdir -p ROOT/lib && cp -L "$file" ROOT/lib ;; esac
       done
     ]]):gsub("%f[%w]%u%u+", { ROOT = root, DIR = lab.dir, LUA = RUNTIMES[version] })))

@@ -102,7 +102,7 @@ static int start_program(lua_State *L) {
   const char *folder = luaL_optstring(L, 4, NULL);
   char **envp = lua_istable(L, 3) ? to_words(L, 3) : environ;
   char **argv = to_words(L, 2);
-  luaL_argcheck(L, argv[0], 2, "no program named");
+  if (!argv[0]) return luaL_argerror(L, 2, "no program named");
   bool has_pipes = !(open_pipe(&p->fds[ITS_INPUT]) || open_pipe(&p->fds[OUTPUT]) || open_pipe(&p->fds[ERRORS]));
   int problem = has_pipes ? start(p, argv, envp, folder) : errno;
   if (problem) {

@@ -1,5 +1,5 @@
 ---@meta
--- The public API for editors: jobq.testing and jobq.outbox.
+-- The public API for editors: jobq.testing, jobq.outbox and jobq.web.
 
 ---@class jobq.api.CallOptions
 ---@field id? string
@@ -104,3 +104,8 @@ function testing.reset(client, options) end
 
 ---@class jobq.api.Outbox
 ---@field relay fun(client: jobq.api.Client, callbacks: jobq.api.OutboxCallbacks): integer?, string?, string?, integer?
+
+---@class jobq.api.DashboardOptions
+---@field client jobq.api.Client
+---@field authorize fun(access: "read"|"write"|"metrics"): boolean
+---@field writable? boolean

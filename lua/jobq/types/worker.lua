@@ -56,6 +56,9 @@ function Worker:start() end
 
 function Worker:stop() end
 
+--- The same as `stop`.
+function Worker:close() end
+
 ---@class jobq.api.StepOptions
 ---@field attempts? integer
 ---@field backoff? number|number[]

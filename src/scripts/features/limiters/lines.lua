@@ -1,8 +1,8 @@
 -- The line at a gate. Waiters stand in *lanes*, one for each partition and group: the sorted set lane:GATE:LANE has
 -- their tokens by their numbers. The sorted set line:GATE has each lane by the number of its first.
 --
--- A lane is *stalled* while a job that was woken from it finds no worker. It is out of the line then, so that the others
--- go on, and no more of its jobs are woken in vain. The hash `stalls` counts those jobs.
+-- A lane is *stalled* while a job that was woken from it finds no worker. It is out of the line then, so that the
+-- others go on, and no more of its jobs are woken in vain. The hash `stalls` counts those jobs.
 local gates = require("features.limiters.gates")
 local numbers = require("store.numbers")
 
