@@ -29,6 +29,7 @@ end
 local STAGES = {
   move_bookkeeping,
   claims.index,
+  claims.rewrite,
   markers.restore,
   ranked.rescore_solos,
   ranked.rebuild_heads,

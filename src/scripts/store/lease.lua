@@ -11,6 +11,9 @@ local lease = { ONLY_SUSPECT = "!" }
 
 local OPEN = letters.RESULT.open
 
+-- The field `state` has a lease, and then each of its claims, for `struct`. MessagePack would cost a job 3% more.
+local MARK, LEASE, CLAIM = "L", ">c1ddBdB", ">ddds"
+
 -- A claim's number is written four times in its life.
 local field_of = memo.of(numbers.digits)
 
@@ -18,6 +21,7 @@ local field_of = memo.of(numbers.digits)
 ---@class jobq.script.Claim
 ---@field number number
 ---@field verdicts string the letter of each job's result
+---@field at number when it was made
 ---@field start_by? string its entries in the rate limit's log
 
 --- A lease as it is stored.
@@ -29,13 +33,52 @@ local field_of = memo.of(numbers.digits)
 ---@field shared? boolean the worker may have other jobs running than those of these claims
 ---@field crash? {in_flight: number, is_alone: boolean} while its jobs are being recovered, what was known at the start
 
+---@param worker string
+---@param stored string
+---@return jobq.script.Lease?
+local function parse(worker, stored)
+  local mark, high, length, shared, in_flight, is_alone, position = struct.unpack(LEASE, stored)
+  local claims, count, size = {}, 0, #stored
+  while position <= size do
+    local number, at, start_by, verdicts
+    number, at, start_by, verdicts, position = struct.unpack(CLAIM, stored, position)
+    count = count + 1
+    claims[count] = { number = number, at = at, verdicts = verdicts, start_by = start_by > 0 and numbers.digits(start_by) or nil }
+  end
+  local held = { worker = worker, claims = claims, high = high, length = length }
+  if shared + in_flight > 0 then
+    held.shared = shared == 1
+    held.crash = in_flight > 0 and { in_flight = in_flight - 1, is_alone = is_alone == 1 } or nil
+  end
+  return mark == MARK and held or nil
+end
+
+---@param held jobq.script.Lease
+---@return string
+local function format(held)
+  local crash, claims = held.crash, held.claims
+  local in_flight, is_alone = crash and crash.in_flight + 1 or 0, crash and crash.is_alone and 1 or 0
+  local stored = struct.pack(LEASE, MARK, held.high, held.length, held.shared and 1 or 0, in_flight, is_alone)
+  local parts = claims[3] and { stored }
+  for i = 1, #claims do
+    local claim = claims[i]
+    local part = struct.pack(CLAIM, claim.number, claim.at, claim.start_by or 0, claim.verdicts)
+    if parts then
+      parts[i + 1] = part
+    else
+      stored = stored .. part
+    end
+  end
+  return parts and table.concat(parts) or stored
+end
+
 ---@param call jobq.script.Call
 ---@param worker string
 ---@return jobq.script.Lease
 ---@return boolean is_missing whether nothing usable was stored
 function lease.read(call, worker)
-  local ok, held = pcall(cmsgpack.unpack, redis.pcall("HGET", call.keys.lease .. worker, "state"))
-  if ok and type(held) == "table" and type(held.claims) == "table" then
+  local ok, held = pcall(parse, worker, redis.pcall("HGET", call.keys.lease .. worker, "state"))
+  if ok and held then
     return held, false
   end
   return { worker = worker, claims = {}, high = 0, length = 0 }, true
@@ -71,9 +114,9 @@ end
 function lease.write(call, held, packed_ids)
   local key = call.keys.lease .. held.worker
   if packed_ids then
-    redis.call("HSET", key, "state", cmsgpack.pack(held), field_of(held.high), packed_ids)
+    redis.call("HSET", key, "state", format(held), field_of(held.high), packed_ids)
   else
-    redis.call("HSET", key, "state", cmsgpack.pack(held))
+    redis.call("HSET", key, "state", format(held))
   end
 end
 
@@ -111,12 +154,13 @@ function lease.remove(call, worker)
 end
 
 --- Adds a claim. The caller passes its ids to `lease.write`.
+---@param call jobq.script.Call
 ---@param held jobq.script.Lease
 ---@param number number
 ---@param count number of its jobs
 ---@return jobq.script.Claim
-function lease.add(held, number, count)
-  local claim = { number = number, verdicts = count == 1 and OPEN or OPEN:rep(count) }
+function lease.add(call, held, number, count)
+  local claim = { number = number, at = call.now, verdicts = count == 1 and OPEN or OPEN:rep(count) }
   held.high = number
   held.claims[#held.claims + 1] = claim
   return claim
@@ -181,6 +225,23 @@ function lease.find(held, number)
       return claims[i]
     end
   end
+end
+
+--- Returns when a holder's claim was made. A call reads each lease once for this.
+---@param call jobq.script.Call
+---@param holder string
+---@return number time or 0
+function lease.fetched_at(call, holder)
+  call.fetch_times = call.fetch_times or {}
+  local times = call.fetch_times
+  if not times[holder] then
+    local worker = lease.parse_holder(holder)
+    times[holder] = 0
+    for _, claim in ipairs(lease.read(call, worker).claims) do
+      times[lease.holder(worker, claim.number)] = claim.at
+    end
+  end
+  return times[holder]
 end
 
 --- Returns the ids that have no result yet, in the order of their fetch.

@@ -181,7 +181,7 @@ function fetch.claim(call, held, request, number, reply)
   end
   local ahead = #ids > request.need and #ids - request.need or 0
   local start_by = limits.spend_rates(call, #ids, request.start_within + ahead * request.job_time / 1000)
-  local claim = lease.add(held, number, #ids)
+  local claim = lease.add(call, held, number, #ids)
   if start_by then
     claim.start_by = start_by
     reply.start_by = tonumber(start_by)
