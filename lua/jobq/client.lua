@@ -74,7 +74,11 @@ end
 methods.enqueue_prepared = enqueue_prepared
 methods.limiter = limiter.new
 methods.tagged = tagged
-methods.workers = workers
+
+---@param self jobq.Client
+function methods.workers(self)
+  return workers(self)
+end
 
 ---@param self jobq.Client
 ---@return true

@@ -1,4 +1,4 @@
--- Headless Chromium, through chromedriver's WebDriver protocol, on `jobq web`.
+-- Headless Chromium or Firefox, through the WebDriver protocol, on `jobq web`.
 local Lab = require("spec.support.lab")
 local core = require("jobq.core")
 local http = require("socket.http")
@@ -51,24 +51,36 @@ function Browser:serve(...)
   end)
 end
 
---- Opens the dashboard's first page.
-function Browser.start(lab)
+--- Starts a browser's driver, and returns its port and the capabilities to ask for.
+local DRIVERS = {}
+
+function DRIVERS.chromium(lab)
   local driver, args = lab:spawn({ "chromedriver", "--port=0" }), { "--user-data-dir=" .. lab:path() }
-  local self = setmetatable({ lab = lab }, Browser)
-  local address = self:serve()
-  self.base = "http://127.0.0.1:"
-    .. Lab.eventually(function()
-      return driver:output():match("successfully on port (%d+)"), driver:output()
-    end)
   for flag in (FLAGS .. (lab:shell("id -u") == "0\n" and " --no-sandbox" or "")):gmatch("%S+") do
     args[#args + 1] = flag
   end
-  local wanted = {
-    ["goog:chromeOptions"] = { args = args },
-    ["goog:loggingPrefs"] = { browser = "SEVERE" },
-    acceptInsecureCerts = true,
-    unhandledPromptBehavior = "ignore",
-  }
+  local port = Lab.eventually(function()
+    return driver:output():match("successfully on port (%d+)"), driver:output()
+  end)
+  return port, { ["goog:chromeOptions"] = { args = args }, ["goog:loggingPrefs"] = { browser = "SEVERE" } }
+end
+
+function DRIVERS.firefox(lab)
+  local driver = lab:spawn({ "env", "HOME=" .. lab.dir, "geckodriver", "--port=0", "--profile-root=" .. lab.dir })
+  local port = Lab.eventually(function()
+    return driver:output():match("Listening on [%d.]+:(%d+)"), driver:output()
+  end)
+  local binary = lab:shell("readlink -f $(command -v firefox-esr)"):match("%S+")
+  return port, { ["moz:firefoxOptions"] = { binary = binary, args = { "-headless" } } }
+end
+
+--- Opens the dashboard's first page.
+function Browser.start(lab, name)
+  local self = setmetatable({ lab = lab }, Browser)
+  local address, port, wanted = self:serve(), DRIVERS[name or "chromium"](lab)
+  self.base = "http://127.0.0.1:" .. port
+  wanted.acceptInsecureCerts = true
+  wanted.unhandledPromptBehavior = "ignore"
   self.base = self.base .. "/session/" .. self:post("/session", { capabilities = { alwaysMatch = wanted } }).sessionId
   lab:defer(function()
     self:ask("DELETE", "")

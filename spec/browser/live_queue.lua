@@ -60,6 +60,53 @@ describe("in a browser, on a live queue", function()
     assert.equal("", browser:errors())
   end)
 
+  for _, how in ipairs({ "pointer", "focus" }) do
+    it(("Next follows the last row that is shown while the %s holds the list"):format(how), function()
+      local slow = lab.client:queue("slow")
+      for n = 1, 100 do
+        assert(slow:enqueue("job", {}, { id = "job" .. n }))
+      end
+      browser:open("?queue=slow")
+      if how == "pointer" then
+        browser:point("#list tbody tr")
+      else
+        browser:script("document.querySelector('#list a').focus({ focusVisible: true })")
+      end
+      assert(lab.client:worker({ queues = { "slow" } }):handle("job", function() end):run({ max_jobs = 6 }))
+      browser:await("#paused", "Paused")
+      browser:open(browser:script("return document.querySelector('#pager span:last-child a').search"))
+      assert.equal("job26", browser:text("#list tbody tr:first-child .id"))
+    end)
+  end
+
+  it("a chart has a readout under the pointer, which outlasts a renewal", function()
+    browser:open("?queue=q")
+    browser:point("#throughput svg")
+    browser:await("#throughput output", " UTC: ")
+    local updated = browser:text("#updated")
+    Lab.eventually(function()
+      return browser:text("#updated") ~= updated
+    end)
+    assert.matches("^%d%d:%d%d UTC: no sample,,$", browser:text("output"))
+  end)
+
+  it("a job's log is live, and a signal that is being typed outlasts that", function()
+    local waits = lab.client:queue("waits")
+    assert(waits:enqueue("job", {}, { id = "j", keep = 600 }))
+    lab:worker([[job:log("asking") job:log(job:receive("answer", "approval").by)]], { queues = { "waits" } })
+    browser:open("?queue=waits&id=j")
+    browser:await(".log", "asking")
+    browser:act("#signal input[name=value]", "value", { text = '{"by": "<b>ann"}' })
+    local updated = browser:text("#updated")
+    Lab.eventually(function()
+      return browser:text("#updated") ~= updated
+    end)
+    browser:click("button[value=signal]")
+    browser:post("/alert/accept")
+    browser:await(".log", "<b>ann")
+    assert.equal("", browser:errors())
+  end)
+
   it("a double click acts once, with or without latency, and a notice moves nothing", function()
     kill("job", "broken %d", 4)
     assert(lab.q:pause())

@@ -15,8 +15,8 @@ describe("a worker", function()
   for _, case in ipairs({
     { "is stuck when its only slot is past its timeout", true, worker(1, 1, true) },
     { "is stuck when all its slots are", true, worker(2, 2, true, true) },
-    { "is not stuck while it has a free slot", false, worker(2, 1, true) },
-    { "is not stuck while another job is within its timeout", false, worker(2, 2, true, false) },
+    { "is stuck although it has a free slot, which it cannot use", true, worker(2, 1, true) },
+    { "is stuck although another job is within its timeout", true, worker(2, 2, false, true) },
     { "is not stuck when its jobs are too short to show", false, worker(1, 1) },
   }) do
     it(case[1] .. ", in the command and the dashboard alike", function()
@@ -30,10 +30,9 @@ describe("a worker", function()
 end)
 
 describe("a queue's workers", function()
-  it("are all stuck only if it has some, and none of them is well", function()
+  it("are counted with those that are stuck", function()
     local stuck, well = worker(1, 1, true), worker(1, 0)
-    assert.is_true(health.are_all_stuck({ stuck }, "q"))
-    assert.is_false(health.are_all_stuck({ stuck, well }, "q"))
-    assert.is_false(health.are_all_stuck({ stuck }, "other"))
+    assert.same({ 1, 2 }, { health.count_stuck({ stuck, well }, "q") })
+    assert.same({ 0, 0 }, { health.count_stuck({ stuck }, "other") })
   end)
 end)

@@ -51,7 +51,7 @@ describe("a queue's history", function()
     local points = history.read(lab.q, "hour").points
     assert.equal(8, points[60].waiting)
     assert.near(300, points[60].oldest_age, 60)
-    assert.same({}, points[59])
+    assert.same({ 1, true, {} }, { points[57].estimated, points[57].waiting < points[59].waiting, points[50] })
   end)
 
   it("keeps to a fixed size, and shows nothing from an earlier turn of a ring", function()
@@ -63,7 +63,7 @@ describe("a queue's history", function()
       history.read(lab.q, "hour")
     end
     assert.equal(60, lab:redis("HLEN", "jobq:{q}:history:hour"))
-    assert.same({ 0, 200 }, { summary("hour").queued, summary("day").queued })
+    assert.same({ 0, 201 }, { summary("hour").queued, summary("day").queued })
   end)
 
   it("stops no worker when its keys are damaged, and is not made for a queue that does not exist", function()

@@ -22,7 +22,7 @@ local MOUNTS = {
   ]],
 }
 local FORM = ' method="post" action="([^"]*)" data%-confirm="([^"]*)"><input [^>]*value="(%x+)">'
-  .. '<input [^>]*value="(%x+)"><button name="action" value="'
+  .. '<input [^>]*value="(%x+)">.*<button name="action" value="'
 
 --- The options are those of Nginx.start.
 function Dashboard.start(lab, options)
@@ -79,9 +79,14 @@ function Dashboard:link(target, label, status)
 end
 
 --- The form of a page's first button for an action, as the options of a request, with `to` and `question`.
-function Dashboard:form(target, action, label)
-  local shown = self:request(target)
-  local to, question, token, once = shown.body:match(FORM .. action .. '">' .. (label or ""))
+--- With `in_address`, it is the first whose address has that text.
+function Dashboard:form(target, action, label, in_address)
+  local shown, to, question, token, once = self:request(target), nil, nil, nil, nil
+  for form in shown.body:gmatch("<form.-</form>") do
+    if not to and form:match('action="[^"]*' .. (in_address or "")) then
+      to, question, token, once = form:match(FORM .. action .. '">' .. (label or ""))
+    end
+  end
   return {
     to = Dashboard.unescaped(assert(to, "the page has no such button")),
     question = Dashboard.unescaped(question),

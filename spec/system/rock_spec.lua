@@ -110,6 +110,10 @@ describe("the rock", function()
     assert.matches('version = "9.8.7"', Lab.read(clone .. "/lua/jobq.lua"))
   end)
 
+  if LUA_5_5 then
+    return -- The other cases need the LuaRocks of the system, which knows the other runtimes.
+  end
+
   it("has a command for each runtime, and `jobq` stays on 5.4 once that is installed", function()
     local tree, app = lab:path(), Lab.write(lab:path(".lua"), "error(jit and 'on luajit' or 'on lua5.4')")
     local function runtime_of(command)

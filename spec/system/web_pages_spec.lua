@@ -58,7 +58,7 @@ describe("a dashboard page", function()
   it("opens the copy that was clicked, and names the others", function()
     Dashboard.bury(lab, { { "job", "broken", id = "x" } })
     assert(lab.q:enqueue("job", { copy = 2 }, { id = "x", dedup = 0 }))
-    lab:worker([[job:progress(0.25) note("began", job.id) await("go")]])
+    lab:worker([[job:progress({ done = 1, total = 4 }) note("began", job.id) await("go")]])
     lab:await_notes("began")
     assert(lab.q:enqueue("job", { copy = 3 }, { id = "x", dedup = 0 }))
     local dead = site:text(site:link("?queue=q&state=dead", "x<"))
@@ -160,15 +160,21 @@ describe("a dashboard page", function()
     assert.equal("number", site.nginx:run("return type(q:get(1).args.b)"))
   end)
 
-  it("draws progress from 0 to 1, and calls only 1 complete", function()
-    local labels = { [0] = "0 %", [0.29] = "29 %", [0.999] = "99.9 %", [0.99999] = "99.9 %", [1] = "100 %" }
-    for share, label in pairs(labels) do
-      local id = assert(lab.q:enqueue("job", { share = share }))
+  it("draws a bar only for a progress of so many of a total, and calls only all of them complete", function()
+    for expected, progress in pairs({
+      ["</progress>0 of 5, 0 %<"] = { done = 0, total = 5 },
+      ["</progress>29 of 100, 29 %<"] = { 29, 100 },
+      ["</progress>99999 of 100000, 99.9 %<"] = { done = 99999, total = 100000 },
+      ["</progress>5 of 5, 100 %<"] = { done = 5, total = 5 },
+      ['Progress</h2><pre class="card">1<'] = 1,
+      ['Progress</h2><pre class="card">{'] = { done = 6, total = 5 },
+    }) do
+      local id, page = assert(lab.q:enqueue("job", { progress = progress })), nil
       lab:drain(function(_, job)
-        assert(job:progress(share + 0.0))
-        labels[share] = site:page("?queue=q&id=" .. id):match("</progress>(.-)</p>")
+        assert(job:progress(progress))
+        page = site:page("?queue=q&id=" .. id)
       end)
-      assert.equal(label, labels[share])
+      assert.matches(expected, page, 1, true)
     end
   end)
 end)

@@ -35,7 +35,7 @@ describe("the dashboard", function()
       assert(lab.q:enqueue_many(jobs))
       assert(lab:connect({ layout = "plain" }):queue("other"):enqueue("job"))
       local shown = site:text("")
-      assert.matches("q no worker 1,234 %d+ m?s 0 1 1 0 0", shown)
+      assert.matches("q no worker 1,234 %d+ m?s 0 1 0 1 0 0", shown)
       assert.matches("other unreadable .* uses option layout", shown)
     end)
 

@@ -37,8 +37,8 @@ describe("the dashboard, with a tree of jobs,", function()
 
   it("leads from a parent to the child that holds it up, and back", function()
     assert.matches(
-      "58 of 60 done, 1 failed .*:40 q dead child:%x+:50 other waiting .*"
-        .. "Steps .* <b>split</b> step done .* pages await waiting",
+      "Timeline .* <b>split</b> step done .* pages await waiting .*"
+        .. "58 of 60 done, 1 failed .*:40 page q dead no ink child:%x+:50 page other waiting ",
       site:text(PARENT)
     )
     assert.not_matches("<b>split", site:page(PARENT))
@@ -57,10 +57,20 @@ describe("the dashboard, with a tree of jobs,", function()
 
   it("pages through all children", function()
     local first = site:link(PARENT, "List all its children")
-    assert.matches(":1 q done .*:25 q done 1–25 Next", site:text(first))
-    assert.matches(":40 q dead .*:50 other waiting ", site:text(site:link(first, "Next")))
+    assert.matches(":1 page q done .*:25 page q done 1–25 of 60 Next", site:text(first))
+    assert.matches(":40 page q dead no ink .*:50 page other waiting ", site:text(site:link(first, "Next")))
+    assert.is_nil(site:link(first, "child:%x+:1<"))
+    assert.matches("Error child:%x+:40 page q dead no ink $", (site:text(site:link(first, "dead<")):gsub(" +$", " ")))
+    local done = site:link(site:link(first, "done<"), "Next")
+    assert.matches(":26 page .*:52 page q done 26–50", (site:text(done):gsub("← Previous First ", "")))
     site:page("?queue=q&view=children&of=nobody", 404)
     site:page("?queue=q&view=children&of=p&cursor=x", 400)
+  end)
+
+  it("leads from a child to its parent, and not to that id's follow-up", function()
+    assert.equal("queued", select(2, lab.q:enqueue("root", { n = 2 }, { id = "p", group = "g", replace = true })))
+    local child = site:link(PARENT .. "&state=blocked", "child:%x+:50<")
+    assert.matches(" p blocked .*Other copies of this id: waiting", site:text(site:link(child, "p<")))
   end)
 
   it("cancels a parent with its descendants, and says so first", function()

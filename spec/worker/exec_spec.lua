@@ -35,6 +35,8 @@ for _, slots in ipairs({ 1, 3 }) do
       local options = { env = { ADDED = "x y", HOME = false }, cwd = lab.dir }
       assert.equal("x y,unset," .. lab.dir .. "\n", (exec({ "sh", "-c", 'echo "$ADDED,${HOME-unset},$PWD"' }, options)))
       assert.equal("", (exec({ "cat" })))
+      local id = core.unpack("\211\17\34\16\244\125\233\129\21")
+      assert.equal("1234567890123456789 1700000000.125\n", (exec({ "echo", id, 1700000000.125 })))
     end)
 
     it("moves large input, output and errors at once, and minds no input that is left unread", function()
@@ -63,7 +65,8 @@ for _, slots in ipairs({ 1, 3 }) do
     it("names what is wrong with a call", function()
       for expected, call in pairs({
         ["the program with its arguments must be a list"] = { "ls -l" },
-        ["each a string without a zero byte"] = { { "echo", "a\0b" } },
+        ["word 2 of the command must be .* got a zero byte"] = { { "echo", "a\0b" } },
+        ["word 2 of the command must be .* got nil"] = { { "echo", nil, "x" } },
         ["unknown option 'stdin'"] = { { "cat" }, { stdin = "" } },
         ["option 'env' must be"] = { { "env" }, { env = { "A=b" } } },
       }) do
@@ -126,6 +129,14 @@ describe("job:exec", function()
       end,
     }, { concurrency = 8 })
     assert.equal(8, lab.q:stats().totals.done)
+  end)
+
+  it("waits for a descriptor at the limit of open files", function()
+    assert(lab.q:enqueue_many(Lab.numbered(60, { attempts = 1 })))
+    local limited = { "/bin/sh", "-c", 'ulimit -n 64 && exec "$0" "$@"', Lab.LUA }
+    lab:worker([[return job:exec({ "sleep", 0.05 })]], { concurrency = 30, interpreter = limited })
+    lab:await_stat("done", 60)
+    assert.equal(0, lab.q:stats().dead)
   end)
 
   it("works in a step, in a batch and in testing.call, and not after the run", function()

@@ -15,13 +15,17 @@ void status_count_running(claims *c, int change, double now) {
   c->running += change;
 }
 
-/* Finds the partition's oldest slow jobs, oldest first, and returns how many there are. */
+static bool is_shown_before(const slot *a, const slot *b) {
+  return a->abandoned != b->abandoned ? a->abandoned : a->started < b->started;
+}
+
+/* Finds the partition's oldest slow jobs, a stuck one first, and returns how many there are. */
 static int find_oldest(const claims *c, int partition, double now, const slot *oldest[MAX_SHOWN + 1]) {
   int count = 0;
   for (const slot *s = c->slots; s < c->slots + c->slot_count; s++) {
     if (!s->job || !s->name.data || s->partition != partition || s->started > now - SLOW_JOB) continue;
     int at = count;
-    for (; at > 0 && oldest[at - 1]->started > s->started; at--) oldest[at] = oldest[at - 1];
+    for (; at > 0 && is_shown_before(s, oldest[at - 1]); at--) oldest[at] = oldest[at - 1];
     oldest[at] = s;
     count += count < MAX_SHOWN;
   }

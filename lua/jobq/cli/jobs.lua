@@ -283,7 +283,7 @@ local CAUSES_OF = {
   delayed = function(queue)
     local causes, message, code = backoff.groups(queue, MAX_DELAYED)
     if causes and causes.partial then
-      output.note("queue '%s': only the %d delayed jobs that are due first were read", queue.name, MAX_DELAYED)
+      output.note("queue '%s': only the %d jobs in backoff that are due first were read", queue.name, MAX_DELAYED)
     end
     return causes, message, code
   end,

@@ -75,6 +75,9 @@ local function add_lease(known, queue, lease)
     table.insert(worker.jobs, job)
   end
   table.sort(worker.jobs, function(a, b)
+    if a.stuck ~= b.stuck then
+      return a.stuck
+    end
     return a.age > b.age
   end)
   worker.running = math.max(worker.running, #worker.jobs)
@@ -83,11 +86,12 @@ local function add_lease(known, queue, lease)
 end
 
 ---@param client jobq.Client
+---@param names? string[] only the workers of these queues, with their jobs there
 ---@return table[]? workers
 ---@return string? message
 ---@return string? code
-return function(client)
-  local found, message, code = every_queue(client, QUESTION, to_leases)
+return function(client, names)
+  local found, message, code = every_queue(client, QUESTION, to_leases, names)
   if not found then
     return nil, message, code
   end

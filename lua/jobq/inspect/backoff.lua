@@ -11,10 +11,12 @@ local PROMOTED_PER_CALL = 250
 ---@field run_at number
 ---@field name string
 ---@field error string
+---@field failed_at number microseconds, as the next is
+---@field enqueued number
 ---@field partition integer its position in the list
 
 ---@param partitions jobq.Partitions
----@param most? integer look at only about this many delayed jobs: the soonest of each partition
+---@param most? integer look at only about this many: the soonest of each partition
 ---@param visit fun(job: jobq.BackoffJob)
 ---@return {partial: boolean}? walk
 ---@return string? message
@@ -24,13 +26,15 @@ local function scan(partitions, most, visit)
   local partial = false
   local ok, message, code = partitions:walk({ script = "backoff" }, function(reply, position)
     local words = reply[1]
-    for at = 1, #words, 4 do
+    for at = 1, #words, 6 do
       visit({
         id = words[at],
         state = "delayed",
         run_at = words[at + 1] / 1e6,
         name = words[at + 2],
         error = words[at + 3],
+        failed_at = words[at + 4],
+        enqueued = words[at + 5],
         partition = position,
       })
     end
@@ -78,10 +82,11 @@ end
 ---@field error string that job's message
 ---@field next_at number when that job is due
 ---@field last_at number when the last of the jobs is due
+---@field failed_at number when the latest of them failed, in microseconds
 
 --- Largest first. `partial` is true if `most` ended the walk.
 ---@param queue jobq.Queue
----@param most? integer look at only about this many of the soonest delayed jobs
+---@param most? integer look at only about this many of the soonest
 ---@return jobq.BackoffGroup[]|{partial: boolean}|nil groups
 ---@return string? message
 ---@return string? code
@@ -97,6 +102,7 @@ function backoff.groups(queue, most)
     end
     group.count = group.count + 1
     group.last_at = math.max(group.last_at or 0, job.run_at)
+    group.failed_at = math.max(group.failed_at or 0, job.failed_at)
     if job.run_at < group.next_at then
       group.id = job.id
       group.error = job.error
@@ -132,21 +138,23 @@ function backoff.promote(queue, cause)
   return promote_found(queue._partitions, chosen)
 end
 
---- Promotes no more jobs than somebody was shown, and none that is due later than those.
+--- Promotes no more jobs than somebody was shown, none that is due later than those, and none that has failed since.
 ---@param queue jobq.Queue
----@param shown {cause?: string, count: integer, last: number} `last` is in microseconds
----@return {changed: integer, unseen: integer, due: integer}? tally
+---@param shown {cause?: string, count: integer, last: number, seen: number} the times are in microseconds
+---@return {changed: integer, unseen: integer, failed_since: integer, due: integer}? tally
 ---@return string? message
 ---@return string? code
 function backoff.promote_shown(queue, shown)
-  local chosen, unseen = {}, 0
+  local chosen, unseen, failed_since = {}, 0, 0
   local walk, message, code = scan(queue._partitions, nil, function(job)
-    if not shown.cause or causes.of(job) == shown.cause then
-      if job.run_at * 1e6 <= shown.last + 1 and #chosen < shown.count then
-        chosen[#chosen + 1] = { id = job.id, partition = job.partition }
-      else
-        unseen = unseen + 1
-      end
+    if shown.cause and causes.of(job) ~= shown.cause then
+      return
+    elseif job.failed_at > shown.seen and job.enqueued <= shown.seen then
+      failed_since = failed_since + 1
+    elseif job.failed_at <= shown.seen and job.run_at * 1e6 <= shown.last + 1 and #chosen < shown.count then
+      chosen[#chosen + 1] = { id = job.id, partition = job.partition }
+    else
+      unseen = unseen + 1
     end
   end)
   if not walk then
@@ -157,7 +165,8 @@ function backoff.promote_shown(queue, shown)
   if not count then
     return nil, message, code
   end
-  return { changed = count, unseen = unseen, due = shown.count - count }
+  local due = math.max(shown.count - count - failed_since, 0) -- Those that have failed again were among the missing.
+  return { changed = count, unseen = unseen, failed_since = failed_since, due = due }
 end
 
 return backoff

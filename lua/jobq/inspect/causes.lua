@@ -42,13 +42,23 @@ local RULES = {
   { "-", "%f[%w\1-]%-" .. MARK, MARK },
 }
 
+---@param word string
+---@return string?
+local function mask_word_but_status(word)
+  return not word:find("^[1-5]%d%d$") and mask_word(word) or nil
+end
+
+-- These leave what often tells one fault from another: quoted words, and numbers that may be a status.
+local VARIANT_RULES = { RULES[6], RULES[7], RULES[8], RULES[9], { "", "%w+", mask_word_but_status }, RULES[11] }
+
 --- Numbers, ids, addresses and quoted values become <*>. The place where Lua raised the error stays.
 ---@param message string
+---@param rules? table[]
 ---@return string
-function causes.mask(message)
+function causes.mask(message, rules)
   local place = message:match("^%S+%.lua:%d+: ") or ""
   local rest = message:sub(#place + 1):gsub(MARK, "?")
-  for _, rule in ipairs(RULES) do
+  for _, rule in ipairs(rules or RULES) do
     if rest:find(rule[1], 1, true) then
       rest = rest:gsub(rule[2], rule[3])
     end
@@ -64,6 +74,15 @@ function causes.of(job)
   local name = job.name or ""
   local pattern = causes.mask(job.error or "")
   return core.sha1(#name .. ":" .. name .. pattern), pattern
+end
+
+--- What sets some jobs of one group apart.
+---@param job {error?: string}
+---@return string variant a digest
+---@return string pattern
+function causes.variant_of(job)
+  local pattern = causes.mask(job.error or "", VARIANT_RULES)
+  return core.sha1(pattern), pattern
 end
 
 return causes

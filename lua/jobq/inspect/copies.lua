@@ -29,6 +29,14 @@ function copies.search(client, given)
   return every_queue(client, of_id.question_for(id), of_id.from_replies)
 end
 
+--- Tells whether a copy is the one that has made a child or an undo.
+---@param job jobq.Copy
+---@param id string
+---@return boolean
+function copies.is_parent_of(job, id)
+  return job._token ~= nil and id:find(":" .. job._token, 1, true) ~= nil
+end
+
 --- One page, as q:list gives it.
 ---@param queue jobq.Queue
 ---@param state string

@@ -8,7 +8,8 @@ local errors = {}
 ---@class jobq.DeadJob
 ---@field id string
 ---@field state "dead"
----@field died number microseconds
+---@field died number microseconds, as the next is
+---@field enqueued? number
 ---@field name string
 ---@field error string
 
@@ -32,9 +33,10 @@ local function scan(partitions, most, visit)
   return partitions:walk({ script = "dead", words = { share } }, function(reply, position)
     local words = reply[1]
     local jobs = {}
-    for at = 1, #words, 4 do
+    for at = 1, #words, 5 do
       jobs[#jobs + 1] =
         { id = words[at], state = "dead", died = tonumber(words[at + 1]), name = words[at + 2], error = words[at + 3] }
+      jobs[#jobs].enqueued = words[at + 4]
     end
     return visit(jobs, position)
   end)
@@ -88,27 +90,19 @@ local function summarize(group)
   group.last_at = last.died / 1e6
 end
 
---- Largest first.
----@param queue jobq.Queue
----@param most? integer read only about this many of the newest dead jobs
----@return jobq.ErrorGroup[]? groups
----@return string? message
----@return string? code
-function errors.groups(queue, most)
+--- Sorts jobs into groups, the largest first.
+---@param jobs jobq.DeadJob[]
+---@param classify fun(job: jobq.DeadJob): string, string returns a group's `cause` and its pattern
+---@return jobq.ErrorGroup[]
+local function group_by(jobs, classify)
   local groups, by_cause = {}, {}
-  local ok, message, code = scan(queue._partitions, most, function(jobs)
-    for _, job in ipairs(jobs) do
-      local cause, pattern = causes.of(job)
-      if not by_cause[cause] then
-        by_cause[cause] = { cause = cause, name = job.name, pattern = pattern, jobs = {} }
-        groups[#groups + 1] = by_cause[cause]
-      end
-      table.insert(by_cause[cause].jobs, job)
+  for _, job in ipairs(jobs) do
+    local cause, pattern = classify(job)
+    if not by_cause[cause] then
+      by_cause[cause] = { cause = cause, name = job.name, pattern = pattern, jobs = {} }
+      groups[#groups + 1] = by_cause[cause]
     end
-    return true
-  end)
-  if not ok then
-    return nil, message, code
+    table.insert(by_cause[cause].jobs, job)
   end
   for _, group in ipairs(groups) do
     summarize(group)
@@ -122,15 +116,64 @@ function errors.groups(queue, most)
   return groups
 end
 
+--- Largest first.
+---@param queue jobq.Queue
+---@param most? integer read only about this many of the newest dead jobs
+---@return jobq.ErrorGroup[]? groups
+---@return string? message
+---@return string? code
+function errors.groups(queue, most)
+  local all = {}
+  local ok, message, code = scan(queue._partitions, most, function(jobs)
+    table.move(jobs, 1, #jobs, #all + 1, all)
+    return true
+  end)
+  if not ok then
+    return nil, message, code
+  end
+  return group_by(all, causes.of)
+end
+
+--- Splits a group by the quoted words and the statuses in its messages. The `cause` of each part is its variant.
+---@param group jobq.ErrorGroup
+---@return jobq.ErrorGroup[]
+function errors.variants(group)
+  return group_by(group.jobs, causes.variant_of)
+end
+
+--- Joins groups by their job names, which are then their `cause`.
+---@param groups jobq.ErrorGroup[]
+---@return jobq.ErrorGroup[]
+function errors.by_name(groups)
+  local all = {}
+  for _, group in ipairs(groups) do
+    table.move(group.jobs, 1, #group.jobs, #all + 1, all)
+  end
+  return group_by(all, function(job)
+    return job.name, ""
+  end)
+end
+
 --- Which dead jobs somebody means. Without a field, there is no such bound.
 ---@class jobq.DeadSelection
 ---@field cause? string
+---@field variant? string
+---@field name? string
 ---@field first? integer the earliest and
 ---@field last? integer the latest `died` that they saw
 ---@field count? integer how many they saw
 
 --- How many jobs were changed, and how many were skipped for each reason.
 ---@alias jobq.DeadTally {changed: integer, later: integer, unseen: integer, conflict: integer, gone: integer}
+
+---@param job jobq.DeadJob
+---@param selection jobq.DeadSelection
+---@return boolean
+local function is_meant(job, selection)
+  return (selection.name or job.name) == job.name
+    and (not selection.cause or causes.of(job) == selection.cause)
+    and (not selection.variant or causes.variant_of(job) == selection.variant)
+end
 
 --- Retries or deletes the selected jobs. One that dies again meanwhile is left alone.
 ---@param queue jobq.Queue
@@ -141,13 +184,14 @@ end
 ---@return string? code
 function errors.change(queue, change, selection)
   local tally = { changed = 0, later = 0, unseen = 0, conflict = 0, gone = 0, undone = 0 }
-  local taken, petitions = 0, {}
+  local taken, died_again, petitions = 0, 0, {}
   local ok, message, code = scan(queue._partitions, nil, function(jobs, position)
     local chosen = {}
     for _, job in ipairs(jobs) do
-      if not selection.cause or causes.of(job) == selection.cause then
+      if is_meant(job, selection) then
         if job.died > (selection.last or math.huge) then
           tally.later = tally.later + 1
+          died_again = died_again + (job.enqueued <= selection.last and 1 or 0)
         elseif job.died < (selection.first or 0) or taken == selection.count then
           tally.unseen = tally.unseen + 1
         else
@@ -174,12 +218,14 @@ function errors.change(queue, change, selection)
   if not ok then
     return nil, ("stopped after %d of the jobs: %s"):format(tally.changed, message), code
   end
-  tally.gone = tally.gone + (selection.count or taken) - taken
+  -- Those that have died again were among the missing.
+  tally.gone = tally.gone + math.max((selection.count or taken) - taken - died_again, 0)
   return tally
 end
 
 local REASONS = {
   { "later", "died after the list was shown" },
+  { "failed_since", "failed after the list was shown" },
   { "unseen", "had not been counted" },
   { "conflict", "had a live copy" },
   { "undone", "had been undone" },

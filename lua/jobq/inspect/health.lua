@@ -1,37 +1,36 @@
 -- What somebody on call should notice about a queue or a worker.
-local health = {}
+local health = { workers_of = require("jobq.client.workers") }
 
 local OVERDUE_SECONDS = 5 -- A worker's upkeep runs at least once a second.
 
---- A worker is stuck when it has no free slot, and every job that it shows has outlived its timeout.
+--- A worker is stuck when a handler has outlived its timeout and cannot be interrupted. That blocks all of its slots.
 ---@param worker table from client:workers
 ---@return boolean
 function health.is_stuck(worker)
   for _, job in ipairs(worker.jobs) do
-    if not job.stuck then
-      return false
+    if job.stuck then
+      return true
     end
   end
-  return worker.jobs[1] ~= nil and worker.running >= worker.concurrency
+  return false
 end
 
---- Tells whether a queue has workers, and all of them are stuck.
+--- Counts a queue's workers that are stuck, and all of them.
 ---@param workers table[] from client:workers
 ---@param queue string
----@return boolean
-function health.are_all_stuck(workers, queue)
-  local has_worker = false
+---@return integer stuck
+---@return integer all
+function health.count_stuck(workers, queue)
+  local stuck, all = 0, 0
   for _, worker in ipairs(workers) do
     for _, served in ipairs(worker.queues) do
       if served == queue then
-        if not health.is_stuck(worker) then
-          return false
-        end
-        has_worker = true
+        all = all + 1
+        stuck = stuck + (health.is_stuck(worker) and 1 or 0)
       end
     end
   end
-  return has_worker
+  return stuck, all
 end
 
 --- A running job counts, since only another worker can recover it.

@@ -5,8 +5,10 @@ local history = { SPANS = buckets.SPANS }
 
 local COUNTS = { queued = "queued_rate", done = "done_rate", failed = "failed_rate" }
 
---- A point has the counts `queued`, `done` and `failed`, each with its rate a second, and the peaks `waiting` and
---- `oldest_age`. It lacks what was not sampled.
+local LEAST_SECONDS = 10 -- A rate is over this long at least.
+
+--- A point has the counts `queued`, `done` and `failed`, each with its rate a second; the peaks `waiting` and
+--- `oldest_age`; and `least`, the fewest jobs that waited. It lacks what is not known, and may be `estimated`.
 ---@class jobq.History
 ---@field span string
 ---@field step number seconds from one point to the next
@@ -30,42 +32,85 @@ end
 
 ---@param past jobq.History
 ---@param number number which step since 1970
+---@return table<string, number>?
+local function point_at(past, number)
+  return past.points[#past.points - (past.newest - number)]
+end
+
+---@param point table<string, number>
 ---@param figures table<string, number>
-local function add_point(past, number, figures)
-  local point = past.points[#past.points - (past.newest - number)]
-  if not point then
-    return
-  end
+local function add_figures(point, figures)
   for field, value in pairs(figures) do
-    if field == "oldest_age" then
-      point[field] = math.max(point[field] or 0, value)
-    else
-      point[field] = (point[field] or 0) + value
-    end
+    point[field] = field == "oldest_age" and math.max(point[field] or 0, value) or (point[field] or 0) + value
   end
 end
 
+--- A bucket's counts are those until the next sample. If that came some steps later, they are spread over those.
 ---@param past jobq.History
 ---@param bucket jobq.Bucket
 local function add_bucket(past, bucket)
-  local figures = { waiting = bucket.waiting, oldest_age = bucket.oldest_age / 1000 }
-  if bucket.seconds > 0 then
+  local steps = math.max(math.min(math.floor(bucket.seconds / past.step), past.newest - bucket.number + 1), 1)
+  for step = 1, point_at(past, bucket.number) and steps or 0 do
+    local figures = step == 1 and { waiting = bucket.waiting, least = bucket.least, oldest_age = bucket.oldest_age / 1000 }
+      or {}
     for count, rate in pairs(COUNTS) do
-      figures[count] = bucket[count]
-      figures[rate] = bucket[count] / bucket.seconds
+      figures[count] = math.floor(bucket[count] * step / steps) - math.floor(bucket[count] * (step - 1) / steps)
+      figures[rate] = bucket[count] / math.max(bucket.seconds, LEAST_SECONDS)
     end
+    add_figures(assert(point_at(past, bucket.number + step - 1)), figures)
   end
-  add_point(past, bucket.number, figures)
 end
 
---- Adds one queue's history to that of several.
+--- Only workers and open pages take samples. Jobs that waited at one have piled up since the oldest of them came.
+---@param past jobq.History
+local function estimate_gaps(past)
+  local before, last = { waiting = 0 }, 0
+  for i, point in ipairs(past.points) do
+    if point.waiting then
+      local start = math.max(i - math.ceil(point.oldest_age / past.step) - 1, last > 0 and last or -math.huge)
+      local base = start == last and math.min(before.waiting, point.least) or 0
+      for j = math.max(start + 1, last + 1), point.least > 0 and i - 1 or 0 do
+        local waiting = math.floor(base + (point.least - base) * (j - start) / (i - start) + 0.5)
+        local age = math.max(point.oldest_age - (i - j) * past.step, 0)
+        add_figures(past.points[j], { waiting = waiting, least = waiting, oldest_age = age, estimated = 1 })
+      end
+      before, last = point, i
+    end
+  end
+end
+
+--- Adds one queue's history to that of several. Their peaks within one step may have come one after another, so the
+--- sum's peak is the most that certainly waited together: one queue's peak, and the fewest of the others.
 ---@param sum jobq.History
 ---@param past jobq.History
 function history.add(sum, past)
   sum.newest = sum.newest or past.newest
   for i, point in ipairs(past.points) do
-    add_point(sum, past.newest - #past.points + i, point)
+    local total = point_at(sum, past.newest - #past.points + i)
+    if total then
+      local peak = point.waiting and math.max((total.waiting or 0) + point.least, (total.least or 0) + point.waiting)
+      add_figures(total, point)
+      total.waiting = peak or total.waiting
+    end
   end
+end
+
+--- Returns a partition's buckets, with what has happened since its last sample.
+---@param reply table
+---@param step number
+---@return table<number, jobq.Bucket> by number
+local function read_buckets(reply, step)
+  local found, since = {}, assert(buckets.parse(reply[3]))
+  for position = 2, #reply[2], 2 do
+    local bucket = buckets.parse(reply[2][position])
+    found[bucket and bucket.number or 0] = bucket
+  end
+  local last = found[math.floor(since.number / step)]
+  for _, field in ipairs(last and { "seconds", "queued", "done", "failed" } or {}) do
+    last[field] = last[field] + since[field]
+    last.least = math.min(last.least, since.least)
+  end
+  return found
 end
 
 ---@param queue jobq.Queue
@@ -81,13 +126,11 @@ function history.read(queue, span)
   local past = history.empty(span)
   past.newest = math.floor(replies[1][1] / 1e6 / past.step)
   for _, reply in ipairs(replies) do
-    for position = 2, #reply[2], 2 do
-      local bucket = buckets.parse(reply[2][position])
-      if bucket then
-        add_bucket(past, bucket)
-      end
+    for _, bucket in pairs(read_buckets(reply, past.step)) do
+      add_bucket(past, bucket)
     end
   end
+  estimate_gaps(past)
   return past
 end
 

@@ -17,6 +17,7 @@ buckets.SPANS = {
 ---@field failed number
 ---@field waiting number the peak
 ---@field oldest_age number the peak, in milliseconds
+---@field least? number of waiting jobs, at its samples and at the next one after them
 
 ---@param number number
 ---@return jobq.Bucket
@@ -27,8 +28,8 @@ end
 ---@param stored any
 ---@return jobq.Bucket?
 function buckets.parse(stored)
-  local number, seconds, queued, done, failed, waiting, oldest_age =
-    string.match(type(stored) == "string" and stored or "", "^(%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+)")
+  local number, seconds, queued, done, failed, waiting, oldest_age, least =
+    string.match(type(stored) == "string" and stored or "", "^(%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+) ?(%d*)")
   return number
     and {
       number = number + 0,
@@ -38,13 +39,15 @@ function buckets.parse(stored)
       failed = failed + 0,
       waiting = waiting + 0,
       oldest_age = oldest_age + 0,
+      least = tonumber(least) or waiting + 0,
     }
 end
 
 ---@param b jobq.Bucket
 ---@return string
 function buckets.format(b)
-  return string.format("%d %d %d %d %d %d %d", b.number, b.seconds, b.queued, b.done, b.failed, b.waiting, b.oldest_age)
+  local counts = string.format("%d %d %d %d %d", b.number, b.seconds, b.queued, b.done, b.failed)
+  return string.format("%s %d %d %d", counts, b.waiting, b.oldest_age, b.least or b.waiting)
 end
 
 return buckets

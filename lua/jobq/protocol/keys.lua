@@ -19,6 +19,7 @@ local SUFFIXES = {
   listing = "listing",
   rate = "rate",
   delayed = "delayed",
+  backoff = "backoff",
   crowded = "crowded:",
   blocked = "blocked",
   followup = "followup:",

@@ -46,6 +46,20 @@ function awaited.unpack_shape(packed)
   return { names = names, keys = runs[1] or nil }
 end
 
+--- Returns a function that gives the job name at each of some rising positions.
+---@param packed? string a shape
+---@return fun(position: integer): string?
+function awaited.names_of(packed)
+  local runs, at, last = packed and core.unpack(packed) or {}, 0, 0
+  return function(position)
+    while last < position and runs[at + 2] do
+      at = at + 2
+      last = last + runs[at + 1]
+    end
+    return last >= position and runs[at] or nil
+  end
+end
+
 --- An await may have no stored shape. Its children are then a list, and their job names are not known.
 ---@param recall jobq.Recaller
 ---@param number integer

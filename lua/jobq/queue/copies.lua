@@ -8,6 +8,7 @@ local copies = { LIVE = { waiting = true, delayed = true, blocked = true, runnin
 
 ---@class jobq.Copy: jobq.Record
 ---@field log jobq.LogLine[]
+---@field _token? string that of its checkpoints
 ---@field stopping? boolean it was cancelled, and its handler has not returned yet
 
 --- A job's group can put it on any partition, so each is asked.
@@ -29,7 +30,9 @@ function copies.from_replies(replies)
     for i, entry in ipairs(entries) do
       local copy = record.verbatim(entry[1]) --[[@as jobq.Copy]]
       copy.stopping = entry[2] == 1
-      copy.log = story.read_log(record.fields(entry[1][3])["jobq:log"])
+      local fields = record.fields(entry[1][3])
+      copy.log = story.read_log(fields["jobq:log"])
+      copy._token = fields["jobq:memory"]
       if i == 1 then
         is_newer = found[1] and (copy.enqueued_at or 0) > (found[1].enqueued_at or 0)
       end

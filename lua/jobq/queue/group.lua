@@ -170,7 +170,7 @@ local function to_rows(reply)
 end
 
 --- Only groups whose names contain `text`. A page looks at about `reach` groups, so it can be short, or empty.
----@alias jobq.GroupSearch {text: string, reach: integer}
+---@alias jobq.GroupSearch {text: string, reach: integer, only?: "paused"|"held"}
 
 --- One page of a queue's groups, or of those that a search finds.
 ---@param queue jobq.Queue
@@ -188,7 +188,7 @@ function group.find(queue, from, limit, search)
   end
   local function words(position)
     if search then
-      return { position, limit, search.text, math.ceil(search.reach / #partitions.list) }
+      return { position, limit, search.text, math.ceil(search.reach / #partitions.list), search.only }
     end
     return { position, limit, "", limit }
   end

@@ -1,5 +1,6 @@
 -- Reads a job's children. The parent knows their queues and how they have ended, and their partitions know the rest.
 local Partition = require("jobq.storage.partition")
+local awaited = require("jobq.queue.awaited")
 local by_id = require("jobq.queue.by_id")
 local core = require("jobq.core")
 local cursor = require("jobq.storage.cursor")
@@ -18,9 +19,11 @@ local CURSOR = { method = "children", first_part = 1, last_part = 99999, positio
 ---@field queue string
 ---@field id string
 ---@field state string
+---@field name? string unless the names of its await take much room
 
 --- One await, with the states that its parent has heard of from position `first` on.
----@alias jobq.AwaitPage {number: integer, state: jobq.Await, queues: string, heard: (string|false)[], more: boolean}
+---@alias jobq.AwaitPage {number: integer, state: jobq.Await, queues: string, heard: (string|false)[], more: boolean,
+--- shape?: string}
 
 ---@param partitions jobq.Partitions
 ---@param id string
@@ -38,7 +41,10 @@ local function read_await(partitions, id, words)
   elseif type(reply) ~= "table" then
     return false
   end
-  return { number = reply[1], state = core.unpack(reply[2]), queues = reply[3], heard = reply[4], more = reply[5] == 1 }
+  local page = { number = reply[1], state = core.unpack(reply[2]), queues = reply[3], heard = reply[4] }
+  page.more = reply[5] == 1
+  page.shape = type(page.state.shape) == "string" and page.state.shape or reply[6] or nil
+  return page
 end
 
 --- Calls the script on one of the children's partitions. One that the queue no longer has knows nothing.
@@ -90,11 +96,12 @@ local function describe(router, await, heard, positions, records)
       end
     end
   end
+  local name_at = awaited.names_of(await.shape)
   for _, position in ipairs(positions) do
     local found = states[position] or heard[position] or state.rest or state.sealed and "lost"
     if found then
       local id = protocol.child_id(state.family, position)
-      records[#records + 1] = { queue = queues[position], id = id, state = found }
+      records[#records + 1] = { queue = queues[position], id = id, state = found, name = name_at(position) }
     end
   end
   return records

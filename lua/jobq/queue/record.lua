@@ -28,7 +28,9 @@ local record = {}
 ---@field error? string
 ---@field traceback? string
 ---@field unhandled_since? number
----@field stopping? boolean a cancelled copy whose handler still runs; only inspect/copies.lua gives it
+---@field stopping? boolean a cancelled copy whose handler still runs
+---@field fetched_at? number while it runs
+---@field blocked_at? number
 ---@field omitted? table<string, true> which of `args`, `result` and `progress` are too large for Redis to send
 
 ---@param list string[] fields and values in turn
@@ -84,6 +86,9 @@ function record.new(reply)
     ended_at = seconds(fields["jobq:ended"]),
     reason = (state == "delayed" or state == "blocked") and (fields["jobq:reason"] or "scheduled") or nil,
     worker = reply[4] or nil,
+    stopping = fields["jobq:stopping"] and true,
+    fetched_at = fields["jobq:fetched"] ~= "0" and seconds(fields["jobq:fetched"]) or nil,
+    blocked_at = state == "blocked" and seconds(fields["jobq:timed"]) or nil,
     progress = value(fields["jobq:progress"]),
     result = value(fields["jobq:result"]),
     omitted = omitted,

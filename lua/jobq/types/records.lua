@@ -33,6 +33,9 @@
 ---@field run_at number
 ---@field ended_at? number
 ---@field worker? string
+---@field fetched_at? number
+---@field blocked_at? number
+---@field stopping? boolean
 ---@field progress any
 ---@field result any
 ---@field error? string
@@ -93,6 +96,8 @@
 ---@field dead integer
 ---@field workers integer
 ---@field groups integer
+---@field paused_groups? integer
+---@field held_groups? integer
 ---@field totals jobq.api.Totals
 
 ---@class jobq.api.GroupRecord

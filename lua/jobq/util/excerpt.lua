@@ -14,6 +14,15 @@ function excerpt.clip(bytes, most)
   return bytes:sub(1, most + 1):gsub("[\192-\255]?[\128-\191]?[\128-\191]?[\128-\191]$", ""):sub(1, most) .. "…"
 end
 
+--- Shortens a name in its middle, since names often differ only at their ends.
+---@param bytes string
+---@param most integer
+---@return string
+function excerpt.label(bytes, most)
+  local half = math.floor(most / 2)
+  return #bytes <= most and bytes or excerpt.clip(bytes, half) .. bytes:sub(-half):gsub("^[\128-\191]+", "")
+end
+
 ---@param a string
 ---@param b string another one
 ---@return integer position of the first byte that differs

@@ -1,7 +1,7 @@
 -- Numbers, times and messages in words, at a bounded length.
 local excerpt = require("jobq.util.excerpt")
 
-local text = { clip = excerpt.clip }
+local text = { clip = excerpt.clip, label = excerpt.label }
 
 local UNITS = { { 86400, "d" }, { 3600, "h" }, { 60, "min" }, { 1, "s" } }
 

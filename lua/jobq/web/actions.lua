@@ -5,6 +5,7 @@ local copies = require("jobq.inspect.copies")
 local errors = require("jobq.inspect.errors")
 local group = require("jobq.inspect.group")
 local http = require("jobq.web.http")
+local json = require("jobq.util.json")
 local parts = require("jobq.web.parts")
 local queue_page = require("jobq.web.pages.queue")
 local receipt = require("jobq.inspect.receipts")
@@ -16,6 +17,10 @@ local must = http.must
 local actions = {}
 
 local TOKEN = "^" .. ("%x"):rep(16) .. "%x*$"
+local ANY_STATE = {}
+for _, state in ipairs(copies.STATES) do
+  ANY_STATE[state] = true
+end
 
 --- The copy of a job that a button was shown for, if it is still in one of these states.
 ---@param queue any
@@ -36,6 +41,29 @@ local function job_named(queue, id)
   return { "The job ", parts.job_link(queue.name, { id = id }) }
 end
 
+--- The notice of a job that was made to run. It may have succeeded at once, and left no record.
+---@param queue any
+---@param outcome {id: string, copy?: string}
+---@param if_waiting string
+---@param if_done string
+local function set_going(queue, outcome, if_waiting, if_done)
+  local job = find_copy(queue, outcome, ANY_STATE)
+  if not job or job.state == "done" then
+    return { "The job ", parts.name(outcome.id), if_done }
+  end
+  return (job.state == "waiting" or job.state == "running") and { job_named(queue, outcome.id), if_waiting }
+end
+
+---@param given? string JSON, or nothing
+---@return any
+local function signal_value(given)
+  if not (given or ""):find("%S") then
+    return nil
+  end
+  local value, problem = json.decode(given --[[@as string]])
+  return problem and http.refuse(400, ('The value is not JSON, such as 42 or "paid": %s'):format(problem)) or value
+end
+
 ---@param field? string
 ---@return integer
 local function shown_figure(field)
@@ -53,7 +81,7 @@ end
 local function for_dead_jobs(change, past)
   return {
     apply = function(queue, target)
-      local shown = { cause = target.cause }
+      local shown = { cause = target.cause, variant = target.variant, name = target.name }
       for _, field in ipairs({ "count", "first", "last" }) do
         shown[field] = shown_figure(target[field])
       end
@@ -82,7 +110,7 @@ local function for_group(change, past)
 end
 
 ---@class jobq.Action
----@field apply fun(queue: any, target: table<string, string>): table returns the outcome
+---@field apply fun(queue: any, target: table<string, string>, sent: {form: table, client: any}): table returns the outcome
 ---@field notice fun(queue: any, outcome: table): any returns nothing once it is no longer true
 
 ---@type table<string, jobq.Action>
@@ -114,8 +142,7 @@ local ACTIONS = {
       return must(queue:retry(job.id)) and { id = job.id, copy = target.copy }
     end,
     notice = function(queue, outcome)
-      local waits = find_copy(queue, outcome, { waiting = true })
-      return waits and { job_named(queue, outcome.id), " was put back in the queue." }
+      return set_going(queue, outcome, " was put back in the queue.", " was retried, and has run.")
     end,
   },
   cancel = {
@@ -146,16 +173,37 @@ local ACTIONS = {
       return must(queue:promote(job.id)) and { id = job.id, copy = target.copy }
     end,
     notice = function(queue, outcome)
-      return find_copy(queue, outcome, { waiting = true }) and { job_named(queue, outcome.id), " is due now." }
+      return set_going(queue, outcome, " is due now.", " was promoted, and has run.")
     end,
   },
   promote_backoff = {
     apply = function(queue, target)
       local shown = { cause = target.cause, count = shown_figure(target.count), last = shown_figure(target.last) }
+      shown.seen = shown_figure(target.seen)
       return (must(backoff.promote_shown(queue, shown)))
     end,
     notice = function(_, tally)
       return ("Promoted %s. %s"):format(text.counted(tally.changed, "job"), errors.skipped(tally) or "")
+    end,
+  },
+  signal = {
+    apply = function(queue, target, sent)
+      if not find_copy(queue, target, { blocked = true }) then
+        return http.refuse(409, "That job no longer waits for a signal.")
+      end
+      local name = ngx.unescape_uri(sent.form.signal or "")
+      return { name = name, status = must(queue:signal(name, signal_value(sent.form.value))) }
+    end,
+    notice = function(_, outcome)
+      return { "The signal ", parts.name(outcome.name), outcome.status == "sent" and " was sent." or " had been sent before." }
+    end,
+  },
+  cancel_tagged = {
+    apply = function(_, target, sent)
+      return { tag = target.tag, count = must(sent.client:tagged(target.tag or ""):cancel()) }
+    end,
+    notice = function(_, outcome)
+      return { "Cancelled ", text.counted(outcome.count, "job"), " with the tag ", parts.name(outcome.tag), "." }
     end,
   },
   retry_dead = for_dead_jobs("retry", "Retried"),
@@ -184,7 +232,7 @@ function actions.apply(visit, form)
   local result = must(receipt.once(queue, token, function()
     local result = { action = form.action }
     result.refusal = http.attempt(function()
-      result.outcome = action.apply(queue, visit.query)
+      result.outcome = action.apply(queue, visit.query, { form = form, client = visit.client })
     end)
     return result
   end))

@@ -10,6 +10,7 @@ local figures = {}
 local WIDTH, HEIGHT = 600, 100
 local LEAST_TREND_TOP = 10 -- jobs; a queue that wavers between 0 and 1 must look flat
 local SPAN_LABELS = { recent = "10 min", hour = "1 hour", day = "1 day", week = "1 week" }
+local CLOCKS = { recent = "!%H:%M:%S", hour = "!%H:%M", day = "!%H:%M", week = "!%a %H:%M" }
 local ROUND_NUMBERS = { 1, 1.6, 2, 3, 4, 6, 8, 10 }
 local ROUND_TIMES = { 2, 10, 30, 60, 120, 600, 1800, 3600, 7200, 21600, 43200, 86400 }
 
@@ -77,22 +78,56 @@ local function measure(past, field)
   return peak, sum
 end
 
---- The line breaks where nothing was sampled. A lone point shows as a dot.
+--- The line breaks where nothing is known, and is dashed where it is estimated. A lone point shows as a dot.
 ---@param past jobq.History
 ---@param line table
 ---@param top number
 local function path(past, line, top)
-  local steps, joined = {}, false
+  local solid, dashed, last = {}, {}, nil
   for i, point in ipairs(past.points) do
     local value = point[line.field]
-    if value then
-      local x = WIDTH * (i - 1) / (#past.points - 1)
-      local y = HEIGHT * (1 - value / top)
-      steps[#steps + 1] = (joined and "L%d %d" or "M%d %dh0"):format(x + 0.5, y + 0.5)
+    local x, y = WIDTH * (i - 1) / (#past.points - 1), HEIGHT * (1 - (value or 0) / top)
+    local place = value and { at = ("%d %d"):format(x + 0.5, y + 0.5), is_estimated = point.estimated and not line.total }
+    if place and last and (place.is_estimated or last.is_estimated) then
+      dashed[#dashed + 1] = (last.is_estimated and dashed[1] and "L" or "M" .. last.at .. "L") .. place.at
     end
-    joined = value ~= nil
+    if place and not place.is_estimated then
+      solid[#solid + 1] = last and not last.is_estimated and "L" .. place.at or "M" .. place.at .. "h0"
+    end
+    last = place
   end
-  return h('<path class="line %s" d="%s"/>', line.tone, table.concat(steps))
+  local estimate = dashed[1] and h('<path class="line estimate %s" d="%s"/>', line.tone, table.concat(dashed))
+  return { h('<path class="line %s" d="%s"/>', line.tone, table.concat(solid)), estimate }
+end
+
+--- When a point's step began, by the clock.
+---@param past jobq.History
+---@param position integer
+---@return string
+local function time_of(past, position)
+  local newest = past.newest or math.floor(os.time() / past.step)
+  return tostring(os.date(CLOCKS[past.span], (newest - #past.points + position) * past.step))
+end
+
+--- What page.js shows for the point under the pointer: a line for each.
+---@param chart table
+---@param past jobq.History
+---@return string
+local function readouts(chart, past)
+  local lines = {}
+  for i, point in ipairs(past.points) do
+    local words = {}
+    for _, line in ipairs(chart) do
+      local value = point[line.field]
+      if value and line.total then
+        words[#words + 1] = ("%.1f %s"):format(value, line.total)
+      elseif value then
+        words[#words + 1] = (point.estimated and "about " or "") .. (chart.words or text.count)(value)
+      end
+    end
+    lines[i] = ("%s UTC: %s"):format(time_of(past, i), words[1] and table.concat(words, ", ") or "no sample")
+  end
+  return table.concat(lines, "\n")
 end
 
 ---@param content any
@@ -101,9 +136,9 @@ local function svg(content)
 end
 
 local GRID = h('<path class="grid" d="M0 0H%sM0 %sH%sM0 %sH%s"/>', WIDTH, HEIGHT / 2, WIDTH, HEIGHT, WIDTH)
-local CHART = '<figure class="card" id="%s"><figcaption><b>%s</b>%s</figcaption>'
+local CHART = '<figure class="card" id="%s" data-readouts="%s"><figcaption><b>%s</b>%s</figcaption>'
   .. '<div class="values"><span>%s</span><span>%s</span><span>0</span></div>%s'
-  .. '<div class="times"><span>%s ago</span><span>now</span></div></figure>'
+  .. '<div class="times"><span>%s</span><span>%s</span><span>%s UTC</span></div><output></output></figure>'
 
 ---@param chart table
 ---@param past jobq.History
@@ -123,7 +158,10 @@ local function draw(chart, past)
     paths[i + 1] = path(past, line, top)
   end
   local words = chart.words or brief
-  return h(CHART, chart.id, chart.title, legend, words(top), words(top / 2), svg(paths), SPAN_LABELS[past.span])
+  local count = #past.points
+  local first, middle, last = time_of(past, 1), time_of(past, math.ceil(count / 2)), time_of(past, count)
+  local lines = readouts(chart, past)
+  return h(CHART, chart.id, lines, chart.title, legend, words(top), words(top / 2), svg(paths), first, middle, last)
 end
 
 --- The span of history that a query asks for.
@@ -173,6 +211,7 @@ function figures.tiles(stats)
     tile("", "Oldest", figures.oldest(stats)),
     tile("running", "Running", text.count(stats.running)),
     tile("delayed", "Delayed", text.count(stats.delayed)),
+    tile("blocked", "Blocked", text.count(stats.blocked)),
     tile("done", "Done", text.count(stats.totals.done)),
     tile("dead", "Dead", text.count(stats.dead)),
   })

@@ -63,12 +63,19 @@ function http.whole(field)
   return field and #field <= 16 and field:find("^%d+$") and tonumber(field) or nil
 end
 
+--- Has every link of this request carry a field, so that a viewer's choice lasts from page to page.
+---@param name string
+---@param value? string
+function http.keep(name, value)
+  ngx.ctx.jobq_kept = { [name] = value }
+end
+
 --- A link to a page of the dashboard.
 ---@param query table<string, string|number?>
 ---@return string
 function http.link(query)
-  local fields = {}
-  for name, value in pairs(query) do
+  local fields, kept = {}, not query.asset and ngx.ctx.jobq_kept
+  for name, value in pairs(kept and next(kept) and http.amend(kept, query) or query) do
     local written = type(value) == "number" and ("%.0f"):format(value) or value
     fields[#fields + 1] = ngx.escape_uri(name) .. "=" .. ngx.escape_uri(written)
   end

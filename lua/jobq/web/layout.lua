@@ -17,7 +17,7 @@ local DOCUMENT = [[
 </head>
 <body data-page="%s">
 <header>
-  <a class="brand" href="?"><img src="%s" alt="" width="24" height="24">jobq</a>
+  <a class="brand" href="%s"><img src="%s" alt="" width="24" height="24">jobq</a>
   <nav>%s</nav>
   <form role="search">
     <input type="search" name="id" placeholder="Find by id or tag" aria-label="Id or tag" required>
@@ -35,7 +35,7 @@ local FOOTER = [[
   <p id="notice" class="notice done" role="status">%s</p>
 </aside>
 ]]
-local SECTIONS = { { "Queues" }, { "Workers", "workers" }, { "Schedules", "schedules" } }
+local SECTIONS = { { "Queues" }, { "Workers", "workers" }, { "Schedules", "schedules" }, { "Limiters", "limiters" } }
 
 ---@class jobq.Page
 ---@field title? string
@@ -62,5 +62,5 @@ return function(page)
   local script = http.asset_link("page.js")
   local footer = h(FOOTER, page.if_refused, page.restriction, page.notice)
   local kind = page.static and "static" or "live"
-  return html.render(h(DOCUMENT, page.title, icon, style, script, kind, icon, nav, page.body, footer))
+  return html.render(h(DOCUMENT, page.title, icon, style, script, kind, http.link({}), icon, nav, page.body, footer))
 end

@@ -8,6 +8,7 @@ const SETTLE_MS = 600; // a press this soon after a control appeared was meant f
 const source = location.href; // with the notice's token, which the address bar loses below
 let pointer; // where the mouse is, or the finger that is down
 let settledAt = 0, submitted = false, updatedAt = new Date();
+let areRowsHeld; // in this renewal
 let paused; // what the last renewal left as it was
 
 function say(id, text) {
@@ -44,6 +45,7 @@ function renewHeldRows(old, newer) {
   }
   for (const [row, newerRow] of pairs) if (row) renew(row, newerRow);
   if (gone.length || pairs.some(([row], i) => row !== old.childNodes[i])) {
+    areRowsHeld = true;
     paused ??= "Paused: rows are not added or moved while the pointer, the focus or a selection is in the list.";
   }
 }
@@ -64,6 +66,7 @@ function pauseForSelection() {
 
 function renew(old, newer) {
   if (old.isEqualNode(newer)) return;
+  if (old.id === "pager" && areRowsHeld) return; // Next has to follow the last row that is shown.
   if (!old.firstElementChild && old.textContent !== newer.textContent && isSelected(old)) return pauseForSelection();
   if (old.nodeType === Node.TEXT_NODE) return void (old.data = newer.data);
   renewAttributes(old, newer);
@@ -80,12 +83,26 @@ function intent() {
 
 function show(page) {
   const before = intent();
-  paused = undefined;
+  paused = areRowsHeld = undefined;
   for (const part of ["main", "#notice", "#restriction"]) renew(document.querySelector(part), page.querySelector(part));
   if (intent() !== before) settledAt = performance.now() + SETTLE_MS;
   document.title = page.title;
   updatedAt = new Date();
   say("paused", paused ?? "");
+  showReadout();
+}
+
+// Reading a chart.
+
+let readAt; // where the pointer last was; after a tap the finger is gone
+
+function showReadout() {
+  for (const figure of document.querySelectorAll("figure[data-readouts]")) {
+    const box = figure.querySelector("svg").getBoundingClientRect();
+    const share = readAt && readAt.y >= box.top - 8 && readAt.y <= box.bottom + 8 ? (readAt.x - box.left) / box.width : -1;
+    const lines = figure.dataset.readouts.split("\n");
+    figure.querySelector("output").textContent = (share >= 0 && lines[Math.round(share * (lines.length - 1))]) || "";
+  }
 }
 
 // Asking for the page again.
@@ -130,7 +147,10 @@ async function keepFresh() {
 // Guarding the buttons.
 
 for (const type of ["pointermove", "pointerdown"]) {
-  addEventListener(type, (event) => (pointer = { x: event.clientX, y: event.clientY }));
+  addEventListener(type, (event) => {
+    pointer = readAt = { x: event.clientX, y: event.clientY };
+    showReadout();
+  });
 }
 document.documentElement.addEventListener("pointerleave", () => (pointer = undefined));
 

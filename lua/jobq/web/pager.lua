@@ -49,6 +49,20 @@ function pager.slice(query, items, size)
     })
 end
 
+--- Reads a page, and looks ahead, so that the last page has no cursor.
+---@param read fun(cursor?: string, limit: integer): any[]?, string?, string?
+---@param cursor? string
+---@return any[] items
+---@return string? cursor
+function pager.read(read, cursor)
+  local items, following = http.must(read(cursor, pager.SIZE))
+  if following and #items == pager.SIZE then
+    local more, further = http.must(read(following, 1))
+    following = (more[1] or further) and following
+  end
+  return items, following
+end
+
 --- A cursor leads only forwards, so the address carries a trail of the pages before: "SKIPPED:CURSOR,", nearest first.
 ---@param query table<string, string>
 ---@param page {shown: integer, total?: integer, cursor?: string} `cursor` is that of the next page

@@ -9,9 +9,16 @@ local values = require("jobq.web.values")
 local parts = {}
 
 ---@param query table
----@param label any
-function parts.link(query, label)
-  return h('<a href="%s">%s</a>', http.link(query), label)
+---@param content any
+function parts.link(query, content)
+  return h('<a href="%s">%s</a>', http.link(query), content)
+end
+
+--- A user's name for something. One that is cut has the whole as its title.
+---@param name string
+---@param most integer
+local function shortened(name, most)
+  return #name > most and h('<span title="%s">%s</span>', name, text.label(name, most)) or name
 end
 
 ---@param queue string
@@ -23,7 +30,7 @@ end
 ---@param name string
 function parts.group_link(queue, name)
   local to = http.link({ queue = queue, view = "group", group = name })
-  return h('<a class="name" href="%s">%s</a>', to, text.clip(name, 80))
+  return h('<a class="name" href="%s">%s</a>', to, shortened(name, 80))
 end
 
 --- Tells the copies of an id apart, and stays the same while one of them changes state.
@@ -44,13 +51,13 @@ end
 ---@param queue string
 ---@param job {id: string, state?: string, enqueued_at?: number}
 function parts.job_link(queue, job)
-  return h('<a class="id" href="%s">%s</a>', http.link(parts.job_query(queue, job)), text.clip(job.id, 64))
+  return h('<a class="id" href="%s">%s</a>', http.link(parts.job_query(queue, job)), shortened(job.id, 64))
 end
 
 --- A user's text, with its spaces kept.
 ---@param name? string
 function parts.name(name)
-  return name and h('<span class="name">%s</span>', text.clip(name, 80))
+  return name and h('<span class="name">%s</span>', shortened(name, 80))
 end
 
 ---@param label string
@@ -59,7 +66,7 @@ function parts.badge(label, tone)
   return h('<span class="badge %s">%s</span>', tone or label, label)
 end
 
----@param job jobq.Copy
+---@param job jobq.Record
 function parts.state(job)
   return job.stopping and parts.badge("stopping", "delayed") or parts.badge(job.state)
 end
@@ -94,11 +101,28 @@ end
 ---@param back? table
 function parts.promote_button(visit, job, back)
   local target = parts.job_query(visit.query.queue, job)
-  local question = ("Make the job %s due now?"):format(text.clip(job.id, 64))
+  local question = ("Make the job %s due now?"):format(text.label(job.id, 64))
   return parts.button(
     visit,
     { action = "promote", label = "Promote", target = target, question = question, back = back }
   )
+end
+
+---@param visit jobq.Visit
+---@param job jobq.Record
+---@param options? {back?: table, has_live_copy?: boolean}
+function parts.cancel_button(visit, job, options)
+  local has_live_copy = options and options.has_live_copy
+  local question = has_live_copy and "Cancel this job, and the other live copy of its id?" or "Cancel this job?"
+  if job.reason == "children" then
+    question = question .. " Its live descendants are cancelled too."
+  end
+  if job.undos then
+    question = question .. " Its undos will run."
+  end
+  local button = { action = "cancel", label = "Cancel job", question = question, back = options and options.back }
+  button.target = parts.job_query(visit.query.queue, job)
+  return parts.button(visit, button)
 end
 
 --- Each item's message, cut short so that different ones still look different.
@@ -120,13 +144,14 @@ end
 
 local FORM = '<form data-key="%s" method="post" action="%s" data-confirm="%s">'
   .. '<input type="hidden" name="token" value="%s"><input type="hidden" name="once" value="%s">'
-  .. '<button name="action" value="%s">%s</button></form>'
+  .. '%s<button name="action" value="%s">%s</button></form>'
 
 ---@class jobq.Button
 ---@field action string see actions.lua
 ---@field label string
 ---@field target table the action's query, with `queue`
 ---@field question? string asked first
+---@field fields? any what the viewer fills in
 ---@field back? table the query of the page to show next; by default, this one
 
 --- A button that changes something; nothing for a viewer who may not.
@@ -137,7 +162,7 @@ function parts.button(visit, button)
     return false
   end
   local to = http.link(http.amend(button.target, { back = http.link(http.amend(button.back or visit.query)) }))
-  return h(FORM, button.action, to, button.question, visit.token, core.token(), button.action, button.label)
+  return h(FORM, button.action, to, button.question, visit.token, core.token(), button.fields, button.action, button.label)
 end
 
 ---@param title any

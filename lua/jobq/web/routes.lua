@@ -15,11 +15,13 @@ local VIEWS = {
   queues = require("jobq.web.pages.queues"),
   workers = require("jobq.web.pages.workers"),
   schedules = require("jobq.web.pages.schedules"),
+  limiters = require("jobq.web.pages.limiters"),
 }
 local QUEUE_VIEWS = {
   jobs = require("jobq.web.pages.jobs"),
   errors = errors.groups,
   cause = errors.group,
+  names = require("jobq.web.pages.names"),
   groups = groups.list,
   group = groups.one,
   children = require("jobq.web.pages.child_list"),
@@ -30,6 +32,7 @@ local TITLES = { [400] = "Bad request", [403] = "Not allowed", [404] = "Not foun
 ---@return jobq.Page
 function routes.render(visit)
   local query = visit.query
+  http.keep("span", query.span)
   local page = query.id and search or query.tag and tagged or VIEWS[query.view or "queues"]
   if query.queue then
     page = query.id and job or QUEUE_VIEWS[query.view or "jobs"]

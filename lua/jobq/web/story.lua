@@ -1,13 +1,18 @@
--- The parts of a job's page that show its tags, its history and its log.
+-- The parts of a job's page that show its tags, its timeline and its log.
 local h = require("jobq.web.html").format
+local json = require("jobq.util.json")
 local parts = require("jobq.web.parts")
 local text = require("jobq.util.text")
 
 local story = {}
 
-local MAX_LINES_SHOWN = 200
-local COLUMNS =
-  { { "Attempt", "number" }, { "Outcome", "short" }, { "Ended", "time" }, { "Worker" }, { "Error", "wide" } }
+local MAX_LINES_SHOWN, MAX_VALUE_BYTES = 200, 300
+local COLUMNS = { { "What" }, { "Kind", "short" }, { "State", "short" }, { "When", "time" }, { "Details", "wide" } }
+-- stylua: ignore
+local TONES = {
+  failed = "dead", crashed = "dead", lost = "dead", timeout = "dead", interrupted = "delayed", waiting = "blocked",
+  enqueued = "waiting",
+}
 
 ---@param tags string[]
 function story.tags(tags)
@@ -18,22 +23,45 @@ function story.tags(tags)
   return links
 end
 
----@param runs jobq.PastRun[]
----@param now number
-function story.history(runs, now)
-  local rows = {}
-  for i, run in ipairs(runs) do
-    local step = run.step and parts.note({ "in the step ", parts.name(run.step), ": " }) or false
-    rows[i] = {
-      key = ("%.0f"):format(run.ended_at * 1e6),
-      run.attempt,
-      parts.badge(run.outcome, run.outcome == "interrupted" and "delayed" or "dead"),
-      parts.time(run.ended_at, now),
-      parts.name(run.worker),
-      { step, h('<code class="error">%s</code>', run.error) },
-    }
+---@param run jobq.PastRun
+local function run_details(run)
+  local place = { run.step and { "in the step ", parts.name(run.step), " " } or false, run.worker and { "on ", run.worker } }
+  return { run.error and h('<code class="error">%s</code>', run.error) or false, h("<small>%s</small>", place) }
+end
+
+---@param moment jobq.Moment
+---@param job jobq.Record
+local function checkpoint_details(moment, job)
+  local entry, undo = assert(moment.checkpoint), moment.undo
+  if entry.kind == "receive" and entry.state == "waiting" then
+    return { "for ", parts.name(table.concat(job.signals or {}, ", ")) }
   end
-  return parts.table(COLUMNS, rows, "")
+  local value = type(entry.value) ~= "nil" and (entry.signal and entry.signal .. ": " or "") .. json.encode(entry.value)
+  local has_job = undo and undo.state ~= "registered" and undo.state ~= "pending"
+  return {
+    value and h('<code class="value">%s</code>', text.clip(value, MAX_VALUE_BYTES)) or false,
+    undo and has_job and h("<small>%s</small>", parts.job_link(undo.queue, { id = undo.id })),
+  }
+end
+
+---@param moments jobq.Moment[]|{left_out: integer}
+---@param job jobq.Record
+---@param now number
+function story.timeline(moments, job, now)
+  local rows = {}
+  for i, moment in ipairs(moments) do
+    local run, entry, row = moment.run, moment.checkpoint, { key = moment.state, "The job", "" }
+    if run then
+      row = { key = ("%.0f"):format(run.ended_at * 1e6), "Attempt " .. run.attempt, "run", [5] = run_details(run) }
+    elseif entry then
+      row = { key = "#" .. entry.number, parts.name(entry.key), entry.kind, [5] = checkpoint_details(moment, job) }
+    end
+    row[3] = parts.badge(moment.state, TONES[moment.state])
+    row[4] = parts.time(moment.at, now)
+    rows[i] = row
+  end
+  local cut = moments.left_out > 0 and ("Its first %s are left out."):format(text.counted(moments.left_out, "checkpoint"))
+  return { parts.table(COLUMNS, rows, ""), cut and parts.note(cut) }
 end
 
 ---@param lines jobq.LogLine[]

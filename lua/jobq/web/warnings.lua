@@ -8,11 +8,12 @@ local warnings = {}
 
 local LEAST_BUSY = 0.005 -- the least that reads "1 %"
 
---- The live workers. That reads every queue, so a page does it once at most.
+--- The live workers of some queues, or else of all. A page reads them once.
 ---@param visit jobq.Visit
+---@param names? string[]
 ---@return table[]
-function warnings.workers(visit)
-  visit.workers = visit.workers or must(visit.client:workers())
+function warnings.workers(visit, names)
+  visit.workers = must(health.workers_of(visit.client, names))
   return visit.workers
 end
 
@@ -47,11 +48,23 @@ function warnings.of_queue(visit, name, stats, clock)
     local left = text.duration(math.max(stats.throttled_until - clock.now, 0))
     warn("throttled", "delayed", ("A handler has throttled the queue for %s more. Resume ends that."):format(left))
   end
-  local is_stalled = stats.waiting > 0 and stats.running == 0 -- A stuck handler's job has timed out.
+  local stuck, all = 0, 0
+  if stats.workers > 0 then
+    stuck, all = health.count_stuck(visit.workers or warnings.workers(visit, { name }), name)
+  end
   if health.lacks_worker(stats) then
     warn("no worker", "dead", "No worker serves this queue.")
-  elseif is_stalled and health.are_all_stuck(warnings.workers(visit), name) then
+  elseif stuck > 0 and stuck == all then
     warn("all stuck", "dead", "Every worker of this queue is stuck in a job past its timeout.")
+  elseif stuck > 0 then
+    warn(stuck .. " stuck", "dead", ("%d of its %d workers are stuck in a job past its timeout."):format(stuck, all))
+  end
+  for _, kind in ipairs({ { "paused", stats.paused_groups }, { "held up", stats.held_groups } }) do
+    if (kind[2] or 0) > 0 then
+      local label = text.counted(kind[2], "group") .. " " .. kind[1]
+      local query = { queue = name, view = "groups", only = kind[1]:match("%l+") }
+      badges[#badges + 1] = parts.link(query, parts.badge(label, "delayed"))
+    end
   end
   local unhandled = stats.delayed > 0 and must(health.unhandled(visit.client:queue(name)))[1]
   if unhandled then

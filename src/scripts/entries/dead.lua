@@ -1,5 +1,5 @@
 -- A page of dead jobs without their arguments, in the order of their deaths.
--- Returns {the id, time of death, name and error of each job in turn; the next cursor or ""}.
+-- Returns {the id, time of death, name, error and enqueue time of each job in turn; the next cursor or ""}.
 local dead = require("store.dead")
 local header = require("store.header")
 local numbers = require("store.numbers")
@@ -13,11 +13,13 @@ local function run(call, cursor, newest)
   local items, following = dead.page(call, cursor, PAGE, tonumber(newest))
   local page = {}
   for _, item in ipairs(items) do
-    local stored = redis.pcall("HMGET", call.keys.dead_job .. item.member, "jobq:job", "jobq:error")
+    local stored = redis.pcall("HMGET", call.keys.dead_job .. item.member, "jobq:job", "jobq:error", "jobq:at")
+    local parsed = header.parse(stored[1] or "")
     table.insert(page, item.member)
     table.insert(page, numbers.digits(item.score))
-    table.insert(page, stored[1] and header.parse(stored[1]).name or "")
+    table.insert(page, parsed.name)
     table.insert(page, stored[2] or "")
+    table.insert(page, tonumber(stored[3] or parsed.stamp) or 0)
   end
   return { page, following }
 end

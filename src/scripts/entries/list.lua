@@ -3,43 +3,52 @@
 local dead = require("store.dead")
 local jobs = require("store.jobs")
 local kept = require("store.kept")
+local lease = require("store.lease")
 local listing = require("store.listing")
+local numbers = require("store.numbers")
 local page = require("store.page")
 local pages = require("store.ready.pages")
 local paging = require("store.paging")
 local positions = require("jobq.protocol.positions")
 local waiting = require("store.waiting")
 
---- A hash has no order, so each page picks the lowest ids from its position on. The workers' room bounds their number.
+local RANK_DIGITS = 16
+
+--- A hash has no order, so each page picks the earliest fetches from its position on. The workers' room bounds their
+--- number.
 ---@param most number that one page can look at
 ---@return jobq.script.Source
 local function running_jobs(most)
   return function(call, position)
-    local lowest, ids, highest = positions.unescape(position), {}, nil
-    for _, id in ipairs(redis.call("HKEYS", call.keys.running)) do
-      if id >= lowest and not (highest and id > highest) then
-        ids[#ids + 1] = id
+    local lowest, places, highest = positions.unescape(position), {}, nil
+    local holders, ranks = redis.call("HGETALL", call.keys.running), {}
+    for i = 1, #holders, 2 do
+      local holder = holders[i + 1]
+      ranks[holder] = ranks[holder] or numbers.rank(lease.fetched_at(call, holder))
+      local place = ranks[holder] .. holders[i]
+      if place >= lowest and not (highest and place > highest) then
+        places[#places + 1] = place
       end
-      if #ids > 2 * most then
-        table.sort(ids)
-        highest = ids[most + 1]
-        ids = { unpack(ids, 1, most + 1) }
+      if #places > 2 * most then
+        table.sort(places)
+        highest = places[most + 1]
+        places = { unpack(places, 1, most + 1) }
       end
     end
-    table.sort(ids)
+    table.sort(places)
     local taken = 0
     return function()
       taken = taken + 1
-      local id = ids[taken]
-      if not id then
+      local place = places[taken]
+      if not place then
         return nil
       end
       return {
         position = function()
-          return positions.escape(id)
+          return positions.escape(place)
         end,
         job = function()
-          return jobs.live(call, id)
+          return jobs.live(call, place:sub(RANK_DIGITS + 1))
         end,
       }
     end

@@ -1,5 +1,6 @@
 -- Older releases marked a group's job that had to run alone by an "s" after its rank, and counted those in the group's
--- `solos`. They did not count a group's blocked jobs, nor look whether those wait in a circle.
+-- `solos`. They did not count a group's blocked jobs, nor look whether those wait in a circle, and had no
+-- index of the groups that are paused or held up.
 local jobs = require("store.jobs")
 local numbers = require("store.numbers")
 local paging = require("store.paging")
@@ -54,12 +55,17 @@ end
 ---@param call jobq.script.Call
 ---@param cursor string
 ---@return string? cursor
-function groups.unmark_solos(call, cursor)
+function groups.convert(call, cursor)
   local page = redis.call("HSCAN", call.keys.base .. "groups", cursor == "" and "0" or cursor, "COUNT", STEP)
   for i = 1, #page[2], 2 do
     local extras = select(EXTRAS, cmsgpack.unpack(page[2][i + 1]))
     if extras and extras.solos then
       unmark(call, page[2][i], extras.solos)
+    end
+    for _, flag in ipairs(extras and { "paused", "held" } or {}) do
+      if extras[flag] then
+        redis.call("ZADD", call.keys.base .. "group_" .. flag, "0", page[2][i])
+      end
     end
   end
   return page[1] ~= "0" and page[1] or nil

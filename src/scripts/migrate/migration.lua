@@ -36,7 +36,7 @@ local STAGES = {
   reasons.of_delayed,
   reasons.of_followups,
   reasons.of_blocked,
-  groups.unmark_solos,
+  groups.convert,
   groups.count_blocked,
   schedules.retime,
 }

@@ -1,6 +1,8 @@
 -- Older releases did not store why a job waits. This works it out once, from what they did store.
+local backoff = require("store.backoff")
 local followups = require("store.followups")
 local jobs = require("store.jobs")
+local numbers = require("store.numbers")
 local optional = require("store.optional")
 local paging = require("store.paging")
 local protocol = require("jobq.protocol.workflow")
@@ -79,6 +81,9 @@ local function store_reasons(call, cursor, sets, reason_of)
     local reason = job and not job.broken and reason_of(call, job)
     if job and reason then
       jobs.set(call, job, { reason = reason, started = reason == "later" and job.header.dedup < 0 and "1" or nil })
+    end
+    if job and reason == "backoff" and job.run_at then
+      backoff.add(call, { numbers.digits(job.run_at), job.id }, job.run_at)
     end
   end
   return following ~= "" and following or nil

@@ -1,31 +1,44 @@
 -- The sorted set `delayed`, where live jobs wait for their time.
+local backoff = require("store.backoff")
 local commands = require("store.commands")
 local numbers = require("store.numbers")
 local wakeup = require("store.wakeup")
 
 local delayed = {}
 
+local BRIEF = 100000 -- A backoff that is no longer than this is over before anybody could look at it.
 local MILLISECOND = 1000 -- The option `at` is a whole number of these.
 
 ---@param call jobq.script.Call
 ---@param jobs jobq.script.Job[]
 function delayed.add(call, jobs)
-  local words, earliest = {}, math.huge
+  local words, earliest, retries, latest = {}, math.huge, nil, 0
   for i = 1, #jobs do
-    local run_at = jobs[i].run_at --[[@as number]]
-    words[2 * i - 1], words[2 * i] = numbers.digits(run_at), jobs[i].id
+    local job = jobs[i]
+    local run_at = job.run_at --[[@as number]]
+    local time = numbers.digits(run_at)
+    words[2 * i - 1], words[2 * i] = time, job.id
     if run_at < earliest then
       earliest = run_at
+    end
+    if (job.restored or job).reason == "backoff" and run_at > call.now + BRIEF then
+      retries = retries or {}
+      retries[#retries + 1], retries[#retries + 2] = time, job.id
+      latest = math.max(latest, run_at)
     end
   end
   commands.variadic("ZADD", call.keys.delayed, words)
   wakeup.due_at(call, earliest)
+  if retries then
+    backoff.add(call, retries, latest)
+  end
 end
 
 ---@param call jobq.script.Call
 ---@param ids string[]
 function delayed.remove(call, ids)
   commands.variadic("ZREM", call.keys.delayed, ids)
+  backoff.remove(call, ids)
 end
 
 ---@param call jobq.script.Call

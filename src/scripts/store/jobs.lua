@@ -19,6 +19,7 @@ local FRAMING = 16 -- A field and its value take about this many more bytes in a
 ---@field run_at? number
 ---@field expires? number
 ---@field deadline? number
+---@field reason? string why it waits, once that has been set in this call
 ---@field rank? string
 ---@field suspects? number see transitions/suspicion.lua
 ---@field watched? string|boolean

@@ -1,4 +1,5 @@
 -- What q:get and q:list return for a copy: {id, state, the fields of its hash, worker}. A feature may add to that.
+-- The fields jobq:stopping and jobq:fetched are not stored.
 local arguments = require("store.arguments")
 local blocked = require("store.blocked")
 local dead = require("store.dead")
@@ -6,6 +7,7 @@ local followups = require("store.followups")
 local jobs = require("store.jobs")
 local kept = require("store.kept")
 local lease = require("store.lease")
+local numbers = require("store.numbers")
 local running = require("store.running")
 
 local records = {}
@@ -74,6 +76,12 @@ function records.of(call, job, state)
   local holder, fields = state == "running" and running.holder(call, job.id), {}
   if not job.broken then
     fields = call.reply_size == "brief" and read_briefly(job.key) or redis.call("HGETALL", job.key)
+  end
+  if (holder or state == "cancelled") and running.is_cancelled(call, job.id) then
+    fields[#fields + 1], fields[#fields + 2] = "jobq:stopping", "1"
+  end
+  if holder then
+    fields[#fields + 1], fields[#fields + 2] = "jobq:fetched", numbers.digits(lease.fetched_at(call, holder))
   end
   local record = { job.id, state, fields, holder and (lease.parse_holder(holder)) or false }
   call:notify("record", job, record)

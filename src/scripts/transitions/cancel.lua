@@ -73,6 +73,7 @@ local function cancel_running(call, job)
   redis.call("COPY", job.key, call.keys.absent, "REPLACE")
   job.key = call.keys.absent
   job.has_run = true
+  jobs.set(call, job, { failures = not job.broken and job.failures + 1 or nil }) -- Its record counts this run.
   move.copies(call, { job }, { from = "taken", to = "cancelled" })
   return 1
 end

@@ -51,7 +51,7 @@ end
 ---@param router jobq.Router
 ---@param count integer
 ---@param gate? string
----@return {keys: jobq.LimiterKey[], limiters: jobq.LimiterTotals[]}?
+---@return {now: number, keys: jobq.LimiterKey[], limiters: jobq.LimiterTotals[]}?
 ---@return string? message
 ---@return string? code
 function slot.read(router, count, gate)
@@ -65,7 +65,7 @@ function slot.read(router, count, gate)
     found[i] = { limiter = row[1], key = row[2] ~= "" and row[2] or nil, held = row[3], waiting = row[4] }
     found[i].throttled_until = row[5] and row[5] / 1e6
   end
-  return { keys = found, limiters = read_totals(reply.totals or {}) }
+  return { now = reply.now / 1e6, keys = found, limiters = read_totals(reply.totals or {}) }
 end
 
 return slot

@@ -8,6 +8,7 @@ local parts = require("jobq.web.parts")
 local reasons = require("jobq.inspect.reasons")
 local story = require("jobq.web.story")
 local text = require("jobq.util.text")
+local timeline = require("jobq.inspect.timeline")
 local values = require("jobq.web.values")
 local workflow = require("jobq.web.workflow")
 
@@ -25,6 +26,8 @@ local DURATIONS = {
   debounce = true,
   debounce_max = true,
 }
+local SIGNAL_FIELDS = '<select name="signal" aria-label="Signal">%s</select>'
+  .. '<input name="value" placeholder="Its value as JSON, or nothing" aria-label="Value" autocomplete="off">'
 local OMITTED = "Not shown: Redis does not send it, perhaps because of its client-output-buffer-limit."
 local NO_RECORD = " One that has ended leaves a record only if it is dead or has the option keep."
 local GONE = "This job has run, unless it was cancelled, expired or deleted."
@@ -32,13 +35,15 @@ local STOPPING = "This job was asked to stop, and is still running. It stops whe
   .. "and its outcome will be discarded."
 
 --- The copy that a link was made for. A link that names no copy opens the newest, in its state if it names one.
+--- A child's link opens the copy that has made it.
 ---@param all jobq.Copy[]
 ---@param query table<string, string>
 ---@return jobq.Copy?
 local function choose(all, query)
   local chosen
   for _, job in ipairs(all) do
-    if not query.copy or parts.copy_key(job) == query.copy then
+    local is_meant = not query.child or copies.is_parent_of(job, query.child) or job.state == "done"
+    if is_meant and (not query.copy or parts.copy_key(job) == query.copy) then
       chosen = job.state == query.state and job or chosen or job
     end
   end
@@ -73,15 +78,22 @@ local function value_block(queue, job, field)
   return block(VALUES[field], { h('<pre class="card">%s</pre>', shown), cut and parts.note({ "Cut short. ", whole }) })
 end
 
+--- A float that LuaJIT shows verbatim is a userdata.
+---@param value any
+---@return number?
+local function to_number(value)
+  return type(value) ~= "string" and tonumber(tostring(value)) or nil
+end
+
+--- Only `{done, total}` is a bar, since a lone 1 may be the first page as well as the whole.
 ---@param queue string
 ---@param job jobq.Copy
 local function progress_block(queue, job)
-  local share = type(job.progress) ~= "string" and tonumber(tostring(job.progress))
-  if share and share >= 0 and share <= 1 then
-    return block(
-      "Progress",
-      h('<p class="card bar"><progress value="%s"></progress>%s</p>', share, text.percent(share))
-    )
+  local given = type(job.progress) == "table" and job.progress or {}
+  local done, total = to_number(given.done or not given[3] and given[1]), to_number(given.total or given[2])
+  if done and total and done >= 0 and done <= total and total > 0 and total < math.huge then
+    local words = ("%s of %s, %s"):format(done, total, text.percent(done / total))
+    return block("Progress", h('<p class="card bar"><progress value="%s"></progress>%s</p>', done / total, words))
   end
   return value_block(queue, job, "progress")
 end
@@ -97,7 +109,7 @@ local function option(name, value, now)
     end
     return items
   end
-  local number = type(value) ~= "string" and tonumber(tostring(value))
+  local number = to_number(value)
   if value == math.huge then
     return "no limit"
   elseif number and name == "at" then
@@ -122,14 +134,14 @@ end
 ---@param queue string
 ---@param job jobq.Copy
 ---@param now number
----@param shown {children: any, steps: any} what the page shows of those
+---@param shown {children: any, timeline: any} what the page shows of those
 local function details(queue, job, now, shown)
   return {
     parts.facts({
       { "Name", job.name and h('<span class="name">%s</span>', job.name) },
       { "Queue", parts.link({ queue = queue, state = job.state }, queue) },
       { "Group", job.group and parts.group_link(queue, job.group) },
-      { "Parent", job.parent and workflow.link(job.parent) },
+      { "Parent", job.parent and workflow.parent_link(job) },
       { "Tags", job.tags and story.tags(job.tags) },
       { "Attempts", job.attempt },
       { "Enqueued", parts.time(job.enqueued_at, now) },
@@ -139,11 +151,9 @@ local function details(queue, job, now, shown)
     }),
     progress_block(queue, job),
     text_block(job.state == "dead" and "Error" or "Last error", job.error, "error"),
-    job.history and block("History", story.history(job.history, now)) or false,
-    job.log[1] and block("Log", story.log(job.log)) or false,
+    block("Timeline", shown.timeline),
     shown.children and block("Children", shown.children) or false,
-    shown.steps and block("Steps", shown.steps) or false,
-    job.undos and block("Undos", workflow.undos(job)) or false,
+    job.log[1] and block("Log", story.log(job.log)) or false,
     value_block(queue, job, "args"),
     value_block(queue, job, "result"),
     value_block(queue, job, "meta"),
@@ -178,22 +188,26 @@ local function button(visit, job, others)
   elseif job.state == "dead" then
     return parts.button(visit, { action = "retry", label = "Retry", target = target, back = target })
   elseif copies.LIVE[job.state] and not job.stopping then
-    local question = has_live_copy and "Cancel this job, and the other live copy of its id?" or "Cancel this job?"
-    local back = { queue = queue, state = job.state }
-    if job.reason == "children" then
-      question = question .. " Its live descendants are cancelled too."
-    end
-    if job.undos then
-      question = question .. " Its undos will run."
-    end
-    return {
-      job.state == "delayed" and parts.promote_button(visit, job, target),
-      parts.button(
-        visit,
-        { action = "cancel", label = "Cancel job", target = target, question = question, back = back }
-      ),
-    }
+    local options = { back = { queue = queue, state = job.state }, has_live_copy = has_live_copy }
+    return { job.state == "delayed" and parts.promote_button(visit, job, target), parts.cancel_button(visit, job, options) }
   end
+end
+
+--- The form that sends one of the signals which a job waits for. A name may have any bytes, so it is escaped.
+---@param visit jobq.Visit
+---@param job jobq.Copy
+local function signal_form(visit, job)
+  local choices = {}
+  for i, name in ipairs(job.signals or {}) do
+    choices[i] = h('<option value="%s">%s</option>', ngx.escape_uri(name), text.label(name, 80))
+  end
+  return choices[1] and parts.button(visit, {
+    action = "signal",
+    label = "Send signal",
+    target = parts.job_query(visit.query.queue, job),
+    question = "Send this signal? Every job of the queue that waits for it goes on.",
+    fields = h(SIGNAL_FIELDS, choices),
+  })
 end
 
 --- Why a live job is not running, with links to the jobs that hold it up in turn.
@@ -230,11 +244,11 @@ return function(visit, queue)
   local back = parts.link({ queue = queue.name, state = tab }, { "← ", queue.name, tab and { ": ", tab, " jobs" } })
   local now = job and http.must(clock.read(queue)).now or 0
   local shown = {
-    children = job and job.children and workflow.children(queue, job, others),
-    steps = job and job.checkpoints and workflow.steps(queue, job, others, now),
+    children = job and job.children and workflow.children(visit, queue, job, others),
+    timeline = job and story.timeline(http.must(timeline(queue, job, not (job.ended_at and others[1]))), job, now),
   }
   local content = job and details(queue.name, job, now, shown)
-    or parts.empty({ (query.copy or query.state) and GONE or "No job has this id.", NO_RECORD })
+    or parts.empty({ (query.copy or query.state or query.child) and GONE or "No job has this id.", NO_RECORD })
   local reason = job and reason_of(queue, job, all)
   local body = {
     parts.heading(
@@ -244,7 +258,8 @@ return function(visit, queue)
     h('<p class="summary" id="summary">%s%s</p>', back, other_copies(queue.name, others)),
     job and job.stopping and h('<p class="warning" id="stopping">%s</p>', STOPPING) or false,
     h('<p id="reason">%s</p>', reason),
+    h('<div id="signal">%s</div>', job and job.state == "blocked" and signal_form(visit, job)),
     h('<div id="job">%s</div>', content),
   }
-  return { title = text.clip(query.id, 40), body = body, status = job and 200 or 404 }
+  return { title = text.label(query.id, 40), body = body, status = (job or query.did) and 200 or 404 }
 end

@@ -7,7 +7,6 @@ local pager = require("jobq.web.pager")
 local parts = require("jobq.web.parts")
 local queue_page = require("jobq.web.pages.queue")
 local text = require("jobq.util.text")
-local warnings = require("jobq.web.warnings")
 local workflow = require("jobq.web.workflow")
 
 local must = http.must
@@ -26,18 +25,10 @@ local function time_column(title, field)
   return { title, "time", cell = cell }
 end
 
---- A worker tells only of its oldest jobs, and not of those that it has fetched ahead.
 ---@param job jobq.Record
 ---@param listing jobq.Listing
 local function running_time(job, listing)
-  for _, worker in ipairs(warnings.workers(listing.visit)) do
-    for _, running in ipairs(worker.id == job.worker and worker.jobs or {}) do
-      if running.id == job.id and running.queue == listing.queue then
-        return text.duration(running.age)
-      end
-    end
-  end
-  return "–"
+  return job.fetched_at and text.duration(listing.now - job.fetched_at) or "–"
 end
 
 local ARGUMENTS = {
@@ -74,10 +65,13 @@ local WORKER = {
     return parts.name(job.worker and (job.worker:gsub("(:%d+):%x+$", "%1")))
   end,
 }
-local CHILDREN = {
-  "Children",
+local WAITS_FOR = {
+  "Waits for",
   cell = function(job)
-    return job.children and workflow.counts(job.children)
+    if job.reason == "children" and job.children then
+      return { "children: ", workflow.counts(job.children) }
+    end
+    return { job.reason, " ", parts.name(job.limiter or job.signals and table.concat(job.signals, ", ")) }
   end,
 }
 local ENDED = { ARGUMENTS, time_column("Ended", "ended_at"), if_empty = NOT_KEPT }
@@ -86,7 +80,7 @@ local ENDED = { ARGUMENTS, time_column("Ended", "ended_at"), if_empty = NOT_KEPT
 local LISTS = {
   waiting = { ARGUMENTS, time_column("Ready", "run_at") },
   delayed = { { ARGUMENTS[1], cell = ARGUMENTS.cell }, LAST_ERROR, time_column("Due", "run_at"), button = PROMOTE },
-  blocked = { ARGUMENTS, CHILDREN, time_column("Enqueued", "enqueued_at") },
+  blocked = { ARGUMENTS, WAITS_FOR, time_column("Since", "blocked_at") },
   running = { ARGUMENTS, WORKER, { "Running for", "short", cell = running_time } },
   dead = { ERROR, time_column("Died", "ended_at") },
   done = ENDED,
@@ -106,7 +100,8 @@ local function job_table(list, jobs, listing, if_empty)
   end
   for i, job in ipairs(jobs) do
     local key = (parts.copy_key(job) or "") .. " " .. job.id
-    rows[i] = { key = key, parts.job_link(listing.queue, job), parts.name(job.name) }
+    local link = { parts.job_link(listing.queue, job), job.stopping and parts.state(job) }
+    rows[i] = { key = key, link, parts.name(job.name) }
     for n, column in ipairs(columns) do
       rows[i][n + 2] = column.cell(job, listing, i)
     end
@@ -124,7 +119,9 @@ return function(visit, queue)
   if not list then
     return http.refuse(404, "There is no such state.")
   end
-  local jobs, cursor = must(copies.page(queue, state, query.cursor, pager.SIZE))
+  local jobs, cursor = pager.read(function(from, limit)
+    return copies.page(queue, state, from, limit)
+  end, query.cursor)
   local if_empty = (query.cursor or cursor) and "No jobs on this page."
     or (list.if_empty or "No %s jobs."):format(state)
   return queue_page.framed(visit, queue, state, function(stats, now)

@@ -75,6 +75,7 @@ local function tabs(name, stats, current)
       tab({ queue = name, view = "errors" }, "errors")
     end
   end
+  tab({ queue = name, view = "names" }, "names")
   if stats.groups > 0 or current == "groups" then -- It is last, so that its coming and going moves no other tab.
     tab({ queue = name, view = "groups" }, "groups", stats.groups)
   end

@@ -7,6 +7,7 @@ local must = require("jobq.web.http").must
 local pager = require("jobq.web.pager")
 local parts = require("jobq.web.parts")
 local text = require("jobq.util.text")
+local triage = require("jobq.inspect.triage")
 local warnings = require("jobq.web.warnings")
 
 local COLUMNS = {
@@ -16,6 +17,7 @@ local COLUMNS = {
   { "Oldest", "number" },
   { "Running", "number" },
   { "Delayed", "number" },
+  { "Blocked", "number" },
   { "Dead", "number" },
   { "Done", "number" },
   { "Workers", "number" },
@@ -26,7 +28,7 @@ local FILTER = '<form role="search"><input type="search" name="filter" value="%s
 ---@param sum table
 ---@param stats table
 local function add(sum, stats)
-  for _, state in ipairs({ "waiting", "delayed", "running", "dead" }) do
+  for _, state in ipairs({ "waiting", "delayed", "blocked", "running", "dead" }) do
     sum[state] = sum[state] + stats[state]
   end
   sum.oldest_age = math.max(sum.oldest_age, stats.oldest_age)
@@ -53,6 +55,7 @@ local function queue_row(visit, queue, stats, past)
     figures.oldest(stats),
     count("running"),
     count("delayed"),
+    count("blocked"),
     count("dead"),
     text.count(stats.totals.done),
     stats.workers,
@@ -78,8 +81,10 @@ end
 return function(visit)
   local query = visit.query
   local all = must(visit.client:queues())
-  local names, pages = pager.slice(query, matching(all, query.filter))
-  local sum = { waiting = 0, delayed = 0, running = 0, dead = 0, oldest_age = 0, totals = { done = 0 } }
+  local found = matching(all, query.filter)
+  local names, pages = pager.slice(query, #found > pager.SIZE and triage(visit.client, found) or found)
+  warnings.workers(visit, names)
+  local sum = { waiting = 0, delayed = 0, blocked = 0, running = 0, dead = 0, oldest_age = 0, totals = { done = 0 } }
   local rows = {}
   local failures = {}
   local summed_history = history.empty(figures.span(query))
@@ -96,7 +101,7 @@ return function(visit)
       history.add(summed_history, past)
     end
   end
-  local scope = ("These figures cover the %s below, of %s."):format(text.counted(#names, "queue"), text.count(#all))
+  local scope = ("These figures cover the %s below, of %s. Those in trouble come first."):format(text.counted(#names, "queue"), text.count(#all))
   local if_empty = all[1] and "No queue's name has that in it." or "No queues yet. One appears with its first job."
   local body = {
     parts.heading("Queues", #names < #all and { parts.note(scope), h(FILTER, query.filter) }),

@@ -1,11 +1,11 @@
 -- The schedules of every queue.
-local all_schedules = require("jobq.inspect.schedules").of_every_queue
 local clock = require("jobq.inspect.clock")
 local h = require("jobq.web.html").format
 local health = require("jobq.inspect.health")
 local must = require("jobq.web.http").must
 local pager = require("jobq.web.pager")
 local parts = require("jobq.web.parts")
+local schedules = require("jobq.inspect.schedules")
 local text = require("jobq.util.text")
 
 ---@param visit jobq.Visit
@@ -14,6 +14,7 @@ local text = require("jobq.util.text")
 ---@param now number
 ---@return table
 local function schedule_row(visit, queue, entry, now)
+  local zoned = entry.tz and entry.next_at and schedules.local_time(entry.tz, entry.next_at)
   return {
     key = queue .. " " .. entry.key,
     {
@@ -26,12 +27,12 @@ local function schedule_row(visit, queue, entry, now)
       or h("<span><code>%s</code></span> <small>%s</small>", entry.cron, entry.tz or "UTC"),
     parts.name(entry.name),
     parts.arguments(entry),
-    parts.time(entry.next_at, now),
+    { parts.time(entry.next_at, now), zoned and h("<small>%s in its zone</small>", zoned) },
     parts.button(visit, {
       action = "run_schedule",
       label = "Run now",
       target = { queue = queue, key = entry.key },
-      question = ("Enqueue one job of the schedule %s now?"):format(text.clip(entry.key, 80)),
+      question = ("Enqueue one job of the schedule %s now?"):format(text.label(entry.key, 80)),
     }),
   }
 end
@@ -39,7 +40,7 @@ end
 ---@param visit jobq.Visit
 ---@return jobq.Page
 return function(visit)
-  local found = must(all_schedules(visit.client))
+  local found = must(schedules.of_every_queue(visit.client))
   local all = {}
   local rows = {}
   for _, of_queue in ipairs(found) do

@@ -216,6 +216,13 @@ end
 function on.stats(call, counts)
   table.insert(counts, "groups")
   table.insert(counts, redis.call("ZCARD", groups.of(call).keys.sizes))
+  for _, flag in ipairs({ "paused", "held" }) do
+    local count = tonumber(redis.pcall("ZCARD", groups.of(call).keys[flag])) or 0
+    if count > 0 then
+      table.insert(counts, flag .. "_groups")
+      table.insert(counts, count)
+    end
+  end
 end
 
 --- A group's override, pause or schedule would be on the wrong partition after a change.

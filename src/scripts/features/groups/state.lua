@@ -36,6 +36,7 @@ local groups = { UNGROUPED = "" } -- Jobs with no group take their turns under t
 ---@field extras jobq.script.GroupExtras
 ---@field latest? string|false the id of the job that joined it last, if a later request may merge with that
 ---@field size? number|false its score in `group_sizes`, negated; this field and the following are not stored
+---@field was? {paused?: true, held?: true} what `group_paused` and `group_held` say of it
 ---@field next_turn? number its new score in `group_turns`
 ---@field changed? boolean
 ---@field unsettled? boolean
@@ -91,6 +92,9 @@ local function parse(name, stored)
     in_turns = in_turns, extras = extras or {}, latest = latest, size = false, changed = false, unsettled = false,
   }
   group.size = is_listed(group) and ready_count
+  if extras and (extras.paused or extras.held) then
+    group.was = { paused = extras.paused, held = extras.held }
+  end
   return group
 end
 
@@ -280,6 +284,21 @@ local function keep_latest(call, group, outdated)
   end
 end
 
+--- Keeps the sorted sets by which operators find the groups that are stopped.
+---@param call jobq.script.Call
+---@param group jobq.script.Group
+local function index_stops(call, group)
+  local was, now = group.was or {}, { paused = group.extras.paused, held = group.extras.held }
+  for _, flag in ipairs({ "paused", "held" }) do
+    if now[flag] and not was[flag] then
+      redis.pcall("ZADD", call.groups.keys[flag], "0", group.name)
+    elseif was[flag] and not now[flag] then
+      redis.pcall("ZREM", call.groups.keys[flag], group.name)
+    end
+  end
+  group.was = now
+end
+
 --- Writes the groups that have changed.
 ---@param call jobq.script.Call
 function groups.write(call)
@@ -303,6 +322,9 @@ function groups.write(call)
       sizes[#sizes + 1], sizes[#sizes + 2] = numbers.digits(-size), name
     elseif group.size and not size then
       unlisted[#unlisted + 1] = name
+    end
+    if group.was or group.extras.paused or group.extras.held then
+      index_stops(call, group)
     end
     group.size = size
     group.changed = false

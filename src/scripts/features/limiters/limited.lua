@@ -6,7 +6,6 @@ local limited = { AUDIT_INTERVAL = 5000000 }
 
 ---@class jobq.script.Job
 ---@field ticket? string a jobq.Ticket
----@field reason? string why it waits, once that has been set in this call
 ---@field called? string the token for which a turn has come before its run had ended
 
 ---@param call jobq.script.Call

@@ -9,17 +9,18 @@ local parked = require("features.groups.parked")
 ---@param limit string
 ---@param wanted string a text that the names must contain, in either case
 ---@param reach string how many groups to look at
-local function run(call, position, limit, wanted, reach)
+---@param only? "paused"|"held" those groups, which come by name
+local function run(call, position, limit, wanted, reach, only)
   if not groups.are_used(call) then
     return {}
   end
-  local page, sizes = {}, groups.of(call).keys.sizes
+  local page, sizes = {}, groups.of(call).keys[only or "sizes"]
   local first = paging.rank(sizes, position)
   for i, name in ipairs(redis.call("ZRANGE", sizes, first, first + reach)) do
     local is_next = #page == limit + 0 or i > reach + 0
     if is_next or name:lower():find(wanted:lower(), 1, true) then
       local group = groups.get(call, name)
-      local row = { name, group.ready, paging.position(redis.call("ZSCORE", sizes, name), name) }
+      local row = { name, only and 0 or group.ready, paging.position(redis.call("ZSCORE", sizes, name), name) }
       page[#page + 1] = row
       if is_next then
         break

@@ -1,4 +1,4 @@
--- Reads one gate, or else the busiest, the throttled ones and the totals. Returns, in MessagePack, `keys` and `totals`.
+-- Reads one gate, or else the busiest, the throttled ones and the totals. Returns `now`, `keys` and `totals`, packed.
 local desk = require("features.limiters.desk")
 local gates = require("features.limiters.gates")
 
@@ -26,7 +26,7 @@ local function run(call, count, id)
       found[#found + 1] = { counts.name, counts.key, counts.held, counts.waiting, ends }
     end
   end
-  return cmsgpack.pack({ keys = found, totals = not id and redis.call("HGETALL", at.meta) or nil })
+  return cmsgpack.pack({ now = at.now - at.offset, keys = found, totals = not id and redis.call("HGETALL", at.meta) or nil })
 end
 
 return { mode = "read", opens = "nothing", run = run }

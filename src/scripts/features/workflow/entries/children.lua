@@ -8,12 +8,23 @@ local workflow_keys = require("features.workflow.keys")
 
 local reads = {}
 
---- Returns the positions of some live children.
+local MAX_SHAPE_BYTES = 32 * 1024
+
+--- Returns the positions of some live children, which stay the same while those do.
 ---@param call jobq.script.Call
 ---@param family string
 ---@param count string
 function reads.sample(call, family, count)
-  return redis.call("HRANDFIELD", workflow_keys.of(call).children .. family, count)
+  local key, positions, cursor = workflow_keys.of(call).children .. family, {}, "0"
+  repeat
+    local page = redis.call("HSCAN", key, cursor, "COUNT", "100")
+    for i = 1, #page[2], 2 do
+      positions[#positions + 1] = page[2][i] + 0
+    end
+    cursor = page[1]
+  until positions[1] or cursor == "0"
+  table.sort(positions)
+  return { unpack(positions, 1, math.min(#positions, count + 0)) }
 end
 
 --- Returns the state of each of some children that this partition knows.
@@ -32,7 +43,8 @@ function reads.states(call, family, ...)
 end
 
 --- Returns 0 if there is no such job, and nil if it has no await from an entry on. Otherwise it returns {the await's
---- number, its state, its queues, the endings from `first` on, 1 if another await follows}.
+--- number, its state, its queues, the endings from `first` on, 1 if another await follows, a shape that is not in
+--- its state and is not too large}.
 ---@param call jobq.script.Call
 ---@param id string
 ---@param from string the entry's number, or -1 for the last await
@@ -59,7 +71,9 @@ function reads.await(call, id, from, first, limit)
   for i, ending in ipairs(checkpoints.page(held, number .. ".", first + 0, last)) do
     endings[i] = ending and protocol.state_of(ending)
   end
-  return { number + 0, state, queues, endings, number ~= later[#later] and 1 or 0 }
+  local has_shape = redis.call("HSTRLEN", held.key, "s" .. number) <= MAX_SHAPE_BYTES
+  local shape = has_shape and redis.call("HGET", held.key, "s" .. number)
+  return { number + 0, state, queues, endings, number ~= later[#later] and 1 or 0, shape }
 end
 
 ---@param call jobq.script.Call
