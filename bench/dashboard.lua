@@ -18,6 +18,10 @@ local PAGES = {
   { "dead jobs", "?queue=q&state=dead" },
   { "errors", "?queue=q&view=errors" },
   { "job", "?queue=q&id=first" },
+  { "a tag", "?tag=wanted" },
+  { "job names", "?queue=q&view=names" },
+  { "limiters", "?view=limiters" },
+  { "paused groups", "?queue=tenants&view=groups&only=paused" },
   { "groups", "?queue=tenants&view=groups" },
   { "search of groups", "?queue=tenants&view=groups&filter=nobody" },
   { "group", "?queue=tenants&view=group&group=tenant1" },
@@ -87,7 +91,7 @@ end
 local function run()
   lab:use(lab:start_server())
   local site = Dashboard.start(lab)
-  assert(lab.q:enqueue("job", nil, { id = "first" }))
+  assert(lab.q:enqueue("job", nil, { id = "first", tags = { "wanted" } }))
   bury(25)
   fill_groups(1, 25)
   local small = time_pages(site)

@@ -11,6 +11,7 @@ function job(n) {
     priority: priorities && 1 + (n % priorities),
     delay: delay && delay * 1000,
     attempts: fail_once && 2,
+    backoff: fail_once && { type: "fixed", delay: 1 }, // With none, it retries at about half the rate.
   };
   return { name: "job", data: data(n), opts };
 }

@@ -149,7 +149,7 @@ end
 function Browser:await(selector, text)
   Lab.eventually(function()
     local shown = self:text(selector)
-    return shown and shown:find(text, 1, true), shown
+    return type(shown) == "string" and shown:find(text, 1, true), selector .. ": " .. tostring(shown)
   end)
 end
 

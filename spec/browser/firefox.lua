@@ -28,7 +28,7 @@ describe("in Firefox", function()
 
     browser:submit("header input", "t")
     browser:await("h1", "Tagged t")
-    browser:click("button[value=cancel_tagged]")
+    browser:act("button[value=cancel_tagged]", "click")
     browser:post("/alert/accept")
     browser:await("#notice", "Cancelled 2 jobs")
     assert.equal(0, lab.q:stats().waiting)

@@ -18,7 +18,7 @@ describe("the example", function()
   end
 
   for app, count in pairs({ signup = 4, order = 6 }) do
-    it(app .. " passes its own spec", function()
+    it(app .. " passes its own spec" .. (app == "order" and " #not_5_5" or ""), function()
       local output, status =
         lab:shell(("%s /usr/bin/busted --output=TAP examples/%s/app_spec.lua"):format(Lab.LUA, app))
       assert.same({ 0, count }, { status, (select(2, output:gsub("%f[^%z\n]ok ", ""))) }, output)

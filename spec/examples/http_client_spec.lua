@@ -54,7 +54,7 @@ describe("the example HTTP client", function()
     assert.same({ 0, 20 }, { status, hooks:stats().totals.done }, output)
   end)
 
-  it("accepts only a trusted certificate for the host", function()
+  it("#not_5_5 accepts only a trusted certificate for the host", function()
     local certs, port = certificates(lab, "DNS:localhost"), assert(process.free_port())
     local tls = "listen 127.0.0.1:%d ssl; ssl_certificate %s; ssl_certificate_key %s;"
     Nginx.start(lab, { server = tls:format(port, certs.server.cert_file, certs.server.key_file) .. LOCATIONS })

@@ -42,7 +42,7 @@ local function prepare(q, first, last, options)
 end
 
 for name, start in pairs(PLACES) do
-  describe("an outbox in " .. name, function()
+  describe("#not_5_5 an outbox in " .. name, function()
     local lab = Lab.each(before_each, after_each)
     local place, database
 

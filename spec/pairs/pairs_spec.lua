@@ -69,7 +69,7 @@ describe("the generator of feature pairs", function()
     end
   end)
 
-  it("finds a fault of each rule in release 2822724", function()
+  it("#not_5_5 finds a fault of each rule in release 2822724", function()
     local process = lab:lua(ON_A_RELEASE:format(to_source(FAULTS)), release.interpreter(lab, release.FORMAT_2))
     assert.same({ "exit", 0 }, { process:wait(600) })
     local missed, rules = {}, {}

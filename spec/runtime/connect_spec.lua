@@ -8,7 +8,7 @@ local socket = require("socket")
 local ENQUEUE = [[
 local q, code, message = jobq.new({ url = %q, timeout = %g }):queue("q"), nil, nil
 for _ = 1, %d do
-  _, message, code = q:enqueue("job", {}, { dedup = false })
+  message, code = select(2, q:enqueue("job", {}, { dedup = false }))
   if not code then break end
 end
 return code and code .. ": " .. message or message

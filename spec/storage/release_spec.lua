@@ -36,7 +36,7 @@ local WHEN_TO_DIE = {
 }
 
 for commit, condition in pairs(WHEN_TO_DIE) do
-  describe("after a worker of release " .. commit .. " was killed mid-batch", function()
+  describe("#not_5_5 after a worker of release " .. commit .. " was killed mid-batch", function()
     local lab = Lab.each(before_each, after_each)
 
     it("today's code shows its jobs as running, and runs every job with none lost or charged", function()
@@ -70,7 +70,7 @@ for commit, condition in pairs(WHEN_TO_DIE) do
   end)
 end
 
-describe("a process of the release that wrote format 1", function()
+describe("#not_5_5 a process of the release that wrote format 1", function()
   local lab = Lab.each(before_each, after_each)
 
   it("refuses a queue in format 2 by name, and leaves its jobs alone", function()

@@ -3,7 +3,7 @@ local Lab = require("spec.support.lab")
 local loader = require("spec.support.loader")
 local release = require("spec.support.release")
 
-describe("the upgrade of a queue", function()
+describe("#not_5_5 the upgrade of a queue", function()
   local lab = Lab.each(before_each, after_each)
 
   local function settings()

@@ -1,7 +1,7 @@
 -- What LuaRocks installs, and how it stops when the libraries are not right.
 local Lab = require("spec.support.lab")
 
-local CLEAN = "unset LUA_PATH LUA_CPATH LUA_CPATH_5_4 JOBQ_BUILD MAKEFLAGS MAKELEVEL; "
+local CLEAN = "unset LUA_PATH LUA_CPATH LUA_CPATH_5_4 LUA_PATH_5_5 LUA_CPATH_5_5 JOBQ_BUILD MAKEFLAGS MAKELEVEL; "
 local VERSION = require("jobq").version
 local LUA_5_5 = os.getenv("JOBQ_LUA_5_5") -- `make compat` names its folder.
 local RUNTIMES = LUA_5_5 and { ["5.5"] = "lua5.5" } or { ["5.4"] = "lua5.4", ["5.1"] = "luajit" }

@@ -37,7 +37,7 @@ describe("a dashboard action", function()
     lab:drain()
     assert.matches("This job has run.*The job 1 was retried, and has run", site:text(retried))
     assert.not_matches("put back", site:text(retried))
-    assert.equal("?queue=q&state=dead", site:link(retried, "← q", 404))
+    assert.equal("?queue=q&state=dead", site:link(retried, "← q"))
   end)
 
   it("says that a cancelled job still runs, until it has stopped", function()

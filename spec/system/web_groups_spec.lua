@@ -99,7 +99,10 @@ describe("the dashboard's groups", function()
     end
     assert.matches("behind the job 'a1'", site:text("?queue=q&id=a2"))
     assert.matches("a1 delayed", site:text(site:link("?queue=q&id=a2", "a1")))
-    assert.matches("card refused .* It is due in .*Promote Cancel job .*a1 job delayed .*a2 job waiting", site:text("?queue=q&view=group&group=a"))
+    assert.matches(
+      "card refused .* It is due in .*Promote Cancel job .*a1 job delayed .*a2 job waiting",
+      site:text("?queue=q&view=group&group=a")
+    )
     assert.matches("rate 1 per 10 min weight 3", site:text("?queue=q&view=group&group=d"))
   end)
 

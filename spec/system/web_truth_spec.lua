@@ -53,7 +53,10 @@ describe("the dashboard", function()
 
   it("calls a concurrent worker stuck when one handler has frozen it, and warns on its queue", function()
     assert(lab.q:enqueue("job", {}, { id = "waits" }))
-    lab:worker('if job.id == "waits" then note("began", 1) jobq.sleep(600) end os.execute("sleep 5")', { concurrency = 20 })
+    lab:worker(
+      'if job.id == "waits" then note("began", 1) jobq.sleep(600) end os.execute("sleep 5")',
+      { concurrency = 20 }
+    )
     lab:await_notes("began", 1)
     assert(lab.q:enqueue("job", {}, { id = "freezes", timeout = 0.1 }))
     Lab.eventually(function()
@@ -116,7 +119,8 @@ describe("the dashboard", function()
       job:receive("wait", "go")
     end)
     assert.matches("Blocked 1 .*Workers shop66 no worker .* q 1 group paused 1 group held up ", site:text(""))
-    local paused, held = site:text(site:link("", '<span[^>]*>1 group p')), site:text(site:link("", '<span[^>]*>1 group h'))
+    local paused, held =
+      site:text(site:link("", "<span[^>]*>1 group p")), site:text(site:link("", "<span[^>]*>1 group h"))
     assert.same({ "off", "held" }, { paused:match("At its head (%a+)"), held:match("At its head (%a+)") })
     assert.same({}, { paused:find("fine"), held:find("fine") })
     assert.matches("At its head fine ", site:text("?queue=q&view=groups&filter=+fine+"))
@@ -148,7 +152,10 @@ describe("the dashboard", function()
     assert(lab.q:enqueue("job", {}, { id = "j", backoff = 0, keep = 600 }))
     workflows.burst(lab, handlers)
     local story = 'enqueued .*reserve step done .*{"seat":7} release undo registered .*Attempt 1 run failed .*declined '
-    assert.matches(story .. "in the step charge .*charge step done .*approval receive waiting", site:text("?queue=q&id=j"))
+    assert.matches(
+      story .. "in the step charge .*charge step done .*approval receive waiting",
+      site:text("?queue=q&id=j")
+    )
     for _, case in ipairs({ { "nonsense", 400 }, { "false", 303 } }) do
       local form = site:form("?queue=q&id=j", "signal")
       form.body = form.body .. "&signal=yes%25FF&value=" .. case[1]

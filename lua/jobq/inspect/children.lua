@@ -1,5 +1,7 @@
 -- A job's children for display: with their errors, and only those in one state.
-local children = {}
+local list_children = require("jobq.queue.list_children")
+
+local children = { page = list_children.page }
 
 local CHUNK, REACH = 250, 2000
 
@@ -47,10 +49,10 @@ end
 function children.in_state(queue, id, state, page)
   local found, cursor = {}, page.cursor
   for _ = 1, REACH / CHUNK do
-    local chunk, following, code = queue:children(id, { cursor = cursor, limit = CHUNK })
+    local chunk, following, code = children.page(queue, id, { cursor = cursor, limit = CHUNK })
     for i, child in ipairs(chunk or {}) do
       if child.state == state and #found == page.limit then -- The next page starts with this one.
-        return found, i == 1 and cursor or select(2, queue:children(id, { cursor = cursor, limit = i - 1 }))
+        return found, i == 1 and cursor or select(2, children.page(queue, id, { cursor = cursor, limit = i - 1 }))
       end
       found[#found + 1] = child.state == state and child or nil
     end

@@ -51,7 +51,8 @@ end
 local function add_bucket(past, bucket)
   local steps = math.max(math.min(math.floor(bucket.seconds / past.step), past.newest - bucket.number + 1), 1)
   for step = 1, point_at(past, bucket.number) and steps or 0 do
-    local figures = step == 1 and { waiting = bucket.waiting, least = bucket.least, oldest_age = bucket.oldest_age / 1000 }
+    local figures = step == 1
+        and { waiting = bucket.waiting, least = bucket.least, oldest_age = bucket.oldest_age / 1000 }
       or {}
     for count, rate in pairs(COUNTS) do
       figures[count] = math.floor(bucket[count] * step / steps) - math.floor(bucket[count] * (step - 1) / steps)
@@ -67,7 +68,7 @@ local function estimate_gaps(past)
   local before, last = { waiting = 0 }, 0
   for i, point in ipairs(past.points) do
     if point.waiting then
-      local start = math.max(i - math.ceil(point.oldest_age / past.step) - 1, last > 0 and last or -math.huge)
+      local start = math.max(i - math.floor(point.oldest_age / past.step) - 1, last > 0 and last or -math.huge)
       local base = start == last and math.min(before.waiting, point.least) or 0
       for j = math.max(start + 1, last + 1), point.least > 0 and i - 1 or 0 do
         local waiting = math.floor(base + (point.least - base) * (j - start) / (i - start) + 0.5)
@@ -106,9 +107,12 @@ local function read_buckets(reply, step)
     found[bucket and bucket.number or 0] = bucket
   end
   local last = found[math.floor(since.number / step)]
-  for _, field in ipairs(last and { "seconds", "queued", "done", "failed" } or {}) do
-    last[field] = last[field] + since[field]
+  if last then
+    for _, field in ipairs({ "seconds", "queued", "done", "failed" }) do
+      last[field] = last[field] + since[field]
+    end
     last.least = math.min(last.least, since.least)
+    last.waiting = math.max(last.waiting, since.seconds < LEAST_SECONDS and since.least or 0) -- That is the depth now.
   end
   return found
 end

@@ -2,6 +2,7 @@
 -- those that cannot be.
 local core = require("jobq.core")
 local health = require("jobq.inspect.health")
+local measure = require("jobq.queue.stats").measure
 local round_trip = require("jobq.net.round_trip")
 
 local STALLED, BEHIND, HAS_DEAD, STOPPED, WELL = 1, 2, 3, 4, 5
@@ -57,7 +58,7 @@ return function(client, names)
     local list = queues[i]._partitions.list
     ranks[name] = not list[2] and guess_rank(list[1], requests[i].replies) or nil
     if not ranks[name] and measured < MAX_MEASURED then
-      local stats = queues[i]:stats()
+      local stats = measure(queues[i])
       ranks[name] = stats and rank_of(stats) or STALLED
       measured = measured + 1
     end

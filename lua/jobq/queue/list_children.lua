@@ -153,10 +153,11 @@ local function read_page(partitions, id, from, limit)
   return { entries = records, cursor = cursor.write(number, first) }
 end
 
+--- q:children, with their job names.
 ---@param self jobq.Queue
 ---@param given string|integer
 ---@param options? {cursor?: string, limit?: integer}
-function children.methods.children(self, given, options)
+function children.page(self, given, options)
   local from, limit = list.options(options)
   local page, message, code = by_id.run(self, given, "job", function(partitions, id)
     return read_page(partitions, id, from, limit)
@@ -165,6 +166,21 @@ function children.methods.children(self, given, options)
     return nil, message, code
   end
   return page.entries, page.cursor
+end
+
+--- Not every child's name can be found cheaply, so this promises none.
+---@param self jobq.Queue
+---@param given string|integer
+---@param options? {cursor?: string, limit?: integer}
+function children.methods.children(self, given, options)
+  local records, cursor_or_message, code = children.page(self, given, options)
+  if not records then
+    return nil, cursor_or_message, code
+  end
+  for _, child in ipairs(records) do
+    child.name = nil
+  end
+  return records, cursor_or_message
 end
 
 --- The positions of a few of an await's live children.

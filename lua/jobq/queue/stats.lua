@@ -19,7 +19,7 @@ local function add(sums, name, count)
   sums[name] = (sums[name] or 0) + (tonumber(count) or 0)
 end
 
---- q:stats, and beside it the fields of the histograms.
+--- q:stats with `paused_groups` and `held_groups` if there are any, and beside it the fields of the histograms.
 ---@param queue {_partitions: jobq.Partitions}
 ---@return table? figures
 ---@return table<string, number>|string? timings_or_message
@@ -112,6 +112,8 @@ function stats.methods.stats(self)
   if not figures then
     return nil, message, code
   end
+  figures.paused_groups = nil
+  figures.held_groups = nil
   return figures
 end
 

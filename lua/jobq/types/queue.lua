@@ -162,7 +162,7 @@ function Queue:explain(id) end
 
 ---@param id jobq.api.Id
 ---@param page? jobq.api.Page
----@return {queue: string, id: string, name?: string, state: jobq.api.State|"lost"}[]? children
+---@return {queue: string, id: string, state: jobq.api.State|"lost"}[]? children
 ---@return string? cursor_or_message
 ---@return jobq.api.Code? code
 function Queue:children(id, page) end

@@ -96,8 +96,6 @@
 ---@field dead integer
 ---@field workers integer
 ---@field groups integer
----@field paused_groups? integer
----@field held_groups? integer
 ---@field totals jobq.api.Totals
 
 ---@class jobq.api.GroupRecord

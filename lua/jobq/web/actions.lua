@@ -110,7 +110,7 @@ local function for_group(change, past)
 end
 
 ---@class jobq.Action
----@field apply fun(queue: any, target: table<string, string>, sent: {form: table, client: any}): table returns the outcome
+---@field apply fun(queue: any, target: table<string, string>, sent: {form: table, client: any}): table its outcome
 ---@field notice fun(queue: any, outcome: table): any returns nothing once it is no longer true
 
 ---@type table<string, jobq.Action>
@@ -195,7 +195,11 @@ local ACTIONS = {
       return { name = name, status = must(queue:signal(name, signal_value(sent.form.value))) }
     end,
     notice = function(_, outcome)
-      return { "The signal ", parts.name(outcome.name), outcome.status == "sent" and " was sent." or " had been sent before." }
+      return {
+        "The signal ",
+        parts.name(outcome.name),
+        outcome.status == "sent" and " was sent." or " had been sent before.",
+      }
     end,
   },
   cancel_tagged = {

@@ -87,7 +87,8 @@ local function path(past, line, top)
   for i, point in ipairs(past.points) do
     local value = point[line.field]
     local x, y = WIDTH * (i - 1) / (#past.points - 1), HEIGHT * (1 - (value or 0) / top)
-    local place = value and { at = ("%d %d"):format(x + 0.5, y + 0.5), is_estimated = point.estimated and not line.total }
+    local place = value
+      and { at = ("%d %d"):format(x + 0.5, y + 0.5), is_estimated = point.estimated and not line.total }
     if place and last and (place.is_estimated or last.is_estimated) then
       dashed[#dashed + 1] = (last.is_estimated and dashed[1] and "L" or "M" .. last.at .. "L") .. place.at
     end

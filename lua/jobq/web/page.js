@@ -44,7 +44,7 @@ function renewHeldRows(old, newer) {
     for (const button of row.querySelectorAll("button")) button.disabled = true;
   }
   for (const [row, newerRow] of pairs) if (row) renew(row, newerRow);
-  if (gone.length || pairs.some(([row], i) => row !== old.childNodes[i])) {
+  if (gone.length || pairs.some(([row], i) => !row || row !== old.childNodes[i])) {
     areRowsHeld = true;
     paused ??= "Paused: rows are not added or moved while the pointer, the focus or a selection is in the list.";
   }

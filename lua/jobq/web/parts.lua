@@ -162,7 +162,17 @@ function parts.button(visit, button)
     return false
   end
   local to = http.link(http.amend(button.target, { back = http.link(http.amend(button.back or visit.query)) }))
-  return h(FORM, button.action, to, button.question, visit.token, core.token(), button.fields, button.action, button.label)
+  return h(
+    FORM,
+    button.action,
+    to,
+    button.question,
+    visit.token,
+    core.token(),
+    button.fields,
+    button.action,
+    button.label
+  )
 end
 
 ---@param title any

@@ -25,7 +25,8 @@ end
 
 ---@param run jobq.PastRun
 local function run_details(run)
-  local place = { run.step and { "in the step ", parts.name(run.step), " " } or false, run.worker and { "on ", run.worker } }
+  local place =
+    { run.step and { "in the step ", parts.name(run.step), " " } or false, run.worker and { "on ", run.worker } }
   return { run.error and h('<code class="error">%s</code>', run.error) or false, h("<small>%s</small>", place) }
 end
 
@@ -60,7 +61,8 @@ function story.timeline(moments, job, now)
     row[4] = parts.time(moment.at, now)
     rows[i] = row
   end
-  local cut = moments.left_out > 0 and ("Its first %s are left out."):format(text.counted(moments.left_out, "checkpoint"))
+  local cut = moments.left_out > 0
+    and ("Its first %s are left out."):format(text.counted(moments.left_out, "checkpoint"))
   return { parts.table(COLUMNS, rows, ""), cut and parts.note(cut) }
 end
 

@@ -118,7 +118,8 @@ function outcome.of_error(raised)
     return raised
   end
   local trace = traceback_from(3)
-  local message = type(raised) == "nil" and "the handler raised nil" or outcome.describe(raised)
+  local is_nil = type(raised) == "nil" or rawequal(raised, "<no error object>") -- Lua 5.5 passes nil on as that.
+  local message = is_nil and "the handler raised nil" or outcome.describe(raised)
   return setmetatable({ kind = "failed", message = message, traceback = trace:sub(1, MAX_TEXT) }, Outcome)
 end
 

@@ -1,5 +1,5 @@
--- A page of the jobs that wait out a backoff, without their arguments, soonest first. Returns {the id, start time, name,
--- error, time of failure and enqueue time of each job in turn; the next cursor or ""; how many it looked at}.
+-- A page of the jobs that wait out a backoff, without their arguments, soonest first. Returns {the id, start time,
+-- name, error, time of failure and enqueue time of each job in turn; the next cursor or ""; how many it has seen}.
 local jobs = require("store.jobs")
 local paging = require("store.paging")
 

@@ -60,7 +60,10 @@ function history.unsampled(call)
   local time, before = parse_sampled(redis.call("HGET", call.keys.meta, "sampled"))
   local bucket, counts = buckets.new(time or now), read_totals(call)
   local seconds = math.max(now - bucket.number, 0)
-  add_since(bucket, { seconds = seconds, before = time and before or counts, counts = counts, depth = waiting.count(call) })
+  add_since(
+    bucket,
+    { seconds = seconds, before = time and before or counts, counts = counts, depth = waiting.count(call) }
+  )
   return buckets.format(bucket)
 end
 

@@ -43,7 +43,8 @@ local function parse(worker, stored)
     local number, at, start_by, verdicts
     number, at, start_by, verdicts, position = struct.unpack(CLAIM, stored, position)
     count = count + 1
-    claims[count] = { number = number, at = at, verdicts = verdicts, start_by = start_by > 0 and numbers.digits(start_by) or nil }
+    claims[count] =
+      { number = number, at = at, verdicts = verdicts, start_by = start_by > 0 and numbers.digits(start_by) or nil }
   end
   local held = { worker = worker, claims = claims, high = high, length = length }
   if shared + in_flight > 0 then

@@ -17,7 +17,13 @@ local function button(visit, label, shown)
   return parts.button(visit, {
     action = "promote_backoff",
     label = label,
-    target = { queue = visit.query.queue, cause = shown.cause, count = shown.count, last = shown.last_at * 1e6, seen = shown.failed_at },
+    target = {
+      queue = visit.query.queue,
+      cause = shown.cause,
+      count = shown.count,
+      last = shown.last_at * 1e6,
+      seen = shown.failed_at,
+    },
     question = shown.pattern and question .. "\n\n" .. text.clip(shown.pattern, 200) or question,
   })
 end
@@ -27,8 +33,7 @@ end
 local function coverage(visit, groups)
   local all = parts.link(http.amend(visit.query, { all = 1 }), "Count them all")
   return parts.note({
-    groups.partial
-        and { ("Only the %s jobs due first are counted. "):format(text.count(MAX_GROUPED)), all, ". " }
+    groups.partial and { ("Only the %s jobs due first are counted. "):format(text.count(MAX_GROUPED)), all, ". " }
       or false,
     #groups > MAX_ROWS and ("These are the largest of %s causes."):format(text.count(#groups)),
   })

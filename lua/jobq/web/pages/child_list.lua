@@ -39,7 +39,7 @@ return function(visit, queue)
     if query.state then
       return children.in_state(queue, id, query.state, { cursor = from, limit = limit })
     end
-    return queue:children(id, { cursor = from, limit = limit })
+    return children.page(queue, id, { cursor = from, limit = limit })
   end, query.cursor)
   local parent = find_parent(queue, id)
   local counts = parent and parent.children
@@ -52,7 +52,10 @@ return function(visit, queue)
     h('<p class="summary" id="summary">%s%s</p>', back, counts and parts.note(workflow.counts(counts))),
     state_tabs(query),
     parts.section("list", workflow.table(visit, records, if_empty)),
-    pager.follow(query, { shown = #records, total = not query.state and counts and counts.total or nil, cursor = cursor }),
+    pager.follow(
+      query,
+      { shown = #records, total = not query.state and counts and counts.total or nil, cursor = cursor }
+    ),
   }
   return { title = text.label(id, 40), body = body }
 end

@@ -44,7 +44,8 @@ end
 ---@param remark? string|false for the question
 local function group_buttons(visit, group, selection, remark)
   local query, jobs = visit.query, group.jobs
-  local target = http.amend(selection, { queue = query.queue, count = #jobs, first = jobs[#jobs].died, last = jobs[1].died })
+  local target =
+    http.amend(selection, { queue = query.queue, count = #jobs, first = jobs[#jobs].died, last = jobs[1].died })
   local leaves_page = query.view == "cause" and not selection.variant
   local back = leaves_page and { queue = query.queue, view = "errors", all = query.all } or nil
   local function button(action, verb)
@@ -80,7 +81,8 @@ local function names_section(visit, groups, now)
   for i = 1, #names < #groups and math.min(#names, pager.SIZE) or 0 do
     local group = names[i]
     local buttons = group_buttons(visit, group, { name = group.name })
-    rows[i] = { key = group.name, parts.name(group.name), text.count(group.count), parts.time(group.last_at, now), buttons }
+    rows[i] =
+      { key = group.name, parts.name(group.name), text.count(group.count), parts.time(group.last_at, now), buttons }
   end
   local list = rows[1] and { h("<h2>Dead jobs by name</h2>"), group_table(visit, { { "Name" } }, rows) }
   return parts.section("names", list)

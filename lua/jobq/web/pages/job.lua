@@ -189,7 +189,10 @@ local function button(visit, job, others)
     return parts.button(visit, { action = "retry", label = "Retry", target = target, back = target })
   elseif copies.LIVE[job.state] and not job.stopping then
     local options = { back = { queue = queue, state = job.state }, has_live_copy = has_live_copy }
-    return { job.state == "delayed" and parts.promote_button(visit, job, target), parts.cancel_button(visit, job, options) }
+    return {
+      job.state == "delayed" and parts.promote_button(visit, job, target),
+      parts.cancel_button(visit, job, options),
+    }
   end
 end
 
@@ -201,13 +204,14 @@ local function signal_form(visit, job)
   for i, name in ipairs(job.signals or {}) do
     choices[i] = h('<option value="%s">%s</option>', ngx.escape_uri(name), text.label(name, 80))
   end
-  return choices[1] and parts.button(visit, {
-    action = "signal",
-    label = "Send signal",
-    target = parts.job_query(visit.query.queue, job),
-    question = "Send this signal? Every job of the queue that waits for it goes on.",
-    fields = h(SIGNAL_FIELDS, choices),
-  })
+  return choices[1]
+    and parts.button(visit, {
+      action = "signal",
+      label = "Send signal",
+      target = parts.job_query(visit.query.queue, job),
+      question = "Send this signal? Every job of the queue that waits for it goes on.",
+      fields = h(SIGNAL_FIELDS, choices),
+    })
 end
 
 --- Why a live job is not running, with links to the jobs that hold it up in turn.

@@ -3,6 +3,7 @@ local STATES = require("jobq.inspect.copies").STATES
 local clock = require("jobq.inspect.clock")
 local h = require("jobq.web.html").format
 local http = require("jobq.web.http")
+local measure = require("jobq.inspect.stats").measure
 local parts = require("jobq.web.parts")
 local settings = require("jobq.inspect.settings")
 local text = require("jobq.util.text")
@@ -99,7 +100,7 @@ end
 ---@param content fun(stats: table, now: number): any
 ---@return jobq.Page
 function page.framed(visit, queue, tab, content)
-  local stats = must(queue:stats())
+  local stats = must(measure(queue))
   local time = must(clock.read(queue))
   local badges, sentences = warnings.of_queue(visit, queue.name, stats, time)
   local body = {

@@ -3,6 +3,7 @@ local clock = require("jobq.inspect.clock")
 local figures = require("jobq.web.figures")
 local h = require("jobq.web.html").format
 local history = require("jobq.inspect.history")
+local measure = require("jobq.inspect.stats").measure
 local must = require("jobq.web.http").must
 local pager = require("jobq.web.pager")
 local parts = require("jobq.web.parts")
@@ -90,18 +91,21 @@ return function(visit)
   local summed_history = history.empty(figures.span(query))
   for i, name in ipairs(names) do
     local queue = visit.client:queue(name)
-    local stats, message, code = queue:stats()
+    local stats, message, code = measure(queue)
     if code == "redis" then -- one queue that cannot be read does not hide the others
       rows[i] = { key = name, { name, parts.badge("unreadable", "dead") } }
       failures[#failures + 1] = { queue = name, message = message }
     else
-      local past = must(stats, message, code) and must(history.read(queue, summed_history.span))
+      local past = must(stats, code and message, code) and must(history.read(queue, summed_history.span))
       rows[i] = queue_row(visit, queue, stats, past)
       add(sum, stats)
       history.add(summed_history, past)
     end
   end
-  local scope = ("These figures cover the %s below, of %s. Those in trouble come first."):format(text.counted(#names, "queue"), text.count(#all))
+  local scope = ("These figures cover the %s below, of %s. Those in trouble come first."):format(
+    text.counted(#names, "queue"),
+    text.count(#all)
+  )
   local if_empty = all[1] and "No queue's name has that in it." or "No queues yet. One appears with its first job."
   local body = {
     parts.heading("Queues", #names < #all and { parts.note(scope), h(FILTER, query.filter) }),

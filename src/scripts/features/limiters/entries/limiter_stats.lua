@@ -26,7 +26,11 @@ local function run(call, count, id)
       found[#found + 1] = { counts.name, counts.key, counts.held, counts.waiting, ends }
     end
   end
-  return cmsgpack.pack({ now = at.now - at.offset, keys = found, totals = not id and redis.call("HGETALL", at.meta) or nil })
+  return cmsgpack.pack({
+    now = at.now - at.offset,
+    keys = found,
+    totals = not id and redis.call("HGETALL", at.meta) or nil,
+  })
 end
 
 return { mode = "read", opens = "nothing", run = run }
