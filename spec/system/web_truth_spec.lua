@@ -156,9 +156,9 @@ describe("the dashboard", function()
       story .. "in the step charge .*charge step done .*approval receive waiting",
       site:text("?queue=q&id=j")
     )
-    for _, case in ipairs({ { "nonsense", 400 }, { "false", 303 } }) do
+    for _, case in ipairs({ { "nonsense", 400 }, { "1", 409, "other" }, { "false", 303 } }) do
       local form = site:form("?queue=q&id=j", "signal")
-      form.body = form.body .. "&signal=yes%25FF&value=" .. case[1]
+      form.body = form.body .. "&signal=" .. (case[3] or "yes%25FF") .. "&value=" .. case[1]
       assert.equal(case[2], site:request(form.to, form).status)
     end
     workflows.burst(lab, handlers)

@@ -13,7 +13,7 @@ local checkpoints = { failed_step = workflow_record.failed_step }
 ---@field value? any
 ---@field signal? string the name that a receive has heard
 
-local HAS_NO_VALUE = { running = true, waiting = true, timeout = true, cancelled = true }
+local HAS_NO_VALUE = { running = true, waiting = true, timeout = true, cancelled = true, failed = true }
 
 --- Redis gives the values of an id's live or newest copy, so another copy is shown without them.
 ---@param queue jobq.Queue|{checkpoint: function}

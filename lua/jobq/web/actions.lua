@@ -60,7 +60,7 @@ local function signal_value(given)
   if not (given or ""):find("%S") then
     return nil
   end
-  local value, problem = json.decode(given --[[@as string]])
+  local value, problem = json.decode_verbatim(given --[[@as string]])
   return problem and http.refuse(400, ('The value is not JSON, such as 42 or "paid": %s'):format(problem)) or value
 end
 
@@ -188,10 +188,14 @@ local ACTIONS = {
   },
   signal = {
     apply = function(queue, target, sent)
-      if not find_copy(queue, target, { blocked = true }) then
-        return http.refuse(409, "That job no longer waits for a signal.")
+      local name, job = ngx.unescape_uri(sent.form.signal or ""), find_copy(queue, target, { blocked = true })
+      local is_awaited = false
+      for _, awaited in ipairs(job and job.signals or {}) do
+        is_awaited = is_awaited or awaited == name
       end
-      local name = ngx.unescape_uri(sent.form.signal or "")
+      if not is_awaited then
+        return http.refuse(409, "That job no longer waits for this signal.")
+      end
       return { name = name, status = must(queue:signal(name, signal_value(sent.form.value))) }
     end,
     notice = function(_, outcome)

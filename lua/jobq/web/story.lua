@@ -38,7 +38,7 @@ local function checkpoint_details(moment, job)
     return { "for ", parts.name(table.concat(job.signals or {}, ", ")) }
   end
   local value = type(entry.value) ~= "nil" and (entry.signal and entry.signal .. ": " or "") .. json.encode(entry.value)
-  local has_job = undo and undo.state ~= "registered" and undo.state ~= "pending"
+  local has_job = undo and (undo.state == "enqueued" or undo.state == "dead") -- Others leave no record by default.
   return {
     value and h('<code class="value">%s</code>', text.clip(value, MAX_VALUE_BYTES)) or false,
     undo and has_job and h("<small>%s</small>", parts.job_link(undo.queue, { id = undo.id })),

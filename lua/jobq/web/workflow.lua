@@ -53,7 +53,7 @@ function workflow.children(visit, queue, job, others)
   local template = '<p class="card bar"><progress value="%s" max="%s"></progress>%s</p>'
   local bar = h(template, counts.done, counts.total, workflow.counts(counts))
   if job.ended_at and others[1] then
-    return bar
+    return { bar, parts.note("Its children and the values of its steps are hidden while its id has another copy.") }
   end
   local unfinished = {}
   for _, child in ipairs(counts.done < counts.total and must(copies.unfinished_children(queue, job.id)) or {}) do

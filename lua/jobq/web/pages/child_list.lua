@@ -13,8 +13,9 @@ local workflow = require("jobq.web.workflow")
 ---@param id string
 ---@return jobq.Copy?
 local function find_parent(queue, id)
-  for _, job in ipairs((http.must(copies.of(queue, id)))) do
-    if job.children then
+  local all = http.must(copies.of(queue, id))
+  for _, job in ipairs(all) do
+    if job.children and (job == all[1] or copies.LIVE[job.state]) then
       return job
     end
   end

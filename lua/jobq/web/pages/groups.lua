@@ -73,7 +73,7 @@ end
 ---@return {name: string, state: jobq.GroupState}[]
 ---@return string? cursor
 local function find(queue, query)
-  local wanted, only = (query.filter or ""):match("^%s*(.*%S)"), IS_KIND[query.only] and query.only or nil
+  local wanted, only = (query.filter or ""):match("^%s*(.*%S)"), query.only
   local shown = {}
   local exact = wanted and not (query.cursor or only) and queue:group(wanted) and state_of(queue, wanted)
   if
@@ -96,6 +96,9 @@ end
 ---@return jobq.Page
 function pages.list(visit, queue)
   local query, rows = visit.query, {}
+  if query.only and not IS_KIND[query.only] then
+    http.refuse(404, "There is no such kind of group.")
+  end
   local shown, cursor = find(queue, query)
   for i, entry in ipairs(shown) do
     local state = entry.state
