@@ -156,7 +156,7 @@ end
 --- q:children, with their job names.
 ---@param self jobq.Queue
 ---@param given string|integer
----@param options? {cursor?: string, limit?: integer}
+---@param options? table `cursor` and `limit`
 function children.page(self, given, options)
   local from, limit = list.options(options)
   local page, message, code = by_id.run(self, given, "job", function(partitions, id)

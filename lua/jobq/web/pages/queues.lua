@@ -96,7 +96,8 @@ return function(visit)
       rows[i] = { key = name, { name, parts.badge("unreadable", "dead") } }
       failures[#failures + 1] = { queue = name, message = message }
     else
-      local past = must(stats, code and message, code) and must(history.read(queue, summed_history.span))
+      stats = must(stats, code and message, code) --[[@as table]]
+      local past = must(history.read(queue, summed_history.span))
       rows[i] = queue_row(visit, queue, stats, past)
       add(sum, stats)
       history.add(summed_history, past)
