@@ -3,9 +3,9 @@
 -- A peer is a program `PEER ROLE URL`. As `producer` it enqueues one job for each line of its input, and prints a line
 -- when Redis has answered. As `worker` it prints a line for each job that Redis has removed.
 local Lab = require("spec.support.lab")
+local callgrind = require("bench.callgrind")
 local core = require("jobq.core")
 local measure = require("bench.measure")
-local testing = require("jobq.testing")
 
 local WARM_UP = 20 -- These jobs pay for connections and for loading scripts, and are not counted.
 local ENQUEUES = 500
@@ -21,31 +21,7 @@ local PEERS = {
   BULLMQ,
 }
 
-local UNDER_CALLGRIND = [[
-#!/bin/sh
-exec valgrind --tool=callgrind --callgrind-out-file=/dev/null redis-server "$@"
-]]
-
 local lab = Lab.new()
-
-local function start_server()
-  local command = Lab.write(lab:path(".sh"), UNDER_CALLGRIND)
-  lab:shell("chmod +x " .. command)
-  -- Redis's own timer is the only work that no client asks for, so it runs as seldom as it can.
-  local server = testing.server({ command = command, config = { hz = 1 } })
-  lab:defer(function()
-    server:stop()
-  end)
-  lab.server = server
-  lab:redis("ACL", "SETUSER", "scripts", "on", ">secret", "~*", "+@all", "-fcall", "-function")
-end
-
----@return number instructions that Redis's main thread has run so far
-local function count_instructions()
-  local output = lab:shell("callgrind_control -e Ir " .. lab.server.pid)
-  local digits = assert(output:match("Th 1%s+([%d,]+)"), output)
-  return assert(tonumber((digits:gsub(",", ""))))
-end
 
 --- Starts a peer in a role, with pipes for its input and output.
 local function start(peer, role)
@@ -81,11 +57,11 @@ local function cost_of(count, action)
   for _ = 1, WARM_UP do
     action()
   end
-  local before = count_instructions()
+  local before = callgrind.count(lab)
   for _ = 1, count do
     action()
   end
-  return (count_instructions() - before) / count
+  return (callgrind.count(lab) - before) / count
 end
 
 local function cost_of_enqueue(peer)
@@ -115,7 +91,8 @@ local function cost_of_job(peer)
 end
 
 local function main()
-  start_server()
+  callgrind.start_server(lab)
+  lab:redis("ACL", "SETUSER", "scripts", "on", ">secret", "~*", "+@all", "-fcall", "-function")
   local costs = {}
   for _, peer in ipairs(PEERS) do
     costs[peer] = { enqueue = cost_of_enqueue(peer), job = cost_of_job(peer) }

@@ -36,19 +36,25 @@ end
 ---@field work {redis: number, commandstats: string, output: string} once the workers had started: Redis's CPU seconds
 --- and its commands, and what the first worker printed
 
+---@class bench.Setting
+---@field workers integer
+---@field port integer that of Redis, or of a proxy in front of it
+---@field meter? fun(lab: table): number reads what Redis has spent, in place of its CPU seconds
+
 ---@param lab table
 ---@param peer string
 ---@param workload table
----@param setting {workers: integer, port: integer} the port is that of Redis, or of a proxy in front of it
+---@param setting bench.Setting
 ---@return bench.Trial
 return function(lab, peer, workload, setting)
   workload = merged({ jobs = 10000 }, workload)
   local gate, total = lab:path(".gate"), workload.jobs * (1 + (workload.children or 0))
+  local meter = setting.meter or measure.cpu
   local function start(mode, port)
     return lab:spawn({ PROGRAMS[peer][1], PROGRAMS[peer][2], mode, tostring(port), json.encode(workload), gate })
   end
   lab:redis("FLUSHALL")
-  local cpu, producer, workers = measure.cpu(lab), start("fill", lab.server.port), {}
+  local cpu, producer, workers = meter(lab), start("fill", lab.server.port), {}
   producer:wait(PATIENCE)
   assert(tonumber(producer:output():match("filled (%d+)")) == workload.jobs, producer:output())
   for i = 1, setting.workers do
@@ -59,13 +65,13 @@ return function(lab, peer, workload, setting)
   end
   core.sleep(0.1) -- Delayed jobs are due by then.
   lab:redis("CONFIG", "RESETSTAT")
-  local filled, began, done, last = measure.cpu(lab), core.now(), 0, 0
+  local filled, began, done, last = meter(lab), core.now(), 0, 0
   Lab.write(gate, "")
   while done < total and core.now() < began + PATIENCE do
     core.sleep(0.05)
     done, last = read_progress(workers)
   end
-  local ended, commandstats = measure.cpu(lab), lab:redis("INFO", "commandstats")
+  local ended, commandstats = meter(lab), lab:redis("INFO", "commandstats")
   for _, worker in ipairs(workers) do
     worker:kill()
   end
