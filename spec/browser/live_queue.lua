@@ -247,7 +247,9 @@ describe("in a browser, on a live queue", function()
     Lab.eventually(function()
       return browser:text("#depth .key"):find("peak %d%d") and browser:text("#throughput .key"):find("[1-9][%d,]* done")
     end, 60)
-    assert.matches("L", browser:script("return document.querySelector('#depth .line').getAttribute('d')"))
+    Lab.eventually(function() -- The first sample is a dot, and the next makes it a line.
+      return browser:script("return document.querySelector('#depth .line').getAttribute('d')"):find("L")
+    end, 60)
     assert.equal("", browser:errors())
   end)
 
