@@ -149,6 +149,7 @@ describe("random operations on groups", function()
       local function handle(args, job, batch)
         local is_ordered = model:is_ordered(job.group or "")
         if is_ordered and batch and batch[job.group] then -- It goes back, behind the one that runs again.
+          model.live[job.id].has_run = true -- Its handler has seen it, so an endless marker outlives it.
           return "done"
         end
         local started, ending = start(job), random:one_of(steps.ENDINGS)
