@@ -55,6 +55,10 @@ for _, slots in ipairs({ 1, 3 }) do
         { exec({ "no-such-program" }) }
       )
       assert.matches("in the folder '/nowhere'", (select(2, exec({ "true" }, { cwd = "/nowhere" }))))
+      local text = Lab.write(lab:path(), "echo a shell ran this")
+      assert.matches("Permission denied", (select(2, exec({ text }))))
+      lab:shell("chmod +x " .. text)
+      assert.matches("Exec format error", (select(2, exec({ text }))))
       assert.equal("too_big", (select(3, exec({ "yes" }))))
       assert.same({ "a", "too_big" }, {
         exec({ "printf", "a" }, { max_output = 1 }),
@@ -129,6 +133,15 @@ describe("job:exec", function()
       end,
     }, { concurrency = 8 })
     assert.equal(8, lab.q:stats().totals.done)
+  end)
+
+  it("ends a program whose first act is to kill its worker", function()
+    local body = [[job:exec({ "sh", "-c", 'echo pid $$ >>"$0"; kill -9 $PPID; exec sleep 600', DIR .. "/ledger" })]]
+    for n = 1, 20 do
+      assert(lab.q:enqueue("job", { n = n }))
+      lab:worker(body, { lease = 600 }):wait()
+    end
+    work.await_end(lab:await_notes("pid", 20))
   end)
 
   it("waits for a descriptor at the limit of open files", function()

@@ -62,29 +62,11 @@ static char **to_words(lua_State *L, int index) {
 }
 
 static int start(program *p, char **argv, char **envp, const char *folder) {
-  posix_spawn_file_actions_t actions;
-  posix_spawnattr_t attributes;
-  sigset_t signals;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, p->fds[ITS_INPUT], STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, p->fds[ITS_OUTPUT], STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, p->fds[ITS_ERRORS], STDERR_FILENO);
-  posix_spawnattr_init(&attributes);
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-  pid_t pid = 0;
-  int problem = confine(&actions, folder);
-  if (!problem) problem = posix_spawnp(&pid, argv[0], &actions, &attributes, argv, envp);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  if (problem) return problem;
-  p->pid = pid;
+  launch what = {argv, envp, folder, {p->fds[ITS_INPUT], p->fds[ITS_OUTPUT], p->fds[ITS_ERRORS]}};
+  int problem = start_tied(&what, &p->line, &p->pid);
   close_once(&p->fds[ITS_OUTPUT]);
   close_once(&p->fds[ITS_ERRORS]);
-  return tie_lifeline(&p->line, pid);
+  return problem;
 }
 
 /* core.program() -> a program that has not started, so that it can be registered before it has anything to clean up */
