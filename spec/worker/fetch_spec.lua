@@ -111,6 +111,21 @@ for _, concurrency in ipairs({ 1, 20 }) do
       end)
     end
 
+    it("gets the details with a large claim, when a limit binds and Redis is far away", function()
+      assert(lab.q:configure({ concurrency = 60 }) and lab.q:enqueue_many(Lab.numbered(1800)))
+      local monitor = lab:spawn({ "redis-cli", "-s", lab.server.socket, "MONITOR" })
+      monitor:await_lines()
+      local client = lab:connect({ url = lab:delay(20).url })
+      local worker = client:worker({ queues = { "q" }, concurrency = concurrency })
+      assert.equal(1800, worker:handle("job", function() end):run({ burst = true }))
+      lab:redis("ECHO", "the end")
+      Lab.eventually(function()
+        return monitor:output():find('"the end"', 1, true)
+      end)
+      local _, reads = monitor:output():gsub('%d%] "HGETALL"', "")
+      assert(reads < 600, reads) -- The first claims are made before it knows of the limit.
+    end)
+
     for name, settings in pairs({ concurrency = { concurrency = 60 }, ["ordered groups"] = { ordered = true } }) do
       it("claims all that it may in one sync under " .. name .. ", when Redis is far away", function()
         local jobs = Lab.numbered(1800)

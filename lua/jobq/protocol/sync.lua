@@ -20,6 +20,7 @@ local sync = {}
 ---@field need number of those, how many can start at once
 ---@field holding number jobs that it holds here and has not finished
 ---@field run_length? number how many consecutive jobs of an ordered group it can take, for a batch handler
+---@field needs_details? boolean a limit keeps it from fetching ahead, and a read of details would take it long
 ---@field start_within number milliseconds that it needs to start a job, under a rate limit
 ---@field job_time number microseconds that it needs beyond that, for each job that it claims ahead of `need`
 
@@ -56,6 +57,7 @@ function sync.write_request(request)
     leaving = request.leaving,
     throttle = request.throttle,
     run_length = request.run_length,
+    needs_details = request.needs_details,
   }
   return {
     request.worker,

@@ -10,6 +10,7 @@ local round_trip = require("jobq.net.round_trip")
 
 local BUDGET = 0.06 -- Jobs wait this long behind others, and two round trips more, before they are handed back.
 local REPORT_SLACK = 0.01 -- A report waits for the jobs in hand this long at most, and two round trips more.
+local FAR = 0.001 -- A longer round trip costs more than it does to read a claim's details in the script.
 
 ---@class jobq.Round
 ---@field requests jobq.BatchedRequest[]
@@ -183,6 +184,9 @@ function Fetcher:add_requests(round, survey)
     }
     if source.queue.per_slot > 1 then
       fields.run_length = source.queue:next_run_length()
+    end
+    if source.limited and self.round_trip > FAR then
+      fields.needs_details = true
     end
     add_sync(round, source, fields)
   end

@@ -15,8 +15,9 @@ local fetch = {}
 local MAX_SKIPPED = 10 -- One fetch gives up after this many tries that find no job to run.
 local MAX_BATCH_KIB = 1024
 
--- A script reads a hash at about twice the cost of a plain command, so only a small claim comes with its details.
-local MAX_DETAILED_JOBS, MAX_DETAILED_BYTES = 16, 64 * 1024
+-- A script reads a hash at about twice the cost of a plain command. So only a small claim comes with its details,
+-- or a larger one for a worker that would otherwise stand idle for a round trip.
+local MAX_DETAILED_JOBS, MAX_URGENT_JOBS, MAX_DETAILED_BYTES = 16, 250, 64 * 1024
 
 --- Returns how many ids to pop at once. A feature examines an id before the next is popped, and a large job can fill a
 --- batch, so where those can occur it is one.
@@ -186,7 +187,8 @@ function fetch.claim(call, held, request, number, reply)
     claim.start_by = start_by
     reply.start_by = tonumber(start_by)
   end
-  return ids, #ids <= MAX_DETAILED_JOBS and kib == 0 and read_details(call, ids) or nil
+  local most = request.needs_details and MAX_URGENT_JOBS or MAX_DETAILED_JOBS
+  return ids, #ids <= most and kib == 0 and read_details(call, ids) or nil
 end
 
 return fetch
