@@ -36,10 +36,10 @@ static void open_scripts(lua_State *L) {
 }
 
 static void (*const PARTS[])(lua_State *) = {
-    open_scripts, open_scalar, open_scratch,   open_pack,    open_unpack,  open_options, open_job,      open_details,
-    open_command, open_slice,  open_reader,    open_id,      open_hash,    open_socket,  open_lookup,   open_tls,
-    open_claims,  open_report, open_lifecycle, open_signals, open_runner,  open_renewer, open_watchdog, open_crash,
-    open_timings, open_clock,  open_json,      open_remarks, open_program,
+    open_scripts, open_scalar, open_scratch,   open_pack,    open_unpack,  open_options,   open_job,      open_details,
+    open_command, open_slice,  open_reader,    open_id,      open_hash,    open_socket,    open_lookup,   open_tls,
+    open_claims,  open_report, open_lifecycle, open_signals, open_runner,  open_renewer,   open_watchdog, open_crash,
+    open_timings, open_clock,  open_json,      open_remarks, open_program, open_traceback,
 };
 
 int luaopen_jobq_core(lua_State *L) {

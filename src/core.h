@@ -26,6 +26,7 @@ void open_remarks(lua_State *L);
 void open_lifecycle(lua_State *L);
 void open_signals(lua_State *L);
 void open_runner(lua_State *L);
+void open_traceback(lua_State *L);
 void open_renewer(lua_State *L);
 void open_watchdog(lua_State *L);
 void open_crash(lua_State *L);

@@ -21,6 +21,15 @@ describe("the order of jobs with one `at`", function()
     assert.same({ "c", "a", "d", "b", "1", "0" }, lab:drain())
   end)
 
+  it("yields to a priority, wherever that stands among the jobs that come due together", function()
+    local at = lab:now() + 0.3
+    for _, id in ipairs({ "a", "b", "urgent", "c" }) do
+      assert(lab.q:enqueue("job", {}, { id = id, at = at, priority = id == "urgent" and 1 or nil }))
+    end
+    await_time(at)
+    assert.same({ "urgent", "a", "b", "c" }, lab:drain())
+  end)
+
   for _, ordered in ipairs({ false, true }) do
     it(("is that of their enqueues in a group that is %s"):format(ordered and "ordered" or "not ordered"), function()
       assert(lab.q:configure({ ordered = ordered }))

@@ -201,12 +201,18 @@ function protocol.child_id(family, position)
   return string.format("child:%s:%d", family, position)
 end
 
+---@param id string one that is known to be a child's
+---@return string
+function protocol.child_position(id)
+  return id:sub(8 + protocol.FAMILY_DIGITS)
+end
+
 ---@param id string
 ---@return string? family
 ---@return string position
 function protocol.parse_child_id(id)
   if id:sub(1, 6) == "child:" and id:find("^:[1-9]%d*$", 7 + protocol.FAMILY_DIGITS) then
-    return id:sub(7, 6 + protocol.FAMILY_DIGITS), id:sub(8 + protocol.FAMILY_DIGITS)
+    return id:sub(7, 6 + protocol.FAMILY_DIGITS), protocol.child_position(id)
   end
   return nil, ""
 end

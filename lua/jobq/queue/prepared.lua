@@ -1,4 +1,4 @@
--- A prepared job: a line of JSON that the caller stores in a transaction of its own. docs/outbox.md describes the line.
+-- A prepared job: a line of JSON that the caller stores in a transaction of its own. docs/api.md describes the line.
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local enqueue = require("jobq.queue.enqueue")

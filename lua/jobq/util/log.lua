@@ -21,7 +21,7 @@ end
 ---@param text string
 ---@return string
 function log.printable(text)
-  if #text <= MAX_QUOTED and not text:find("[^ -~]") then
+  if #text <= MAX_QUOTED and text:find("^[ -~]*$") then
     return text
   end
   return (shorten(text):gsub("[%z\1-\31\127]", escape):gsub("\194[\128-\159]", escape))

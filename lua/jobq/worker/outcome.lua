@@ -1,7 +1,7 @@
 -- What a handler's return or error means. Its values are never compared: on LuaJIT even `== nil` can call __eq.
 local check = require("jobq.util.check")
+local core = require("jobq.core")
 local secrets = require("jobq.util.secrets")
-local traceback_from = require("jobq.worker.traceback")
 
 local outcome = {}
 
@@ -61,6 +61,9 @@ end
 ---@param value any
 ---@return string
 function outcome.describe(value)
+  if type(value) == "string" then
+    return value:sub(1, MAX_TEXT)
+  end
   local meta = debug.getmetatable(value)
   if type(value) == "table" and not (meta and rawget(meta, "__tostring")) then
     return describe_table(value):sub(1, MAX_TEXT)
@@ -117,7 +120,7 @@ function outcome.of_error(raised)
   if debug.getmetatable(raised) == Outcome then
     return raised
   end
-  local trace = traceback_from(3)
+  local trace = core.traceback(3)
   local is_nil = type(raised) == "nil" or rawequal(raised, "<no error object>") -- Lua 5.5 passes nil on as that.
   local message = is_nil and "the handler raised nil" or outcome.describe(raised)
   return setmetatable({ kind = "failed", message = message, traceback = trace:sub(1, MAX_TEXT) }, Outcome)

@@ -75,6 +75,13 @@ header.parse_new = memo.of(function(text)
   return parsed
 end)
 
+--- Tells whether a header is whole and lacks the letter of a priority, at a fraction of the cost of reading it.
+---@param text string
+---@return boolean
+function header.lacks_priority(text)
+  return text:find("^1|[^|]*|[^|p]*|") ~= nil
+end
+
 ---@param name string
 ---@param letters string its options
 ---@return string

@@ -5,7 +5,7 @@ local numbers = require("store.numbers")
 
 local jobs = {}
 
-local OWN_FIELDS = 13
+local OWN_FIELDS, FIELDS_AT_SUCCESS = 13, 4
 local NO_FIELDS = { names = {}, fields = {} }
 local FRAMING = 16 -- A field and its value take about this many more bytes in a reply.
 
@@ -43,6 +43,19 @@ local function whole(text)
   return text and #text <= 16 and text:find("^%d+$") and tonumber(text) or nil
 end
 
+--- Gives a job the fields that the features have asked for.
+---@param job jobq.script.Job
+---@param names string[]
+---@param values (string|false)[]
+---@param offset integer of their values
+local function add_features_fields(job, names, values, offset)
+  for i = 1, #names do
+    if values[offset + i] then
+      job[names[i]] = values[offset + i]
+    end
+  end
+end
+
 ---@param call jobq.script.Call
 ---@param id string
 ---@param key string
@@ -72,10 +85,8 @@ function jobs.read(call, id, key)
   if at then
     job.stamp = whole(at) and at
   end
-  for i = 1, #extra.names do
-    if values[OWN_FIELDS + i] then
-      job[extra.names[i]] = values[OWN_FIELDS + i]
-    end
+  if extra ~= NO_FIELDS then
+    add_features_fields(job, extra.names, values, OWN_FIELDS)
   end
   -- Most copies have none of the other fields, and a small table is much cheaper to make.
   if not text or expires or suspects or watched or state or ended or queue or step then
@@ -138,6 +149,57 @@ end
 ---@return jobq.script.Job?
 function jobs.live(call, id)
   return jobs.read(call, id, live_key(call, id))
+end
+
+--- Tells whether every live copy is under the recipe's key, and is this queue's own.
+---@param call jobq.script.Call
+---@return boolean
+local function are_all_native(call)
+  return not (call.hooks.find_live or call.partition.is_plain)
+end
+
+--- Returns a running copy with only the fields that its success needs. Each field costs half as much as a command.
+---@param call jobq.script.Call
+---@param id string
+---@return jobq.script.Job?
+function jobs.at_success(call, id)
+  local extra, key = call.hooks.job_fields or NO_FIELDS, call.keys.details .. id
+  local values = are_all_native(call)
+    and redis.pcall("HMGET", key, "jobq:job", "jobq:at", "jobq:failures", "jobq:watched", unpack(extra.fields))
+  if not (values and values[1]) then
+    return jobs.own(jobs.live(call, id))
+  end
+  local parsed, at, failures = header.parse(values[1]), values[2], values[3]
+  local job = {
+    id = id,
+    key = key,
+    header = parsed,
+    stamp = at and whole(at) and at or parsed.stamp,
+    failures = failures and whole(failures) or 0,
+    watched = values[4],
+  }
+  if extra ~= NO_FIELDS then
+    add_features_fields(job, extra.names, values, FIELDS_AT_SUCCESS)
+  end
+  return job
+end
+
+--- Tells whether each of some ids has a live copy with no priority. It reads only their headers.
+---@param call jobq.script.Call
+---@param ids string[]
+---@return boolean
+function jobs.lack_priority(call, ids)
+  if not are_all_native(call) then
+    return false
+  end
+  local prefix = call.keys.details
+  for i = 1, #ids do
+    local text = redis.pcall("HGET", prefix .. ids[i], "jobq:job")
+    if type(text) ~= "string" or not header.lacks_priority(text) then
+      return false
+    end
+  end
+  return true
 end
 
 --- Returns from when on a live copy may start. A raw one carries no time.

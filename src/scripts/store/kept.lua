@@ -30,9 +30,12 @@ function kept.add(call, job, state, result, index)
   end
   jobs.rename(job, key)
   local life = ended < call.now and math.ceil(keep - (call.now - ended) / 1000) or keep
-  redis.call("PEXPIRE", key, numbers.digits(life))
-  index[#index + 1], index[#index + 2] = numbers.digits(ended + keep * 1000), job.id
-  index.longest = math.max(index.longest, keep)
+  redis.call("PEXPIRE", key, numbers.usual_digits(life))
+  local count = #index
+  index[count + 1], index[count + 2] = numbers.digits(ended + keep * 1000), job.id
+  if keep > index.longest then
+    index.longest = keep
+  end
 end
 
 --- The index only serves q:list, so it may have the wrong type.

@@ -14,6 +14,12 @@ local listing = {}
 local LIFE = "600000" -- A cursor is exact for this long after the last page.
 local LAST_START = "" -- The score of this member is when the latest walk began. No id is empty.
 
+---@param call jobq.script.Call
+---@return boolean
+function listing.is_open(call)
+  return redis.call("EXISTS", call.keys.listing) == 1
+end
+
 --- Starts or prolongs the notes. A Redis user who may not write still gets pages.
 ---@param call jobq.script.Call
 ---@param began string

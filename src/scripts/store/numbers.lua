@@ -1,4 +1,6 @@
 -- Writes numbers for Redis. Lua's own conversion keeps only 14 digits, and Redis's is slow.
+local memo = require("store.memo")
+
 local format = string.format
 
 local numbers = {}
@@ -12,6 +14,9 @@ function numbers.digits(number)
   end
   return format("%d", number)
 end
+
+--- The same for a number that is likely to be written again.
+numbers.usual_digits = memo.of(numbers.digits)
 
 --- Writes a time so that the order of the texts is that of the times.
 ---@param number number

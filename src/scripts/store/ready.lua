@@ -1,6 +1,7 @@
 -- Where ready ids wait: by priority, then first in, first out. No code outside this module and store/ready/ knows
 -- whether that is the list or `ranked`. A feature can keep some ready jobs itself, through its hooks.
 local heads = require("store.ready.heads")
+local jobs = require("store.jobs")
 local list = require("store.ready.list")
 local optional = require("store.optional")
 local ranked = require("store.ready.ranked")
@@ -24,11 +25,11 @@ function ready.belongs_in_list(job)
   return job.header.priority == 0
 end
 
----@param jobs jobq.script.Job[]
+---@param copies jobq.script.Job[]
 ---@return boolean
-local function all_belong_in_list(jobs)
-  for i = 1, #jobs do
-    if not ready.belongs_in_list(jobs[i]) then
+local function all_belong_in_list(copies)
+  for i = 1, #copies do
+    if not ready.belongs_in_list(copies[i]) then
       return false
     end
   end
@@ -36,11 +37,11 @@ local function all_belong_in_list(jobs)
 end
 
 ---@param call jobq.script.Call
----@param jobs jobq.script.Job[]
+---@param copies jobq.script.Job[]
 ---@param place jobq.script.Place
-local function push_apart(call, jobs, place)
+local function push_apart(call, copies, place)
   local listed, others = {}, {}
-  for _, job in ipairs(jobs) do
+  for _, job in ipairs(copies) do
     if ready.belongs_in_list(job) then
       listed[#listed + 1] = job.id
     else
@@ -53,14 +54,22 @@ local function push_apart(call, jobs, place)
   end
 end
 
+--- Tells whether some live copies would all join the list, so that `ready.push` needs only their ids.
+---@param call jobq.script.Call
+---@param ids string[]
+---@return boolean
+function ready.are_ids_enough(call, ids)
+  return not call.hooks.push_ready and jobs.lack_priority(call, ids)
+end
+
 --- Makes jobs ready, in their order.
 ---@param call jobq.script.Call
----@param jobs jobq.script.Job[]? nil if none has an option that matters here
+---@param copies jobq.script.Job[]? nil if none has an option that matters here
 ---@param ids string[] theirs
 ---@param place jobq.script.Place
-function ready.push(call, jobs, ids, place)
-  local own = jobs and call:filter("push_ready", jobs, place)
-  if not own or own == jobs and all_belong_in_list(own) then
+function ready.push(call, copies, ids, place)
+  local own = copies and call:filter("push_ready", copies, place)
+  if not own or own == copies and all_belong_in_list(own) then
     if list.push(call, ids, place) < BACKLOG then
       wakeup.set(call, true)
     end

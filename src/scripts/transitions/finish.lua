@@ -271,7 +271,7 @@ local function add_done(call, done, runs, from)
   if outcome == OUTCOME.done_with_record or not jobs.are_keys_known(call) then
     batch.jobs = batch.jobs or {}
     for i = 1, #ids do
-      batch.jobs[count + i] = jobs.own(jobs.live(call, ids[i]))
+      batch.jobs[count + i] = jobs.at_success(call, ids[i])
     end
   end
 end

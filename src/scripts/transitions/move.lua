@@ -36,8 +36,8 @@ local move = {}
 ---@field from jobq.script.State
 ---@field to jobq.script.State
 ---@field ids string[] after a move to "running", those that were free
----@field jobs? jobq.script.Job[] by position. New jobs with no option that matters while they wait need none to become
---- ready, and the other states that take only ids say so below.
+---@field jobs? jobq.script.Job[] by position. Jobs that only join the list need none to become ready, unless they are
+--- new and need notes. The other states that take only ids say so below.
 ---@field is_popped? boolean the structure of `from` has handed them out, and has them no longer
 ---@field place? jobq.script.Place among the ready jobs, the back by default
 ---@field holder? string of jobs that start running

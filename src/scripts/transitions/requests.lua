@@ -10,6 +10,7 @@ local requests = {}
 
 local COMPACT_VALUE = 64 -- Redis stores a hash compactly while no value is longer than this.
 local MAX_WORDS = 3000
+local NO_FIELDS = {}
 
 ---@class jobq.script.Request: jobq.script.Job
 ---@field words string[] has the fields that were given and their values, from position `first` to `last`. The two
@@ -126,13 +127,11 @@ end
 ---@param value? string
 local function write_in_full(call, job, stamped, field, value)
   -- The enqueue time goes in the header if it fits, because a field of its own costs as much as an argument.
-  local others = #stamped <= COMPACT_VALUE and { "jobq:job", stamped }
-    or { "jobq:at", call.stamp, "jobq:job", job.header.text }
+  local shared = job.shared or NO_FIELDS
+  local others = #stamped <= COMPACT_VALUE and { "jobq:job", stamped, unpack(shared) }
+    or { "jobq:at", call.stamp, "jobq:job", job.header.text, unpack(shared) }
   if call.partition.is_plain then
     others[#others + 1], others[#others + 2] = "jobq:queue", call.partition.name
-  end
-  for _, word in ipairs(job.shared or {}) do
-    others[#others + 1] = word
   end
   others[#others + 1], others[#others + 2] = field, value
   requests.write_fields(job, job.key, others)

@@ -6,7 +6,7 @@ local unhandled = require("store.unhandled")
 local retry = {}
 
 local OUTCOME = letters.OUTCOME
-local NOTE = "^(%d+)/?(%d*)(!?):(.*)$"
+local NOTE = "^(%d+)/?(%d*)(!?):()"
 local MAX_BACKOFF = 3600 * 1000
 local GOLDEN_RATIO = 0.6180339887 -- Steps of this length spread a batch's jitter evenly.
 local UNHANDLED_PATIENCE, FIRST_UNHANDLED_PAUSE, LONGEST_UNHANDLED_PAUSE = 24 * 3600e6, 1e6, 60e6
@@ -71,15 +71,20 @@ function retry.fields(call, job, outcome, note)
       reason = "later", run_at = run_at, failures = job.failures, expires = false, progress = false, unhandled = false,
     }
   end
-  local length, pause, timed_out, text = note:match(NOTE)
+  local length, pause, timed_out, at = note:match(NOTE)
+  local message = note:sub(at + length)
   if outcome == OUTCOME.unhandled then
-    return without_handler(call, job, text)
+    return without_handler(call, job, message)
   end
-  local traceback, failures = text:sub(1, tonumber(length)), job.failures + 1
-  local fields = { failures = failures, traceback = traceback ~= "" and traceback, expires = false, unhandled = false }
-  fields.failed_step = job.last_step or false
+  local failures = job.failures + 1
+  -- Naming the fields that follow gives the table its size at once.
+  -- stylua: ignore
+  local fields = {
+    failures = failures, traceback = length ~= "0" and note:sub(at, at + length - 1), expires = false, unhandled = false,
+    failed_step = job.last_step or false, error = nil, history = nil, reason = nil, progress = nil, run_at = nil,
+  }
   if not job.broken then -- Otherwise jobs.own has said what the key held.
-    fields.error = text:sub(#traceback + 1)
+    fields.error = message
   end
   if job.worker ~= nil then
     local how = outcome == OUTCOME.crashed and "crashed" or timed_out == "!" and "timeout" or "failed"
@@ -110,8 +115,8 @@ end
 ---@param note string
 ---@return string
 function retry.history_of_batch(call, job, note)
-  local length, _, timed_out, text = note:match(NOTE)
-  local message = text and text:sub(length + 1) or "its batch failed as a whole"
+  local length, _, timed_out, at = note:match(NOTE)
+  local message = at and note:sub(at + length) or "its batch failed as a whole"
   return story.with_run(call, job, timed_out == "!" and "timeout" or "failed", message)
 end
 

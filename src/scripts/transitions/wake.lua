@@ -5,6 +5,7 @@ local followups = require("store.followups")
 local jobs = require("store.jobs")
 local listing = require("store.listing")
 local move = require("transitions.move")
+local ready = require("store.ready")
 
 local wake = {}
 
@@ -55,6 +56,10 @@ end
 ---@param ids string[] theirs
 function wake.due(call, ids)
   delayed.remove_first(call, #ids)
+  if not listing.is_open(call) and ready.are_ids_enough(call, ids) then
+    move.jobs(call, { from = "delayed", to = "ready", ids = ids, is_popped = true })
+    return
+  end
   local found, gone = {}, {}
   for _, id in ipairs(ids) do
     local job = jobs.own(jobs.live(call, id))

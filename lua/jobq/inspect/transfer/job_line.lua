@@ -1,4 +1,4 @@
--- A job as one line of `jobq export`, and back. docs/export.md describes the line.
+-- A job as one line of `jobq export`, and back. docs/cli.md describes the line.
 local check = require("jobq.util.check")
 local checked = require("jobq.inspect.transfer.checkpoint_entries").checked
 local core = require("jobq.core")

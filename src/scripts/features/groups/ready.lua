@@ -88,7 +88,7 @@ end
 ---@return string[]
 function grouped.pop(call, name, count)
   local group, ids = groups.change(call, name), {}
-  local found = redis.call("ZPOPMIN", call.groups.keys.ready .. name, numbers.digits(count))
+  local found = redis.call("ZPOPMIN", call.groups.keys.ready .. name, numbers.usual_digits(count))
   group.ready = #found < 2 * count and 0 or math.max(group.ready - count, 0)
   for i = 1, #found / 2 do
     ids[i] = grouped.id_of(found[2 * i - 1])

@@ -211,7 +211,7 @@ local function count_ending(state, position, ending, before, sent_at)
   if not is_done and before:sub(1, 1) == protocol.ENDING.retried and sent_at <= before:sub(2) + 0 then
     return false
   end
-  local had_ended = protocol.has_ended(before, state.round)
+  local had_ended = before ~= "" and protocol.has_ended(before, state.round)
   local had_failed = state.rest ~= nil
   if had_ended then
     had_failed = before:sub(1, 1) == protocol.ENDING.failed
@@ -256,15 +256,16 @@ end
 ---@param endings string[]
 ---@param sent_at number by the clock of their partition
 function awaits.hear(call, await, positions, endings, sent_at)
-  local state, held, words, bytes = await.state, await.held, {}, 0
+  local state, held, words, count, bytes = await.state, await.held, {}, 0, 0
   local known, fields = awaits.endings(await, state.final and {} or positions)
-  for i, field in ipairs(fields) do
+  for i = 1, #fields do
     local ending, before = endings[i], known[i] or ""
     if count_ending(state, positions[i], ending, before, sent_at) then
       if held.bytes + bytes + #ending > protocol.MAX_BYTES then
         ending = cut_short(state, ending)
       end
-      words[#words + 1], words[#words + 2] = field, ending
+      words[count + 1], words[count + 2] = fields[i], ending
+      count = count + 2
       bytes = bytes + #ending - #before
     end
   end

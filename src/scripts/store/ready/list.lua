@@ -1,7 +1,6 @@
 -- The recipe's list, where ready jobs of priority 0 wait. Removing an entry from the middle of a long list is slow, so
 -- such an entry stays, and is counted in the hash `stale`. An id's stale entries come before its live one.
 local commands = require("store.commands")
-local memo = require("store.memo")
 local numbers = require("store.numbers")
 local optional = require("store.optional")
 
@@ -9,8 +8,6 @@ local list = {}
 
 local NEAR = 64 -- This many entries from an end of the list are cheap to search.
 local ALL_STALE = "" -- This field of `stale` has the sum of the others. No id is empty.
-
-local digits_of = memo.of(numbers.digits)
 
 --- Returns the number of entries, stale ones included. A call asks Redis once, and counts its own changes.
 ---@param call jobq.script.Call
@@ -96,7 +93,7 @@ function list.pop(call, count)
     end
     return nil
   end
-  local entries = redis.call("LPOP", call.keys.queue, digits_of(count))
+  local entries = redis.call("LPOP", call.keys.queue, numbers.usual_digits(count))
   call.list_length = length - #entries
   if not stale then
     return entries

@@ -17,45 +17,31 @@ local requests = require("transitions.requests")
 local revive = require("transitions.revive")
 local workflow_keys = require("features.workflow.keys")
 
---- Splits the children into those that are live, after reviving any that can be, and those that have to be created.
----@param call jobq.script.Call
----@param slice jobq.ChildrenRequest
----@param batch jobq.script.Request[]
----@return jobq.script.Request[] live
----@return jobq.script.Request[] new
-local function sort_out(call, slice, batch)
-  local keys, positions = workflow_keys.of(call), {}
-  for i, request in ipairs(batch) do
-    positions[i] = select(2, protocol.parse_child_id(request.id))
-  end
-  local rounds = redis.call("HMGET", keys.children .. slice.family, unpack(positions))
-  local endings = redis.call("HMGET", keys.family .. slice.family, unpack(positions))
-  local live, new, round = {}, {}, numbers.digits(slice.round)
-  for i, request in ipairs(batch) do
-    local is_wanted = not rounds[i] and not protocol.has_ended(endings[i], slice.round)
-    if rounds[i] or is_wanted and slice.round > 1 and revive.id(call, request.id, round) == "ok" then
-      live[#live + 1] = request
-    elseif is_wanted then
-      new[#new + 1] = request
-    end
-  end
-  return live, new
-end
-
+--- Makes the children live that have not ended: it revives those that it can, and creates the others.
 ---@param call jobq.script.Call
 ---@param slice jobq.ChildrenRequest
 ---@param batch jobq.script.Request[]
 ---@param checked jobq.script.Checked
 local function add_children(call, slice, batch, checked)
-  local live, new = sort_out(call, slice, batch)
+  local keys, positions = workflow_keys.of(call), {}
+  for i = 1, #batch do
+    positions[i] = protocol.child_position(batch[i].id)
+  end
+  local rounds = redis.call("HMGET", keys.children .. slice.family, unpack(positions))
+  local endings = redis.call("HMGET", keys.family .. slice.family, unpack(positions))
+  local words, count, new, round = {}, 0, {}, numbers.digits(slice.round)
+  for i = 1, #batch do
+    local is_live = rounds[i]
+    if is_live or not protocol.has_ended(endings[i], slice.round) then
+      is_live = is_live or slice.round > 1 and revive.id(call, batch[i].id, round) == "ok"
+      if not is_live then
+        new[#new + 1] = batch[i]
+      end
+      words[count + 1], words[count + 2] = positions[i], round
+      count = count + 2
+    end
+  end
   enqueue.batch(call, new, checked)
-  for _, request in ipairs(new) do
-    live[#live + 1] = request
-  end
-  local words, round = {}, numbers.digits(slice.round)
-  for i, request in ipairs(live) do
-    words[2 * i - 1], words[2 * i] = select(2, protocol.parse_child_id(request.id)), round
-  end
   family.join(call, slice.family, slice.address, words)
 end
 
