@@ -75,6 +75,8 @@ local function check_replies(bytes, strlists)
   end
 end
 
+local QUEUE = require("jobq").new({ url = "unix:///nowhere" }):queue("q") -- Nothing here connects.
+
 local targets = {}
 
 --- Replies, read as lists and as strlists.
@@ -107,6 +109,8 @@ function targets.i(bytes)
   local line, problem = job_line.decode(bytes)
   local entry
   if line and line.kind ~= nil then
+    local ok, misuse = pcall(require("jobq.inspect.transfer.queue_lines").check, QUEUE, line)
+    assert(ok or misuse:find("jobq: ", 1, true), misuse)
     return
   elseif line then
     local ok
@@ -170,13 +174,31 @@ function targets.s(bytes)
   assert(#keys == #kinds and protocol.parse_names(protocol.entry_name("s", bytes))[1] == bytes, "a name changed")
   local family, position = protocol.parse_child_id(bytes)
   assert(not family or bytes == "child:" .. family .. ":" .. position, "a child's id changed")
-  protocol.parse_parent(bytes)
+  local token, number = protocol.parse_undo_id(bytes)
+  assert(not token or bytes == "undo:" .. token .. ":" .. number, "an undo's id changed")
+  assert(select(2, protocol.parse_step_name(protocol.step_name(bytes, "a5"))) == bytes, "a step's key changed")
+  require("jobq.queue.workflow_record").parent(bytes)
   protocol.has_ended(bytes, 1)
   assert(protocol.state_of(bytes) ~= nil, "an ending has no state")
   assert(positions.unescape(positions.escape(bytes)) == bytes and positions.unescape(bytes), "a position changed")
   require("jobq.protocol.buckets").parse(bytes)
   require("jobq.protocol.features").find_unknown(bytes)
   require("jobq.protocol.settings").parse(bytes)
+end
+
+--- A job's story as Redis holds it, and its error as the tools group it and show it.
+function targets.h(bytes)
+  local causes, story = require("jobq.inspect.causes"), require("jobq.queue.story")
+  for _, line in ipairs(story.read_log(bytes)) do
+    assert(type(line.message) == "string", "a line has no text")
+  end
+  story.read_history(bytes)
+  local line = { at = 1800000000, attempt = 2, message = bytes }
+  assert(story.read_log(story.write_log({ line }))[1].message == bytes, "a line changed on its way")
+  assert(#require("jobq.protocol.story").cut_error(bytes:rep(3)) <= 1001, "an error is too long")
+  assert(causes.of({ error = bytes }) and causes.variant_of({ error = bytes }))
+  assert(require("jobq.util.secrets").masked(bytes))
+  assert(not require("jobq.util.log").printable(bytes):find("[%z\1-\31\127]"), "a control character is left")
 end
 
 --- What people type: the values of flags, URLs and cron expressions. Each gives a value or says what is wrong.
