@@ -23,14 +23,13 @@ local EXPECTED = { unavailable = true, unknown = true, unconfirmed = true, full 
 ---@field slow_one_in integer
 ---@field backlog? integer it lets no more jobs than this wait in a queue, and keeps the other queues to their shares
 ---@field groups? integer of the ordered queue
----@field rarity? integer the mixed queue's features, and parents, are so many times rarer
 ---@field stop string
 ---@field count string a file in which it keeps the number of accepted jobs
 local plan = dofile(arg[1])
 
 ---@class chaos.Feed what a workload knows of its producer
 local feed = { name = plan.name, plan = plan, note = ledger.writer(plan.ledger), random = Random.new(plan.seed) }
-feed.groups, feed.rarity = plan.groups, plan.rarity
+feed.groups = plan.groups
 local client = jobq.new(plan.options) --[[@as table]]
 feed.client = client
 local made, accepted, counter = 0, 0, assert(io.open(plan.count, "w"))
@@ -105,7 +104,7 @@ end
 local function advance(stream)
   local workload, random = stream.workload, feed.random
   local count = random:pick(plan.bulk_one_in) == 1 and random:pick(math.min(BULK, math.ceil(stream.rate))) or 1
-  local is_ahead = stream.sent > workload.share * accepted / (workload.is_costly and plan.rarity or 1)
+  local is_ahead = stream.sent > workload.share * accepted
   if plan.backlog and (is_ahead or assert(stream.queue:stats()).waiting > plan.backlog) then
     return math.max(core.now() - stream.due, 0) + 0.05
   elseif workload.most then

@@ -6,13 +6,13 @@ local Random = require("spec.support.random")
 local arguments = require("spec.chaos.arguments")
 local core = require("jobq.core")
 local leftovers = require("spec.chaos.leftovers")
+local measure = require("bench.measure")
 local resident_kib = require("spec.support.resident_kib")
 
 local given = arguments('usage: make soak ARGS="[--jobs N]"\nThe default is 10000000 jobs.\n', { jobs = "number" })
 local JOBS, SAMPLES = given.jobs or 10000000, 20
--- With few ordered groups, the busiest would set the pace of the whole run. So would the features that take
--- calls of their own, if they were as common as in the chaos run.
-local PLAN = { bulk_one_in = 1, slow_one_in = 100000, backlog = 5000, groups = 2000, rarity = 4 }
+-- With few ordered groups, the busiest would set the pace of the whole run.
+local PLAN = { bulk_one_in = 1, slow_one_in = 100000, backlog = 5000, groups = 2000 }
 
 -- The second half may have this many times the most of the first. Keys come and go with the rate, as markers do.
 local GROWTH = { KiB = 1.25, descriptors = 1.25, keys = 1.5 }
@@ -33,9 +33,32 @@ local function sample(crew)
   return readings
 end
 
+--- Returns the milliseconds of CPU that a fixed piece of work takes, which tell a slower machine from a slower queue.
+---@return number
+local function time_yardstick()
+  local began, strings = os.clock(), {}
+  for i = 1, 200000 do
+    strings[i % 1000] = "job " .. i
+  end
+  return strings[0] and (os.clock() - began) * 1000
+end
+
+--- Returns a function that says how fast the queue and the machine have been since its last call.
+---@return fun(): string
+local function new_speedometer(crew)
+  local last = { time = core.now(), jobs = 0, cpu = measure.cpu(lab) }
+  return function()
+    local now = { time = core.now(), jobs = crew:accepted(), cpu = measure.cpu(lab) }
+    local jobs = now.jobs - last.jobs
+    local rate, cost = jobs / (now.time - last.time), (now.cpu - last.cpu) / jobs * 1e6
+    last = now
+    return ("%5.0f a second, %3.0f µs of Redis each, the yardstick %2.0f ms"):format(rate, cost, time_yardstick())
+  end
+end
+
 ---@return table[] series each has a name, a unit, and the most of each half
 local function soak(crew)
-  local series, began = {}, core.now()
+  local series, began, describe_speed = {}, core.now(), new_speedometer(crew)
   crew:produce(1e6, PLAN)
   for n = 1, SAMPLES do
     local on_time = crew:await(3600, function()
@@ -47,7 +70,8 @@ local function soak(crew)
       series[i] = series[i] or reading
       series[i][half], values[i] = math.max(series[i][half] or 0, reading.value), reading.value
     end
-    print(("%9d jobs, %4.0f s: %s"):format(crew:accepted(), core.now() - began, table.concat(values, " ")))
+    local seconds = core.now() - began
+    print(("%9d jobs, %4.0f s, %s: %s"):format(crew:accepted(), seconds, describe_speed(), table.concat(values, " ")))
   end
   crew:finish()
   return series

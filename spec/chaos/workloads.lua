@@ -5,7 +5,6 @@
 ---@field settings table for q:configure
 ---@field limits? table of the limiters that its handlers acquire: a `concurrency` for each host, and a `rate` for all
 ---@field share number of the jobs
----@field is_costly? boolean each job takes many calls, so the soak has fewer
 ---@field most? number jobs a second, for a queue that its limits hold to a rate
 ---@field new_job fun(feed: chaos.Feed, args: table, options: table): string? fills in a job, and may return its name
 ---@field send? fun(queue: table, jobs: table[], feed: chaos.Feed): (string|false)[] in place of an enqueue

@@ -52,7 +52,7 @@ local FEATURES = {
 }
 
 function mixed.new_job(feed, args, options)
-  local roll = feed.random:pick(2 * #FEATURES * (feed.rarity or 1))
+  local roll = feed.random:pick(2 * #FEATURES)
   if roll <= #FEATURES then
     FEATURES[roll](feed, args, options)
   end

@@ -10,7 +10,7 @@ local core = require("jobq.core")
 local excuses = require("spec.chaos.checks.excuses")
 local jobq = require("jobq")
 
-local orders = { queue = "orders", share = 0.005, is_costly = true, settings = {} }
+local orders = { queue = "orders", share = 0.005, settings = {} }
 
 function orders.new_job(feed, args)
   args.fate = feed.random:one_of({ "done", "done", "dead", "cancelled" })

@@ -7,7 +7,7 @@
 --   resumed ID COUNT      job:await returned the results of so many children
 local excuses = require("spec.chaos.checks.excuses")
 
-local workflows = { queue = "parents", share = 0.01, is_costly = true, settings = {} }
+local workflows = { queue = "parents", share = 0.01, settings = {} }
 
 local MANY, MANY_ONE_IN = 1500, 500 -- So many children go out in several slices.
 
