@@ -18,6 +18,7 @@ local PEERS = {
   { name = "jobq", program = JOBQ },
   { name = "jobq, through `EVALSHA`", program = JOBQ, login = "scripts:secret@" },
   { name = "jobq, with two tags", program = "env TAGS=1 " .. JOBQ },
+  { name = "[by hand](#by-hand), on jobq's keys", program = "lua5.4 bench/cost/floor.lua" },
   BULLMQ,
 }
 

@@ -20,7 +20,7 @@ measure.heading({ "Redis's instructions a job", "to enqueue", "to run", "in all"
 for _, workload in ipairs(workloads) do
   -- Callgrind slows Redis down fifty times, which would change the workloads whose handlers take time.
   if workload.name:find(PATTERN) and not (workload.compute or workload.wait) then
-    local jobs = JOBS // (workload.children or 1)
+    local jobs = math.floor(JOBS / (workload.children or 1))
     local result = trial(lab, "jobq", merged(workload, { jobs = jobs }), setting)
     local in_all = result.cpu / 1e6
     local to_run = result.work.redis / result.jobs

@@ -1,5 +1,6 @@
 -- jobq inside nginx: enqueues per second against the recipe, and memory over many requests.
 -- Usage: tools/run lua5.4 bench/nginx.lua [quick]. `quick` only shows that it runs.
+local Floor = require("bench.floor.client")
 local Lab = require("spec.support.lab")
 local Nginx = require("spec.support.nginx")
 local measure = require("bench.measure")
@@ -36,6 +37,38 @@ function app.recipe_enqueue()
   connection:set_keepalive(60000, 128)
   ngx.print(id)
 end
+
+-- The least that sharing calls can cost: the hand-written function of bench/floor/, and no deadline or retry.
+local new_semaphore, pack, waiting, is_sending = require("ngx.semaphore").new, require("jobq.core").pack, {}, false
+
+local function send_waiting()
+  local connection = redis:new()
+  assert(connection:connect("127.0.0.1", port))
+  while waiting[1] do
+    local taken, words = {}, {}
+    for i = 1, math.min(#waiting, 32) do
+      taken[i] = table.remove(waiting, 1)
+      words[i] = taken[i].words
+    end
+    assert(connection:fcall("enqueue", 0, taken[1].id, "plain", table.concat(words)))
+    for _, entry in ipairs(taken) do
+      entry.semaphore:post()
+    end
+  end
+  is_sending = false
+  connection:set_keepalive(60000, 128)
+end
+
+function app.floor_enqueue()
+  serial = serial + 1
+  local id = ngx.md5("render:" .. serial .. ":pdf:2024-05")
+  local words = pack({ id, "", "user", tostring(serial), "format", "pdf", "month", "2024-05" }, "a job"):sub(2)
+  local entry = { id = id, words = words, semaphore = new_semaphore() }
+  table.insert(waiting, entry)
+  is_sending = is_sending or ngx.timer.at(0, send_waiting)
+  assert(entry.semaphore:wait(5))
+  ngx.print(id)
+end
 ]]
 local LOCATIONS = [[
   keepalive_requests 1000000;
@@ -43,9 +76,11 @@ local LOCATIONS = [[
   location = /group { content_by_lua_block { require("app").jobq_enqueue("group") } }
   location = /keep { content_by_lua_block { require("app").jobq_enqueue("keep") } }
   location = /priority { content_by_lua_block { require("app").jobq_enqueue("priority") } }
+  location = /floor { content_by_lua_block { require("app").floor_enqueue() } }
   location = /recipe { content_by_lua_block { require("app").recipe_enqueue() } }
 ]]
-local WAYS = { "recipe", "jobq", "group", "keep", "priority" } -- The last three are jobq with that option.
+local WAYS = { "recipe", "floor", "jobq", "group", "keep", "priority" } -- The last three are jobq with that option.
+local LISTS = { recipe = "queue", floor = "jobq:{bench}:queue" }
 
 --- One run of wrk on an empty Redis. Returns requests per second and their number, once the jobs have been counted.
 local function load(lab, nginx, way, seconds, cores)
@@ -55,7 +90,7 @@ local function load(lab, nginx, way, seconds, cores)
   assert(status == 0 and not report:find("Non%-2xx") and not report:find("Socket errors"), report .. nginx:complaints())
   nginx:request("/" .. way) -- behind those that wrk left open
   local requests = tonumber(report:match("(%d+) requests in"))
-  local jobs = (way == "recipe" and lab:redis("LLEN", "queue") or lab.q:stats().waiting) - 1
+  local jobs = (LISTS[way] and lab:redis("LLEN", LISTS[way]) or lab.q:stats().waiting) - 1
   assert(
     jobs >= requests and jobs <= requests + CONNECTIONS,
     ("%s: %d jobs of %d requests"):format(way, jobs, requests)
@@ -102,6 +137,7 @@ end
 local lab = Lab.new()
 local ok, problem = xpcall(function()
   lab:use(lab:start_server())
+  Floor.new(lab.server.port):load()
   local nginx = Nginx.start(lab, { init = PRODUCERS, server = LOCATIONS })
   throughput(lab, nginx, CORES:match("^%d+"), CORES:match("%d+$"))
   throughput(lab, nginx, CORES, CORES)

@@ -11,6 +11,7 @@ local merged = require("spec.support.merged")
 
 local PROGRAMS = {
   jobq = { "lua5.4", "bench/matrix/jobq.lua" },
+  floor = { "lua5.4", "bench/matrix/floor.lua" },
   BullMQ = { "node", "build/bench/matrix/bullmq.js" },
   GroupMQ = { "node", "build/bench/matrix/groupmq.js" },
 }
