@@ -80,8 +80,9 @@ function retry.fields(call, job, outcome, note)
   -- Naming the fields that follow gives the table its size at once.
   -- stylua: ignore
   local fields = {
-    failures = failures, traceback = length ~= "0" and note:sub(at, at + length - 1), expires = false, unhandled = false,
-    failed_step = job.last_step or false, error = nil, history = nil, reason = nil, progress = nil, run_at = nil,
+    failures = failures, traceback = length ~= "0" and note:sub(at, at + length - 1),
+    expires = false, unhandled = false, failed_step = job.last_step or false,
+    error = nil, history = nil, reason = nil, progress = nil, run_at = nil,
   }
   if not job.broken then -- Otherwise jobs.own has said what the key held.
     fields.error = message
