@@ -1,5 +1,6 @@
 -- Rule B: accepted work is never refused.
 local Lab = require("spec.support.lab")
+local core = require("jobq.core")
 local loader = require("spec.support.loader")
 local workflows = require("spec.support.workflows")
 
@@ -23,7 +24,7 @@ describe("accepted work", function()
 
   for _, concurrency in ipairs({ 1, 50 }) do
     it(("drains from a Redis that is full of parents, %d at once"):format(concurrency), function()
-      local accepted, most, most_trees = 0, 0, 0
+      local accepted, most, most_trees, minutes = 0, 0, 0, 1
       lab:redis("CONFIG", "SET", "maxmemory", used_memory() + 2 * MIB)
       while lab.q:enqueue("parent", { n = accepted }) do
         accepted = accepted + 1
@@ -35,13 +36,15 @@ describe("accepted work", function()
         most_trees = math.max(most_trees, lab.q:stats().blocked)
       end)
       Lab.eventually(function()
+        local began = core.now()
         assert(worker:run({ burst = true }))
+        minutes = math.max(minutes, math.ceil((core.now() - began) / 60)) -- A tree makes room after a minute.
         lab.clock:step(2) -- A parent that finds too many trees under way is put off.
         return lab.q:stats().totals.done == 2 * accepted
       end, 120)
       assert.is_true(accepted > 1000, accepted)
-      assert.is_true(most_trees <= 200 + concurrency, most_trees)
-      assert.is_true(most < limit + MIB + concurrency * BUFFERS, ("%d past the limit"):format(most - limit))
+      assert.is_true(most_trees <= 200 * minutes + concurrency, most_trees)
+      assert.is_true(most < limit + minutes * MIB + concurrency * BUFFERS, ("%d past the limit"):format(most - limit))
       assert.same({}, workflows.keys(lab))
     end)
   end

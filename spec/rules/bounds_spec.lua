@@ -48,9 +48,10 @@ describe("Redis's work", function()
   end)
 
   it("for a worker of 10,000 slots that has died comes in slices, which keep the order", function()
-    local ids = assert(lab.q:enqueue_many(Lab.numbered(10000)))
-    local worker = lab:worker([[note("began", "") jobq.sleep(600)]], { concurrency = 10000, lease = 600 })
+    assert(lab.q:enqueue_many(Lab.numbered(10000)))
+    local worker = lab:worker([[note("began", job.id) jobq.sleep(600)]], { concurrency = 10000, lease = 600 })
     lab:await_notes("began", 10000, 120)
+    local ids = lab:notes("began") -- A worker that is held up hands jobs back, so this order is the one to keep.
     local plan = { config = lab.client._router.config, worker = lab.client:workers()[1].id }
     plan.queues = { { name = "q", partitions = 1 } }
     worker:kill()
