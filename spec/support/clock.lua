@@ -6,7 +6,12 @@ Clock.__index = Clock
 
 local BUILD = "mkdir -p build && flock build/clock.lock sh -c '[ build/clock.so -nt spec/support/clock.c ] || "
   .. "cc -O2 -shared -fPIC -o build/clock.so spec/support/clock.c' && echo $PWD/build/clock.so"
-local WRAPPER = '#!/bin/sh\nJOBQ_CLOCK=%s LD_PRELOAD=%s exec "${JOBQ_REDIS_SERVER:-redis-server}" "$@"\n'
+
+-- The allocator's background thread sleeps until a time on this clock, so it would spin once the clock is set back.
+local WRAPPER = [[
+#!/bin/sh
+JOBQ_CLOCK=%s LD_PRELOAD=%s exec "${JOBQ_REDIS_SERVER:-redis-server}" "$@" --jemalloc-bg-thread no
+]]
 
 --- Pass `clock.command` to `lab:start_server` or `testing.server`.
 function Clock.new(lab)
