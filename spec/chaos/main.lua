@@ -1,5 +1,5 @@
 -- Runs jobs through faults on real servers, and checks the ledgers that result. See docs/development.md.
--- A stage mostly waits for its servers to get over a fault, so the stages run side by side, each in a process.
+-- A stage often waits for its servers to get over a fault, so stages run side by side, each in a process.
 local Lab = require("spec.support.lab")
 local arguments = require("spec.chaos.arguments")
 local checker = require("spec.chaos.checker")
@@ -58,11 +58,11 @@ local function print_verdict(name, verdict)
   end
 end
 
---- Starts the stages that were asked for.
-local function start(lab, given, dir)
+--- Starts the stages of one turn that were asked for. A short run is light enough to start them all in the first.
+local function start(lab, given, dir, turn)
   local started = {}
   for position, stage in ipairs(stages) do
-    if (given.stage or stage.name) == stage.name then
+    if (given.stage or stage.name) == stage.name and (given.short and 1 or stage.turn) == turn then
       local share = given.stage and 1 or stage.share
       local plan = { stage = position, dir = dir .. "/" .. stage.name, seed = given.seed, plant = given.plant }
       plan.jobs, plan.faults = math.ceil(given.jobs * share), math.max(math.ceil(given.faults * share), #stage.deck)
@@ -89,7 +89,8 @@ given.faults = given.faults or given.short and 50 or 1000
 io.stdout:setvbuf("line")
 local lab, dir, sums, passed = Lab.new(), assert(process.temp_dir()), {}, true
 print(("seed %d; ledgers and logs: %s"):format(given.seed, dir)) -- first, in case the run is cut short
-for _, stage in ipairs(start(lab, given, dir)) do
+
+local function await_verdict(stage)
   process.wait(stage.pid)
   local load_verdict = loadfile(stage.dir .. "/verdict.lua")
   local verdict = load_verdict and load_verdict()
@@ -102,6 +103,12 @@ for _, stage in ipairs(start(lab, given, dir)) do
     print(("%-9s did not get to its end: %s"):format(stage.name, Lab.read(stage.dir .. "/stage.log")))
   end
   passed = passed and verdict ~= nil and not verdict.violations[1]
+end
+
+for turn = 1, stages[#stages].turn do
+  for _, stage in ipairs(start(lab, given, dir, turn)) do
+    await_verdict(stage)
+  end
 end
 print_counts("all", sums)
 if passed and not given.keep then
