@@ -1,7 +1,8 @@
 -- A killed worker's jobs start again in time. The promise is about 1.5 leases. The bound here is much wider, since the
--- machine is shared, and the worker that recovers a job can be the next to be struck. A queue's limits can hold a job
--- for any time, so queues that have some are left out.
+-- machine is shared, and the worker that recovers a job can be the next to be struck. A queue's limits or a limiter's
+-- line can hold a job for any time, so queues that have those are left out.
 local excuses = require("spec.chaos.checks.excuses")
+local limiters = require("spec.chaos.workloads.limiters")
 
 local MAX_LEASES = 7
 
@@ -10,7 +11,8 @@ local MAX_LEASES = 7
 return function(history, verdict)
   for _, job in ipairs(history.jobs) do
     local settings = verdict.settings[job.queue] or {}
-    for i = 2, (settings.concurrency or settings.rate) and 0 or #job.runs do
+    local is_limited = settings.concurrency or settings.rate or job.queue == limiters.queue
+    for i = 2, is_limited and 0 or #job.runs do
       local kill = not job.runs[i - 1].ended and excuses.kill_of(history, job.runs[i - 1])
       local leases = kill and excuses.calm_between(history, verdict.lease, kill.at, job.runs[i].at) / verdict.lease
       if leases then
