@@ -6,6 +6,7 @@ local workflows = require("spec.support.workflows")
 
 local MIB = 1024 * 1024
 local BUFFERS = 128 * 1024 -- Each slot of a worker can have a connection, which Redis counts too.
+local GARBAGE = 2 * MIB -- Redis 8 also counts what its Lua has not yet collected.
 
 describe("accepted work", function()
   local lab = Lab.each_with_clock(before_each, after_each)
@@ -25,6 +26,7 @@ describe("accepted work", function()
   for _, concurrency in ipairs({ 1, 50 }) do
     it(("drains from a Redis that is full of parents, %d at once"):format(concurrency), function()
       local accepted, most, most_trees, minutes = 0, 0, 0, 1
+      assert(lab.q:stats()) -- This loads the scripts, which Redis 8 counts as several MiB.
       lab:redis("CONFIG", "SET", "maxmemory", used_memory() + 2 * MIB)
       while lab.q:enqueue("parent", { n = accepted }) do
         accepted = accepted + 1
@@ -44,7 +46,8 @@ describe("accepted work", function()
       end, 120)
       assert.is_true(accepted > 1000, accepted)
       assert.is_true(most_trees <= 200 * minutes + concurrency, most_trees)
-      assert.is_true(most < limit + minutes * MIB + concurrency * BUFFERS, ("%d past the limit"):format(most - limit))
+      local slack = minutes * MIB + concurrency * BUFFERS + GARBAGE
+      assert.is_true(most < limit + slack, ("%d past the limit"):format(most - limit))
       assert.same({}, workflows.keys(lab))
     end)
   end

@@ -1,4 +1,5 @@
 -- A wall clock for Redis servers that a spec can set forward and back, through clock.c.
+local core = require("jobq.core")
 local files = require("spec.support.files")
 
 local Clock = {}
@@ -33,6 +34,7 @@ function Clock:step(seconds)
   local file = assert(io.open(self.path, "r+b"))
   file:write(table.concat(bytes))
   file:close()
+  core.sleep(0.003) -- Valkey can go on for a moment from its last reading of the wall clock.
 end
 
 return Clock
