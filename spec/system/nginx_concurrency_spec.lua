@@ -49,8 +49,26 @@ describe("inside nginx", function()
         local expected = { i .. " queued", "taken duplicate", "conflict", "invalid" }
         assert.equal(expected[(i - 1) % 4 + 1], Nginx.results(connection))
       end
-      assert.is_true(loader.count_calls(lab.server) - before <= 4)
+      assert.is_true(loader.count_calls(lab.server) - before <= 6)
       assert.equal(51, lab.q:stats().waiting)
+    end)
+
+    it("have two calls on their way at most, and a second only for a whole batch", function()
+      local nginx = Nginx.start(lab)
+      local handler = nginx:handler("return select(2, q:enqueue('job', { n = input }, { dedup = false }))")
+      stall_redis()
+      local connections = {}
+      for _, step in ipairs({ { more = 1, calls = 1 }, { more = 19, calls = 1 }, { more = 100, calls = 2 } }) do
+        table.move(nginx:begin_many(handler, step.more), 1, step.more, #connections + 1, connections)
+        Lab.eventually(function()
+          return Nginx.info(lab, "blocked_clients") >= step.calls
+        end)
+        nginx:run("ngx.sleep(0.05)")
+        assert.equal(step.calls, Nginx.info(lab, "blocked_clients"))
+      end
+      lab:redis("CLIENT", "UNPAUSE")
+      assert.same({ queued = 120 }, Nginx.tally(connections))
+      assert.equal(121, lab.q:stats().waiting)
     end)
 
     it("do not make a lone request wait for company", function()

@@ -1,5 +1,6 @@
 -- Automatic pipelining: the enqueues that one nginx worker's requests make on a partition share script calls.
 -- A timer sends them at the end of the event loop's turn, and what comes meanwhile goes with the next call.
+-- If that is a whole batch, a second timer sends it, so that Redis does not stand idle until nginx has read its reply.
 local TimerTask = require("jobq.runtime.timer_task")
 local core = require("jobq.core")
 local Semaphore = require("ngx.semaphore")
@@ -29,7 +30,8 @@ local spare_semaphores = {}
 ---@field router jobq.Router
 ---@field partition jobq.Partition
 ---@field entries jobq.PipelineEntry[] not sent yet, oldest first
----@field timer_task jobq.TimerTask
+---@field sender jobq.TimerTask
+---@field second_sender jobq.TimerTask
 local Pipeline = {}
 Pipeline.__index = Pipeline
 
@@ -136,14 +138,27 @@ function Pipeline:flush()
   return true
 end
 
+--- Adds an entry, and returns whether a timer is going to send it.
+---@param entry jobq.PipelineEntry
+---@return boolean
+function Pipeline:add(entry)
+  table.insert(self.entries, entry)
+  if self.sender.running and #self.entries >= MIN_BATCH then
+    self.second_sender:start()
+  end
+  return self.sender:start()
+end
+
 ---@param router jobq.Router
 ---@param partition jobq.Partition
 ---@return jobq.Pipeline
 local function new_pipeline(router, partition)
   local pipeline = setmetatable({ router = router, partition = partition, entries = {} }, Pipeline)
-  pipeline.timer_task = TimerTask.new(function()
+  local function flush()
     return pipeline:flush()
-  end)
+  end
+  pipeline.sender = TimerTask.new(flush)
+  pipeline.second_sender = TimerTask.new(flush)
   return pipeline
 end
 
@@ -164,8 +179,7 @@ return function(router, partition, encoded_job, deadline)
   local semaphore = table.remove(spare_semaphores) or Semaphore.new()
   local entry =
     { encoded_job = encoded_job, deadline = deadline, semaphore = semaphore, sent = false, finished = false }
-  table.insert(pipeline.entries, entry)
-  local has_timer = pipeline.timer_task:start()
+  local has_timer = pipeline:add(entry)
   while has_timer and not entry.finished do
     local left = deadline + (entry.sent and SLACK or 0) - core.now()
     if left <= 0 and entry.sent then
@@ -175,7 +189,7 @@ return function(router, partition, encoded_job, deadline)
     elseif entry.semaphore:wait(math.max(math.min(left, 2 * TimerTask.START_WITHIN), 0.001)) then
       spare_semaphores[math.min(#spare_semaphores + 1, MAX_SPARE_SEMAPHORES)] = entry.semaphore
     else
-      has_timer = entry.finished or entry.sent or pipeline.timer_task.running == true
+      has_timer = entry.finished or entry.sent or pipeline.sender.running == true
     end
   end
   if not entry.finished then
