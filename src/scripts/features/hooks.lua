@@ -38,6 +38,7 @@
 ---@field remove_ready? fun(call: jobq.script.Call, job: jobq.script.Job): any answers if it has removed the job
 ---@field holds_ready? fun(call: jobq.script.Call, job: jobq.script.Job): any answers
 ---@field count_ready? fun(call: jobq.script.Call, count: number): number filters
+---@field count_backlog? fun(call: jobq.script.Call, count: number): number filters those that count for `max_waiting`
 ---@field count_available? fun(call: jobq.script.Call, count: number): number filters those that may start now
 ---@field oldest_ready? fun(call: jobq.script.Call, ids: string[]): string[] filters
 ---@field ready_sources? fun(call: jobq.script.Call, sources: jobq.script.Source[]): jobq.script.Source[] filters

@@ -129,7 +129,7 @@ end
 ---@return number
 local function find_room(call, limit)
   local due, delayed = waiting.count(call)
-  return call:share(limit) - due - delayed
+  return call:share(limit) - call:filter("count_backlog", due + delayed)
 end
 
 --- Decides on a request that has met no copy, and takes its marker. A duplicate is one even in a full queue.

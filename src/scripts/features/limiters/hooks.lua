@@ -42,6 +42,11 @@ function on.entering(call, move)
   end
 end
 
+--- Workers move a backlog from the list to a limiter's line as fast as it comes, so the list alone would never be full.
+function on.count_backlog(call, count)
+  return count + limited.count(call)
+end
+
 --- Its place in line belongs to its arguments, until a run of it ends.
 function on.has_begun(_, job)
   return job.worker == nil and job.ticket

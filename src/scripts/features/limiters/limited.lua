@@ -27,6 +27,13 @@ function limited.add(call, member)
   redis.call("ZADD", limited.key(call), numbers.digits(call.now + limited.AUDIT_INTERVAL), member)
 end
 
+--- Counts the jobs that still wait.
+---@param call jobq.script.Call
+---@return number
+function limited.count(call)
+  return redis.call("ZCOUNT", limited.key(call), "(0", "+inf")
+end
+
 --- Notes that the limiters have to forget a job, if it is here.
 ---@param call jobq.script.Call
 ---@param member string
