@@ -1,12 +1,10 @@
 -- Rule B: accepted work is never refused.
 local Lab = require("spec.support.lab")
-local core = require("jobq.core")
 local loader = require("spec.support.loader")
 local workflows = require("spec.support.workflows")
 
 local MIB = 1024 * 1024
 local BUFFERS = 128 * 1024 -- Each slot of a worker can have a connection, which Redis counts too.
-local GARBAGE = 2 * MIB -- Redis 8 also counts what its Lua has not yet collected.
 
 describe("accepted work", function()
   local lab = Lab.each_with_clock(before_each, after_each)
@@ -23,34 +21,48 @@ describe("accepted work", function()
     return tonumber(lab:redis("INFO", "memory"):match("used_memory:(%d+)"))
   end
 
+  --- Redis 8 counts its Lua's memory too, with the garbage that has not been collected yet.
+  local function data_memory()
+    local info = lab:redis("INFO")
+    local counts_lua = tonumber(info:match("redis_version:(%d+)")) >= 8
+    return info:match("used_memory:(%d+)") - (counts_lua and info:match("used_memory_vm_total:(%d+)") or 0)
+  end
+
   for _, concurrency in ipairs({ 1, 50 }) do
     it(("drains from a Redis that is full of parents, %d at once"):format(concurrency), function()
-      local accepted, most, most_trees, minutes = 0, 0, 0, 1
+      local accepted, most = 0, 0
       assert(lab.q:stats()) -- This loads the scripts, which Redis 8 counts as several MiB.
       lab:redis("CONFIG", "SET", "maxmemory", used_memory() + 2 * MIB)
       while lab.q:enqueue("parent", { n = accepted }) do
         accepted = accepted + 1
       end
-      local limit = used_memory()
+      local limit = data_memory()
       local worker = workflows.worker(lab, { parent = awaiting("child", 1) }, { concurrency = concurrency })
       worker:handle("child", function()
-        most = math.max(most, used_memory())
-        most_trees = math.max(most_trees, lab.q:stats().blocked)
+        most = math.max(most, data_memory())
       end)
       Lab.eventually(function()
-        local began = core.now()
         assert(worker:run({ burst = true }))
-        minutes = math.max(minutes, math.ceil((core.now() - began) / 60)) -- A tree makes room after a minute.
         lab.clock:step(2) -- A parent that finds too many trees under way is put off.
         return lab.q:stats().totals.done == 2 * accepted
       end, 120)
       assert.is_true(accepted > 1000, accepted)
-      assert.is_true(most_trees <= 200 * minutes + concurrency, most_trees)
-      local slack = minutes * MIB + concurrency * BUFFERS + GARBAGE
-      assert.is_true(most < limit + slack, ("%d past the limit"):format(most - limit))
+      assert.is_true(most < limit + MIB + concurrency * BUFFERS, ("%d past the limit"):format(most - limit))
       assert.same({}, workflows.keys(lab))
     end)
   end
+
+  it("begins 200 trees on a full Redis, and 200 more for each minute in which those do not end", function()
+    assert(lab.q:enqueue_many(workflows.children("parent", 410)))
+    assert(lab.client:queue("paused"):pause())
+    lab:redis("CONFIG", "SET", "maxmemory", "1")
+    local parents = workflows.worker(lab, { parent = awaiting("child", 1, { queue = "paused" }) })
+    for _, expected in ipairs({ 200, 400, 410 }) do
+      assert(parents:run({ burst = true }))
+      assert.equal(expected, lab.q:stats().blocked)
+      lab.clock:step(61)
+    end
+  end)
 
   it("stores steps and sleeps, and sends grandchildren, on a full Redis", function()
     assert(lab.q:enqueue("parent", {}, { id = "p", keep = 60 }))
