@@ -10,6 +10,7 @@ local workloads = require("spec.chaos.workloads")
 
 local KINDS = { "serial", "concurrent", "batch", "serial", "nginx" }
 local PRODUCERS = 2
+local MAX_UNLUCKY_ROUNDS = 6 -- Of 20 s each. Half of a fatal job's runs succeed, and a run takes 1.6 leases at most.
 local RUNTIMES = { "lua5.4", "luajit" }
 
 ---@class chaos.Crew
@@ -253,27 +254,33 @@ local function stop_producer(producer)
   producer:await_exit()
 end
 
---- The jobs in all queues that are not finished.
----@return integer
+--- Counts the jobs in all queues that are not finished, and the times that jobs have died.
+---@return integer unfinished
+---@return integer deaths
 function Crew:backlog()
-  local count = 0
+  local count, deaths = 0, 0
   for _, workload in ipairs(workloads) do
     local stats = assert(self.client:queue(workload.queue):stats())
     count = count + stats.waiting + stats.delayed + stats.running + stats.dead + stats.blocked
+    deaths = deaths + stats.totals.died
   end
-  return count
+  return count, deaths
 end
 
---- Waits for as long as the workers get nearer to empty queues. A job that is stranded is for the checker to name.
+--- Waits for as long as the workers get nearer to empty queues. A death counts as that, because a fatal job is retried
+--- until a run is lucky. A job that is stranded, or that keeps dying, is for the checker to name.
 function Crew:await_empty()
-  local least = math.huge
+  local least, deaths, rounds_in_vain = math.huge, 0, 0
   repeat
-    local before = least
+    local least_before, deaths_before = least, deaths
     self:await(20, function()
-      least = math.min(least, self:backlog())
+      local count
+      count, deaths = self:backlog()
+      least = math.min(least, count)
       return least == 0
     end)
-  until least == 0 or least == before
+    rounds_in_vain = least < least_before and 0 or rounds_in_vain + 1
+  until least == 0 or rounds_in_vain >= (deaths > deaths_before and MAX_UNLUCKY_ROUNDS or 1)
 end
 
 --- Waits until the leases of killed workers have been ended, which only a running worker does.

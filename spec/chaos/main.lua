@@ -78,8 +78,10 @@ end
 
 local kinds = { short = "switch", keep = "switch", plant = "switch", seed = "number", jobs = "number", stage = {} }
 kinds.faults = "number"
+local turns = 0
 for _, stage in ipairs(stages) do
   kinds.stage[stage.name] = true
+  turns = math.max(turns, stage.turn)
 end
 local given = arguments(USAGE, kinds)
 given.seed, given.stage = given.seed or 1, given.plant and "single" or given.stage
@@ -105,7 +107,7 @@ local function await_verdict(stage)
   passed = passed and verdict ~= nil and not verdict.violations[1]
 end
 
-for turn = 1, stages[#stages].turn do
+for turn = 1, turns do
   for _, stage in ipairs(start(lab, given, dir, turn)) do
     await_verdict(stage)
   end

@@ -2,7 +2,6 @@
 -- machine is shared, and the worker that recovers a job can be the next to be struck. A queue's limits or a limiter's
 -- line can hold a job for any time, so queues that have those are left out.
 local excuses = require("spec.chaos.checks.excuses")
-local limiters = require("spec.chaos.workloads.limiters")
 
 local MAX_LEASES = 7
 
@@ -11,7 +10,7 @@ local MAX_LEASES = 7
 return function(history, verdict)
   for _, job in ipairs(history.jobs) do
     local settings = verdict.settings[job.queue] or {}
-    local is_limited = settings.concurrency or settings.rate or job.queue == limiters.queue
+    local is_limited = settings.concurrency or settings.rate or verdict.limiters[job.queue]
     for i = 2, is_limited and 0 or #job.runs do
       local kill = not job.runs[i - 1].ended and excuses.kill_of(history, job.runs[i - 1])
       local leases = kill and excuses.calm_between(history, verdict.lease, kill.at, job.runs[i].at) / verdict.lease

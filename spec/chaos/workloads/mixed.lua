@@ -56,8 +56,7 @@ function mixed.new_job(feed, args, options)
   if roll <= #FEATURES then
     FEATURES[roll](feed, args, options)
   end
-  -- A fatal job is retried until a run is lucky, which would take too long if each run blocked.
-  args.block = feed.random:pick(BLOCKING_ONE_IN) == 1 and args.trouble ~= "fatal" or nil
+  args.block = feed.random:pick(BLOCKING_ONE_IN) == 1 or nil
 end
 
 --- The job may be running or gone by now, so any answer is fine that is about the right job.
