@@ -64,7 +64,7 @@ end
 header.parse = memo.of(read)
 
 --- Reads the header of a job that is being enqueued. With its enqueue time, it is `before_stamp`, that time and
---- `after_stamp`. Its `marker_life` is `dedup` in digits.
+--- `after_stamp`. Its `marker_life` is `dedup` in digits. A job that replaces another heeds no marker, and takes none.
 ---@type fun(text: string): jobq.script.Header
 header.parse_new = memo.of(function(text)
   local parsed = read(text)
@@ -72,6 +72,7 @@ header.parse_new = memo.of(function(text)
   parsed.before_stamp = before .. "q"
   parsed.after_stamp = after
   parsed.marker_life = numbers.digits(parsed.dedup)
+  parsed.heeds_marker = not (parsed.replace or parsed.debounce)
   return parsed
 end)
 

@@ -1,16 +1,12 @@
--- Decides what becomes of requests. docs/guarantees.md has the table of what an enqueue does with an id.
-local blocked = require("store.blocked")
-local cancel = require("transitions.cancel")
-local followups = require("store.followups")
+-- Makes jobs of a batch of requests, apart from those that meet a copy or a marker, or find no room.
+local copies = require("transitions.copies")
 local jobs = require("store.jobs")
 local key_types = require("store.key_types")
 local letters = require("jobq.protocol.letters")
 local list = require("store.ready.list")
 local marker = require("store.marker")
 local move = require("transitions.move")
-local replace = require("transitions.replace")
 local requests = require("transitions.requests")
-local running = require("store.running")
 local totals = require("store.totals")
 local waiting = require("store.waiting")
 
@@ -55,74 +51,6 @@ function enqueue.check(call, batch)
   return any_live and SOME_LIVE or has_options and NONE_LIVE or NONE_LIVE_AND_PLAIN
 end
 
---- Tells whether a request may share its id with a copy.
----@param call jobq.script.Call
----@param copy jobq.script.Job
----@param request jobq.script.Request
----@return boolean
-function enqueue.is_alike(call, copy, request)
-  return copy.header.name == request.header.name and not (copy.elsewhere or call:ask("differs", copy, request))
-end
-
---- Tells whether a copy's `expires` or `deadline` comes before it could be fetched.
----@param call jobq.script.Call
----@param copy jobq.script.Job?
----@return boolean
-local function can_never_run(call, copy)
-  local limit = copy and not copy.elsewhere and math.min(copy.expires or math.huge, copy.deadline or math.huge)
-  return copy and limit and limit <= math.max(call.now, copy.run_at or 0) or false
-end
-
---- Reads an id's live copy and its follow-up. One that can no longer run expires here, so that it swallows no request.
----@param call jobq.script.Call
----@param id string
----@return jobq.script.Job? job
----@return jobq.script.Job? followup
----@return any is_running
-function enqueue.find_copies(call, id)
-  local job, is_running = jobs.live(call, id), running.holder(call, id)
-  local followup = (job or is_running) and followups.get(call, id) or nil
-  if can_never_run(call, followup) then
-    move.copies(call, { followup }, { from = "followup", to = "expired" })
-    followup = nil
-  end
-  -- A blocked job is left to a worker, which also takes the word to its children.
-  if not is_running and can_never_run(call, job) and not blocked.has(call, id) then
-    cancel.expire(call, { id })
-    return enqueue.find_copies(call, id)
-  end
-  return job, followup, is_running
-end
-
---- Decides on a request whose id may have a live copy.
----@param call jobq.script.Call
----@param request jobq.script.Request
----@return string? status nil if it is a new job
----@return any has_begun whether that has to follow a run
-local function meet_copies(call, request)
-  local id, options = request.id, request.header
-  local job, followup, is_running = enqueue.find_copies(call, id)
-  if job and job.broken or followup and followup.broken then
-    return STATUS.wrong_type
-  end
-  if is_running and running.is_cancelled(call, id) then
-    job = nil
-  end
-  if job and not enqueue.is_alike(call, job, request) or followup and not enqueue.is_alike(call, followup, request) then
-    return STATUS.conflict
-  end
-  local has_begun = is_running or job and call:ask("has_begun", job)
-  local copy = followup or not has_begun and job
-  local is_outdated = not is_running and can_never_run(call, job)
-  if copy and (options.replace or options.debounce) then
-    replace.copy(call, copy, request)
-    return STATUS.replaced
-  elseif copy or job and (options.unique_until or job.header.unique_until) and not is_outdated then
-    return STATUS.duplicate
-  end
-  return nil, has_begun
-end
-
 --- Returns how many jobs may still be added under a max_waiting.
 ---@param call jobq.script.Call
 ---@param limit number
@@ -132,113 +60,198 @@ local function find_room(call, limit)
   return call:share(limit) - call:filter("count_backlog", due + delayed)
 end
 
---- Decides on a request that has met no copy, and takes its marker. A duplicate is one even in a full queue.
+--- Tells whether a request gets past a marker that it has met, because that should have run out; see rewind.lua.
+---@param call jobq.script.Call
+---@param request jobq.script.Request
+---@param life string of its own marker
+---@return any
+local function outlasts_marker(call, request, life)
+  return call.settings.rewound
+    and marker.drop_if_outlived(call, request.id)
+    and marker.take(call, request.id, marker.value(call.stamp), life)
+end
+
+--- Returns the status of a new job for which there is no room. A duplicate is one even in a full queue.
 ---@param call jobq.script.Call
 ---@param request jobq.script.Request
 ---@param checked jobq.script.Checked
 ---@param room number
----@param value string of the marker
----@return string? status nil if it is let in
-local function admit(call, request, checked, room, value)
-  local options, refusal = request.header, nil
-  if room <= 0 then
-    refusal = STATUS.full
-  elseif call.hooks.refusal and not checked.unlimited then
-    refusal = call:ask("refusal", request)
+---@return string?
+local function find_refusal(call, request, checked, room)
+  local refusal = room <= 0 and STATUS.full or not checked.unlimited and call:ask("refusal", request) or nil
+  if refusal and request.header.heeds_marker and not checked.unmarked then
+    local is_free = marker.take(call, request.id, "", "0") or outlasts_marker(call, request, "0")
+    return is_free and refusal or STATUS.duplicate
   end
-  local ignores_marker = checked.unmarked or options.has_options and (options.replace or options.debounce)
-  if ignores_marker or marker.take(call, request.id, value, refusal and "0" or options.marker_life) then
-    return refusal
-  elseif call.settings.rewound and marker.drop_if_outlived(call, request.id) then
-    return admit(call, request, checked, room, value)
-  end
-  return STATUS.duplicate
+  return refusal
 end
 
---- Writes a request's hash. A follow-up is then in its place, and has its status. Any other job moves with its batch.
+--- Settles all about a request but its marker. One that gets no status here may become a job.
 ---@param call jobq.script.Call
 ---@param request jobq.script.Request
----@param is_followup any
----@return string? status
-local function create(call, request, is_followup)
-  if is_followup then
-    request.key = call.keys.followup .. request.id
-    redis.call("UNLINK", request.key)
-    requests.write(call, request)
-    move.copies(call, { request }, { from = "new", to = "followup" })
-    return STATUS.queued
+---@param checked jobq.script.Checked
+---@param room number
+local function judge(call, request, checked, room)
+  local other_id = call.hooks.other_id and call:ask("other_id", request)
+  if other_id then
+    requests.rename(call, request, other_id)
   end
+  local status, has_begun = nil, nil
+  if checked.any_live or request.is_repeated or other_id then
+    status, has_begun = copies.meet(call, request)
+  end
+  status = status or find_refusal(call, request, checked, room)
+  if status then
+    request.status = status
+  elseif has_begun then
+    request.is_followup = true
+  end
+end
+
+---@param call jobq.script.Call
+---@param batch jobq.script.Request[]
+---@param first integer
+---@param last integer
+local function take_markers(call, batch, first, last)
+  local value = marker.SIGN .. call.stamp
+  for i = first, last do
+    local request = batch[i]
+    local life = request.header.heeds_marker and not request.status and request.header.marker_life
+    if life and not (marker.take(call, request.id, value, life) or outlasts_marker(call, request, life)) then
+      request.status = STATUS.duplicate
+    end
+  end
+end
+
+--- Writes a follow-up, which is then in its place.
+---@param call jobq.script.Call
+---@param request jobq.script.Request
+local function create_followup(call, request)
+  request.key = call.keys.followup .. request.id
+  redis.call("UNLINK", request.key)
   requests.write(call, request)
-  if call.hooks.created then
-    call:notify("created", request)
+  move.copies(call, { request }, { from = "new", to = "followup" })
+  request.status = STATUS.queued
+end
+
+--- Writes the hashes of the requests that have no status. A job that is no follow-up then moves with its batch.
+---@param call jobq.script.Call
+---@param batch jobq.script.Request[]
+---@param first integer
+---@param last integer
+---@return integer created of those jobs
+---@return integer followups
+local function create(call, batch, first, last)
+  local is_heard, created, followup_count = call.hooks.created, 0, 0
+  for i = first, last do
+    local request = batch[i]
+    if not (request.status or request.is_followup) then
+      requests.write(call, request)
+      created = created + 1
+      if is_heard then
+        call:notify("created", request)
+      end
+    elseif not request.status then
+      create_followup(call, request)
+      followup_count = followup_count + 1
+    end
   end
+  return created, followup_count
 end
 
 --- Makes the jobs wait that were created for some of a batch's requests, which are those with no status.
 ---@param call jobq.script.Call
 ---@param batch jobq.script.Request[]
----@param statuses table<integer, string>?
 ---@param first integer
 ---@param last integer
 ---@param place? jobq.script.Place
-local function place_some(call, batch, statuses, first, last, place)
+local function place_some(call, batch, first, last, place)
   local created = {}
   for i = first, last do
-    if not (statuses and statuses[i]) then
+    if not batch[i].status then
       created[#created + 1] = batch[i]
     end
   end
   move.to_waiting(call, created, "new", place)
 end
 
+--- Makes a batch ready in which each request has become a job with no options that matter while it waits.
+---@param call jobq.script.Call
+---@param batch jobq.script.Request[]
+local function place_plain(call, batch)
+  local ids = batch[2] and { unpack(batch) } or { false } ---@type any[] this gives it its size at once
+  for i = 1, #batch do
+    ids[i] = batch[i].id
+  end
+  move.jobs(call, { from = "new", to = "ready", ids = ids })
+end
+
+--- Gathers what has become of a batch's requests, and counts its duplicates.
+---@param call jobq.script.Call
+---@param batch jobq.script.Request[]
+---@return table<integer, string>? statuses
+---@return table<integer, string>? other_ids
+local function sum_up(call, batch)
+  local statuses, other_ids, duplicates = nil, nil, 0
+  for i, request in ipairs(batch) do
+    if request.status then
+      statuses = statuses or {}
+      statuses[i] = request.status
+      duplicates = duplicates + (request.status == STATUS.duplicate and 1 or 0)
+    end
+    if request.is_renamed then
+      other_ids = other_ids or {}
+      other_ids[i] = request.id
+    end
+  end
+  if duplicates > 0 then
+    totals.add(call, "duplicates", duplicates)
+  end
+  return statuses, other_ids
+end
+
+--- Takes a batch in stretches of requests that do not depend on each other. Each step is taken for a whole stretch,
+--- because Redis runs many commands of one kind faster than a mix.
 ---@param call jobq.script.Call
 ---@param batch jobq.script.Request[] at most a thousand
 ---@param checked jobq.script.Checked from enqueue.check
 ---@return table<integer, string>? statuses by position; a request that has none was queued
 ---@return table<integer, string>? other_ids by position, of the requests to which a feature gave one
 function enqueue.batch(call, batch, checked)
-  local limit, count, value = call.settings.max_waiting, #batch, marker.SIGN .. call.stamp
+  local limit, count, hooks = call.settings.max_waiting, #batch, call.hooks
   local room = limit and not checked.unlimited and find_room(call, limit) or count
-  local ids = count > 1 and { unpack(batch) } or { false } ---@type any[] this gives it its size at once
-  local statuses, other_ids, unplaced, duplicates = nil, nil, 1, 0
-  local may_rename = call.hooks.other_id
-  for i = 1, count do
-    local request = batch[i]
-    local status, has_begun = nil, nil
-    if request.is_repeated then -- The copy that this request meets has to be in its place.
-      place_some(call, batch, statuses, unplaced, i - 1, checked.place)
-      unplaced = i
+  local each_depends = room < count or hooks.refusal or hooks.other_id
+  local first, unplaced, all_created = 1, 1, 0
+  while first <= count do
+    local last, is_repeated = first, batch[first].is_repeated
+    while last < count and not (each_depends or batch[last + 1].is_repeated) do
+      last = last + 1
     end
-    local other_id = may_rename and call:ask("other_id", request)
-    if other_id then
-      requests.rename(call, request, other_id)
-      other_ids = other_ids or {}
-      other_ids[i] = other_id
+    if is_repeated then -- The copy that this request meets has to be in its place.
+      place_some(call, batch, unplaced, first - 1, checked.place)
+      unplaced = first
     end
-    if checked.any_live or request.is_repeated or other_id then
-      status, has_begun = meet_copies(call, request)
+    if each_depends or checked.any_live or is_repeated then
+      for i = first, last do
+        judge(call, batch[i], checked, room)
+      end
     end
-    status = status or admit(call, request, checked, room, value)
-    if not status then
-      room = room - 1
-      status = create(call, request, has_begun)
+    if not checked.unmarked then
+      take_markers(call, batch, first, last)
     end
-    if status then
-      statuses = statuses or {}
-      statuses[i] = status
-      duplicates = duplicates + (status == STATUS.duplicate and 1 or 0)
-    end
-    ids[i] = request.id
+    local created, followup_count = create(call, batch, first, last)
+    room = room - created - followup_count
+    all_created = all_created + created
+    first = last + 1
   end
-  if checked.are_plain and not statuses and unplaced == 1 then
-    move.jobs(call, { from = "new", to = "ready", ids = ids })
+  if checked.are_plain and all_created == count and unplaced == 1 then
+    place_plain(call, batch)
   else
-    place_some(call, batch, statuses, unplaced, count, checked.place)
+    place_some(call, batch, unplaced, count, checked.place)
   end
-  if duplicates > 0 then
-    totals.add(call, "duplicates", duplicates)
+  if all_created < count or hooks.other_id then
+    return sum_up(call, batch)
   end
-  return statuses, other_ids
 end
 
 --- Enqueues one job that comes from inside Redis, on keys that have been checked.

@@ -1,4 +1,5 @@
 -- Stores a job of `jobq import`, with what has happened to it so far.
+local copies = require("transitions.copies")
 local dead = require("store.dead")
 local enqueue = require("transitions.enqueue")
 local jobs = require("store.jobs")
@@ -34,11 +35,11 @@ end
 ---@param request jobq.script.Imported
 ---@return string status
 local function add_live(call, request)
-  local live, followup = enqueue.find_copies(call, request.id)
+  local live, followup = copies.find(call, request.id)
   -- An import replaces no copy. It follows one only if that is an earlier one, and has begun its steps.
   local may_follow = live and not (followup or request.restored.memory) and call:ask("has_begun", live)
   local is_later = live and (tonumber(request.restored.at) or 0) > (tonumber(live.stamp) or math.huge)
-  if live and not live.broken and enqueue.is_alike(call, live, request) and not (may_follow and is_later) then
+  if live and not live.broken and copies.is_alike(call, live, request) and not (may_follow and is_later) then
     return STATUS.duplicate
   end
   request.has_run = request.restored.rank ~= nil

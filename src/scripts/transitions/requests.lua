@@ -18,6 +18,9 @@ local NO_FIELDS = {}
 ---@field first integer
 ---@field last integer
 ---@field is_repeated? boolean an earlier request of its batch has its id
+---@field is_renamed? boolean a feature has given it another id
+---@field is_followup? boolean its id is running, so it has to wait behind that run
+---@field status? string its letter, unless it has become a job that moves with its batch
 ---@field shared? string[] further fields and values
 
 ---@param call jobq.script.Call
@@ -72,6 +75,7 @@ end
 function requests.rename(call, request, id)
   request.id = id
   request.key = call.keys.details .. id
+  request.is_renamed = true
 end
 
 --- Returns the value that a request has for a field.
