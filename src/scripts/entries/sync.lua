@@ -37,24 +37,25 @@ end)
 ---@return string? ids in MessagePack
 ---@return string? details in MessagePack
 local function claim(call, held, request, number, reply)
-  local ids, details
+  local ids, packed_ids, details
   local earlier = number <= held.high and lease.find(held, number)
   if earlier then
-    ids = lease.ids(call, held, earlier)
+    ids = lease.ids(held, earlier)
+    packed_ids = cmsgpack.pack(ids)
     reply.start_by = tonumber(earlier.start_by)
   elseif number > held.high then
-    ids, details = fetch.claim(call, held, request, number, reply)
+    ids, packed_ids, details = fetch.claim(call, held, request, number, reply)
   end
   if ids and not details then
     call:notify("claimed", ids, reply)
   end
-  return ids and cmsgpack.pack(ids), details
+  return packed_ids, details
 end
 
 ---@param call jobq.script.Call
 ---@param held jobq.script.Lease
 local function leave(call, held)
-  finish.runs(call, { { ids = lease.open_ids(call, held), outcome = letters.OUTCOME.unstarted } })
+  finish.runs(call, { { ids = lease.open_ids(held), outcome = letters.OUTCOME.unstarted } })
   lease.remove(call, held.worker)
 end
 
@@ -147,7 +148,7 @@ local function run(call, packed_request, packed_report, status, packed_remarks)
     if not request.renewing and request.shared ~= (held.shared or false) then
       held.shared = request.shared
     end
-    lease.write(call, held, number == held.high and ids or nil)
+    lease.write(held)
     if status and status ~= "" then
       lease.write_status(call, request.worker, status)
     end

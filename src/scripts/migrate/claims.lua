@@ -14,12 +14,15 @@ local STEP = 300
 ---@param worker string
 ---@return jobq.script.Lease?
 local function read_old(call, worker)
-  local ok, held = pcall(cmsgpack.unpack, redis.pcall("HGET", call.keys.lease .. worker, "state"))
+  local key = call.keys.lease .. worker
+  local ok, held = pcall(cmsgpack.unpack, redis.pcall("HGET", key, "state"))
   if ok and type(held) == "table" and type(held.claims) == "table" then
     for _, claim in ipairs(held.claims) do
       claim.at = 0
+      claim.packed_ids = ""
     end
     held.worker = worker
+    held.key = key
     return held
   end
 end
@@ -28,7 +31,7 @@ end
 ---@param held jobq.script.Lease
 ---@param claim jobq.script.Claim
 local function index_claim(call, held, claim)
-  local ids, holder = lease.ids(call, held, claim), lease.holder(held.worker, claim.number)
+  local ids, holder = lease.ids(held, claim), lease.holder(held.worker, claim.number)
   claim.verdicts = claim.verdicts:gsub("()%" .. letters.RESULT.open, function(position)
     if not running.add(call, { ids[position] }, holder)[1] then
       totals.add(call, "lost", 1)
@@ -52,7 +55,7 @@ function claims.index(call)
     end
   end
   if held then
-    lease.write(call, held)
+    lease.write(held)
   end
   redis.call("HDEL", call.keys.meta, "unindexed")
 end
@@ -68,7 +71,7 @@ function claims.rewrite(call, cursor)
     for _, worker in ipairs(workers) do
       local held = read_old(call, worker)
       if held then
-        lease.write(call, held)
+        lease.write(held)
       end
     end
     has_more = has_more or #workers == STEP

@@ -1,7 +1,6 @@
 -- A worker's lease on this partition, and the claims under it. A claim is the jobs of one fetch.
 local commands = require("store.commands")
 local letters = require("jobq.protocol.letters")
-local memo = require("store.memo")
 local numbers = require("store.numbers")
 local running = require("store.running")
 local wakeup = require("store.wakeup")
@@ -12,21 +11,24 @@ local lease = { ONLY_SUSPECT = "!" }
 local OPEN = letters.RESULT.open
 
 -- The field `state` has a lease, and then each of its claims, for `struct`. MessagePack would cost a job 3% more.
-local MARK, LEASE, CLAIM = "L", ">c1ddBdB", ">ddds"
+local MARK, LEASE, CLAIM = "M", ">c1ddBdB", ">dddsBc0"
 
--- A claim's number is written four times in its life.
-local field_of = memo.of(numbers.digits)
+-- Every sync reads and writes all of `state`. So a claim's ids are in it only up to this many bytes, which spares a
+-- small claim two commands. Longer ones have a field of their own, under the claim's number.
+local MAX_HELD_BYTES = 150
 
 --- A claim as it is stored.
 ---@class jobq.script.Claim
 ---@field number number
 ---@field verdicts string the letter of each job's result
 ---@field at number when it was made
+---@field packed_ids string in MessagePack, or "" if they have a field of their own
 ---@field start_by? string its entries in the rate limit's log
 
 --- A lease as it is stored.
 ---@class jobq.script.Lease
 ---@field worker string
+---@field key string
 ---@field claims jobq.script.Claim[] oldest first
 ---@field high number the highest claim number that was used or given up
 ---@field length number milliseconds
@@ -34,19 +36,22 @@ local field_of = memo.of(numbers.digits)
 ---@field crash? {in_flight: number, is_alone: boolean} while its jobs are being recovered, what was known at the start
 
 ---@param worker string
+---@param key string
 ---@param stored string
 ---@return jobq.script.Lease?
-local function parse(worker, stored)
+local function parse(worker, key, stored)
   local mark, high, length, shared, in_flight, is_alone, position = struct.unpack(LEASE, stored)
-  local claims, count, size = {}, 0, #stored
+  local claims, count, size = { nil }, 0, #stored -- A list that starts with room for one is cheaper to fill.
   while position <= size do
-    local number, at, start_by, verdicts
-    number, at, start_by, verdicts, position = struct.unpack(CLAIM, stored, position)
+    local number, at, start_by, verdicts, packed_ids
+    number, at, start_by, verdicts, packed_ids, position = struct.unpack(CLAIM, stored, position)
     count = count + 1
-    claims[count] =
-      { number = number, at = at, verdicts = verdicts, start_by = start_by > 0 and numbers.digits(start_by) or nil }
+    claims[count] = { number = number, at = at, verdicts = verdicts, packed_ids = packed_ids }
+    if start_by > 0 then
+      claims[count].start_by = numbers.digits(start_by)
+    end
   end
-  local held = { worker = worker, claims = claims, high = high, length = length }
+  local held = { worker = worker, key = key, claims = claims, high = high, length = length }
   if shared + in_flight > 0 then
     held.shared = shared == 1
     held.crash = in_flight > 0 and { in_flight = in_flight - 1, is_alone = is_alone == 1 } or nil
@@ -63,7 +68,8 @@ local function format(held)
   local parts = claims[3] and { stored }
   for i = 1, #claims do
     local claim = claims[i]
-    local part = struct.pack(CLAIM, claim.number, claim.at, claim.start_by or 0, claim.verdicts)
+    local ids = claim.packed_ids
+    local part = struct.pack(CLAIM, claim.number, claim.at, claim.start_by or 0, claim.verdicts, #ids, ids)
     if parts then
       parts[i + 1] = part
     else
@@ -78,11 +84,12 @@ end
 ---@return jobq.script.Lease
 ---@return boolean is_missing whether nothing usable was stored
 function lease.read(call, worker)
-  local ok, held = pcall(parse, worker, redis.pcall("HGET", call.keys.lease .. worker, "state"))
+  local key = call.keys.lease .. worker
+  local ok, held = pcall(parse, worker, key, redis.pcall("HGET", key, "state"))
   if ok and held then
     return held, false
   end
-  return { worker = worker, claims = {}, high = 0, length = 0 }, true
+  return { worker = worker, key = key, claims = {}, high = 0, length = 0 }, true
 end
 
 --- Reads a worker's lease, and extends or starts it. One that was extended a moment ago stays as it is.
@@ -103,22 +110,14 @@ function lease.renew(call, request)
     held.length = request.lease
   end
   if is_missing then
-    redis.call("DEL", call.keys.lease .. worker)
+    redis.call("DEL", held.key)
   end
   return held, is_missing
 end
 
---- Stores a lease. The ids of a claim get a field of their own, so that a sync reads only those that it needs.
----@param call jobq.script.Call
 ---@param held jobq.script.Lease
----@param packed_ids? string those of its last claim, if that is new
-function lease.write(call, held, packed_ids)
-  local key = call.keys.lease .. held.worker
-  if packed_ids then
-    redis.call("HSET", key, "state", format(held), field_of(held.high), packed_ids)
-  else
-    redis.call("HSET", key, "state", format(held))
-  end
+function lease.write(held)
+  redis.call("HSET", held.key, "state", format(held))
 end
 
 --- Stores what client:workers shows.
@@ -143,7 +142,7 @@ end
 ---@param id string
 ---@return string
 function lease.suspect_field(number, id)
-  return "!" .. field_of(number) .. ":" .. id
+  return "!" .. numbers.digits(number) .. ":" .. id
 end
 
 ---@param call jobq.script.Call
@@ -154,40 +153,40 @@ function lease.remove(call, worker)
   redis.call("DEL", call.keys.lease .. worker)
 end
 
---- Adds a claim. The caller passes its ids to `lease.write`.
+--- Adds a claim. The caller has to write the lease.
 ---@param call jobq.script.Call
 ---@param held jobq.script.Lease
 ---@param number number
 ---@param count number of its jobs
+---@param packed_ids string in MessagePack
 ---@return jobq.script.Claim
-function lease.add(call, held, number, count)
-  local claim = { number = number, at = call.now, verdicts = count == 1 and OPEN or OPEN:rep(count) }
+function lease.add(call, held, number, count, packed_ids)
+  if #packed_ids > MAX_HELD_BYTES then
+    redis.call("HSET", held.key, numbers.digits(number), packed_ids)
+    packed_ids = ""
+  end
+  local verdicts = count == 1 and OPEN or OPEN:rep(count)
+  local claim = { number = number, at = call.now, verdicts = verdicts, packed_ids = packed_ids }
   held.high = number
   held.claims[#held.claims + 1] = claim
   return claim
 end
 
----@param call jobq.script.Call
----@param held jobq.script.Lease
----@param claim jobq.script.Claim
----@return string ids in MessagePack
-function lease.packed_ids(call, held, claim)
-  return redis.call("HGET", call.keys.lease .. held.worker, field_of(claim.number))
-end
-
----@param call jobq.script.Call
 ---@param held jobq.script.Lease
 ---@param claim jobq.script.Claim
 ---@return string[]
-function lease.ids(call, held, claim)
-  return (cmsgpack.unpack(lease.packed_ids(call, held, claim)))
+function lease.ids(held, claim)
+  local packed = claim.packed_ids
+  return (cmsgpack.unpack(packed ~= "" and packed or redis.call("HGET", held.key, numbers.digits(claim.number))))
 end
 
----@param call jobq.script.Call
+--- Removes what a claim has outside `state`. The caller takes it out of `claims`.
 ---@param held jobq.script.Lease
 ---@param claim jobq.script.Claim
-function lease.drop(call, held, claim)
-  redis.call("HDEL", call.keys.lease .. held.worker, field_of(claim.number))
+function lease.drop(held, claim)
+  if claim.packed_ids == "" then
+    redis.call("HDEL", held.key, numbers.digits(claim.number))
+  end
 end
 
 --- Returns what `running` holds for each job of a claim.
@@ -195,7 +194,7 @@ end
 ---@param number number
 ---@return string
 function lease.holder(worker, number)
-  return worker .. "/" .. field_of(number)
+  return worker .. "/" .. numbers.digits(number)
 end
 
 ---@param holder string
@@ -246,13 +245,12 @@ function lease.fetched_at(call, holder)
 end
 
 --- Returns the ids that have no result yet, in the order of their fetch.
----@param call jobq.script.Call
 ---@param held jobq.script.Lease
 ---@return string[]
-function lease.open_ids(call, held)
+function lease.open_ids(held)
   local open = {}
   for _, claim in ipairs(held.claims) do
-    local ids = claim.verdicts:find(OPEN, 1, true) and lease.ids(call, held, claim) or {}
+    local ids = claim.verdicts:find(OPEN, 1, true) and lease.ids(held, claim) or {}
     for position in claim.verdicts:gmatch("()%" .. OPEN) do
       open[#open + 1] = ids[position]
     end

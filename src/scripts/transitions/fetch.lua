@@ -168,6 +168,7 @@ end
 ---@param number number
 ---@param reply jobq.SyncReply
 ---@return string[]? ids
+---@return string? packed_ids in MessagePack
 ---@return string? details in MessagePack
 function fetch.claim(call, held, request, number, reply)
   local available = ready.available(call)
@@ -182,13 +183,14 @@ function fetch.claim(call, held, request, number, reply)
   end
   local ahead = #ids > request.need and #ids - request.need or 0
   local start_by = limits.spend_rates(call, #ids, request.start_within + ahead * request.job_time / 1000)
-  local claim = lease.add(call, held, number, #ids)
+  local packed_ids = cmsgpack.pack(ids)
+  local claim = lease.add(call, held, number, #ids, packed_ids)
   if start_by then
     claim.start_by = start_by
     reply.start_by = tonumber(start_by)
   end
   local most = request.needs_details and MAX_URGENT_JOBS or MAX_DETAILED_JOBS
-  return ids, #ids <= most and kib == 0 and read_details(call, ids) or nil
+  return ids, packed_ids, #ids <= most and kib == 0 and read_details(call, ids) or nil
 end
 
 return fetch

@@ -43,16 +43,15 @@ local function describe_crash(call, held)
 end
 
 --- Takes a lease's last open jobs out of it. Returns their ids, and the fields that say whether they were running.
----@param call jobq.script.Call
 ---@param held jobq.script.Lease
 ---@return string[] ids last first
 ---@return string[] fields
-local function take_last(call, held)
+local function take_last(held)
   local ids, fields, claims = {}, {}, held.claims
   while claims[1] and #ids < SLICE do
     local claim = claims[#claims]
     local results, position = claim.verdicts, #claim.verdicts
-    local all = results:find(OPEN, 1, true) and lease.ids(call, held, claim)
+    local all = results:find(OPEN, 1, true) and lease.ids(held, claim)
     while all and position > 0 and #ids < SLICE do
       if results:sub(position, position) == OPEN then
         ids[#ids + 1] = all[position]
@@ -63,7 +62,7 @@ local function take_last(call, held)
     if all and position > 0 then
       claim.verdicts = results:sub(1, position) .. results:sub(position + 1):gsub("%" .. OPEN, letters.RESULT.stale)
     else
-      lease.drop(call, held, claim)
+      lease.drop(held, claim)
       claims[#claims] = nil
     end
   end
@@ -77,10 +76,10 @@ end
 ---@return number recovered
 ---@return boolean has_more
 function recover.from_worker(call, worker, are_innocent)
-  local held, key = lease.read(call, worker), call.keys.lease .. worker
+  local held = lease.read(call, worker)
   held.crash = held.crash or describe_crash(call, held)
-  local taken, fields = take_last(call, held)
-  local were_running = taken[1] and redis.call("HMGET", key, lease.ONLY_SUSPECT, unpack(fields)) or {}
+  local taken, fields = take_last(held)
+  local were_running = taken[1] and redis.call("HMGET", held.key, lease.ONLY_SUSPECT, unpack(fields)) or {}
   local ids, notes, culprit = {}, {}, were_running[1]
   for i = #taken, 1, -1 do
     local note = (were_running[i + 1] and NOTE.running or NOTE.unknown) .. numbers.digits(held.crash.in_flight)
@@ -93,7 +92,7 @@ function recover.from_worker(call, worker, are_innocent)
     notes[#ids] = note
   end
   if held.claims[1] then
-    lease.write(call, held)
+    lease.write(held)
   else
     lease.remove(call, worker)
   end

@@ -24,14 +24,13 @@ local TIMINGS, CLAIMS = ACCOUNTED + 1, ACCOUNTED + 2
 ---@field first integer
 
 --- Collects the outcomes of a claim that are new. Neighbours with the same outcome make one batch.
----@param call jobq.script.Call
 ---@param batches jobq.script.ReportedRuns[]? those so far
 ---@param held jobq.script.Lease
 ---@param claim jobq.script.Claim
 ---@param outcomes string
 ---@param notes table<integer, string>|false
 ---@return jobq.script.ReportedRuns[]?
-local function collect(call, batches, held, claim, outcomes, notes)
+local function collect(batches, held, claim, outcomes, notes)
   local results, size, ids = claim.verdicts, #outcomes, nil
   local first, _, outcome = outcomes:find("(%l)")
   while first do
@@ -42,7 +41,7 @@ local function collect(call, batches, held, claim, outcomes, notes)
       last = math.min(last_outcome or first, last_alike or first)
     end
     if is_open then
-      ids = ids or lease.ids(call, held, claim)
+      ids = ids or lease.ids(held, claim)
       local runs = {
         ids = last - first + 1 == size and ids or { unpack(ids, first, last) },
         outcome = outcome,
@@ -93,14 +92,13 @@ local function find_cancelled(call, held, key)
 end
 
 --- Returns a claim's results, in which the open jobs that were cancelled are marked.
----@param call jobq.script.Call
 ---@param held jobq.script.Lease
 ---@param claim jobq.script.Claim
 ---@param is_cancelled table<string, true> by id
 ---@return string
-local function mark_cancelled(call, held, claim, is_cancelled)
+local function mark_cancelled(held, claim, is_cancelled)
   local results = claim.verdicts
-  for position, id in ipairs(lease.ids(call, held, claim)) do
+  for position, id in ipairs(lease.ids(held, claim)) do
     if is_cancelled[id] and results:byte(position) == OPEN_BYTE then
       results = overwrite(results, position, letters.RESULT.cancelling)
     end
@@ -147,11 +145,10 @@ end
 
 --- Collects the runs that a report ends. A claim with a number up to ACCOUNTED that is not reported is one that the
 --- worker has finished with, or whose reply it never got. Its open jobs are handed back, and it is dropped.
----@param call jobq.script.Call
 ---@param held jobq.script.Lease
 ---@param said any[]
 ---@return jobq.script.ReportedRuns[]?
-local function find_ended_runs(call, held, said)
+local function find_ended_runs(held, said)
   local claims, batches, kept, at = held.claims, nil, 0, #said - 2
   for i = 1, #claims do
     local claim = claims[i]
@@ -162,16 +159,16 @@ local function find_ended_runs(call, held, said)
     local is_reported = at >= CLAIMS and said[at] == number
     claims[i] = nil
     if is_reported then
-      batches = collect(call, batches, held, claim, said[at + 1], said[at + 2])
+      batches = collect(batches, held, claim, said[at + 1], said[at + 2])
     end
     if is_reported or number > said[ACCOUNTED] then
       kept = kept + 1
       claims[kept] = claim
     else
       if claim.verdicts:find(OPEN, 1, true) then
-        batches = collect(call, batches, held, claim, OUTCOME.unstarted:rep(#claim.verdicts), false)
+        batches = collect(batches, held, claim, OUTCOME.unstarted:rep(#claim.verdicts), false)
       end
-      lease.drop(call, held, claim)
+      lease.drop(held, claim)
     end
   end
   return batches
@@ -182,7 +179,7 @@ end
 ---@param said any[] from report.read
 ---@return number unstarted how many jobs were handed back unstarted
 function report.apply(call, held, said)
-  local batches = find_ended_runs(call, held, said)
+  local batches = find_ended_runs(held, said)
   if said[ACCOUNTED] > held.high then
     held.high = said[ACCOUNTED]
   end
@@ -205,7 +202,7 @@ function report.answer(call, held, said)
     end
     if i > 0 and claims[i].number == number then
       local is_cancelled = cancelled and cancelled[number]
-      results = is_cancelled and mark_cancelled(call, held, claims[i], is_cancelled) or claims[i].verdicts
+      results = is_cancelled and mark_cancelled(held, claims[i], is_cancelled) or claims[i].verdicts
     end
     said[at + 1], said[at + 2] = results, false
   end
