@@ -73,6 +73,18 @@ describe("a limiter's rate", function()
     assert.equal("queue_full", select(3, lab.q:enqueue("job", {}, { id = "l" })))
   end)
 
+  it("has a line that a schedule cannot grow past its queue's max_waiting", function()
+    run = runner_of(lab, lab.client:limiter("hourly", { rate = { 1, 3600 } }))
+    assert(lab.q:configure({ max_waiting = 2 }))
+    assert(lab.q:schedule("tick", { every = 60, name = "job" }))
+    for _ = 1, 6 do
+      lab.clock:step(60)
+      run()
+    end
+    local stats = lab.q:stats()
+    assert.same({ 1, 2, 3 }, { stats.totals.done, stats.blocked, stats.totals.duplicates })
+  end)
+
   it("binds every queue, and wakes each job once, in its turn", function()
     enqueue(lab.q, "a b c d e f g")
     assert.same({ "a b c", 7 }, { run() })

@@ -39,6 +39,7 @@
 ---@field holds_ready? fun(call: jobq.script.Call, job: jobq.script.Job): any answers
 ---@field count_ready? fun(call: jobq.script.Call, count: number): number filters
 ---@field count_backlog? fun(call: jobq.script.Call, count: number): number filters those that count for `max_waiting`
+---@field is_backlog? fun(call: jobq.script.Call, job: jobq.script.Job): any answers if a blocked job is among those
 ---@field count_available? fun(call: jobq.script.Call, count: number): number filters those that may start now
 ---@field oldest_ready? fun(call: jobq.script.Call, ids: string[]): string[] filters
 ---@field ready_sources? fun(call: jobq.script.Call, sources: jobq.script.Source[]): jobq.script.Source[] filters

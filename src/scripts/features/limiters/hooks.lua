@@ -47,6 +47,11 @@ function on.count_backlog(call, count)
   return count + limited.count(call)
 end
 
+function on.is_backlog(call, job)
+  local token = limited.token_of(job)
+  return token and redis.call("ZSCORE", limited.key(call), token .. job.id)
+end
+
 --- Its place in line belongs to its arguments, until a run of it ends.
 function on.has_begun(_, job)
   return job.worker == nil and job.ticket

@@ -62,13 +62,16 @@ function ticks.read(call, name)
   end
 end
 
---- Tells whether a schedule's last job has yet to start.
+--- Tells whether a schedule's last job is among those that count towards `max_waiting`.
 ---@param call jobq.script.Call
 ---@param schedule jobq.script.Schedule
 ---@return any
 local function still_waits(call, schedule)
   local last = schedule.previous and jobs.live(call, schedule.previous)
-  return last and not running.holder(call, last.id) and waiting.state_of(call, last) ~= "blocked"
+  if not last or running.holder(call, last.id) then
+    return false
+  end
+  return waiting.state_of(call, last) ~= "blocked" or call:ask("is_backlog", last)
 end
 
 --- Enqueues a schedule's job for a time. With `unique_until = "finished"` it is a duplicate while the last is live.
