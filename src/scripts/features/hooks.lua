@@ -25,6 +25,8 @@
 ---@field record? fun(call: jobq.script.Call, job: jobq.script.Job, record: table) adds to what q:get returns
 --- At an enqueue:
 ---@field prepare? fun(call: jobq.script.Call, requests: jobq.script.Request[]) reads what it needs, before any write
+---@field judges? fun(call: jobq.script.Call, requests: jobq.script.Request[]): any answers if its `other_id`, `refusal`
+--- or `created` matter for these. They are then taken one by one.
 ---@field other_id? fun(call: jobq.script.Call, request: jobq.script.Request): string? answers with the id that it gets
 ---@field differs? fun(call: jobq.script.Call, copy: jobq.script.Job, new: jobq.script.Request): any answers
 ---@field refusal? fun(call: jobq.script.Call, request: jobq.script.Request): string? answers with a status

@@ -139,16 +139,17 @@ end
 ---@param batch jobq.script.Request[]
 ---@param first integer
 ---@param last integer
+---@param is_judged any whether a feature has to hear of each job
 ---@return integer created of those jobs
 ---@return integer followups
-local function create(call, batch, first, last)
-  local is_heard, created, followup_count = call.hooks.created, 0, 0
+local function create(call, batch, first, last, is_judged)
+  local created, followup_count = 0, 0
   for i = first, last do
     local request = batch[i]
     if not (request.status or request.is_followup) then
       requests.write(call, request)
       created = created + 1
-      if is_heard then
+      if is_judged then
         call:notify("created", request)
       end
     elseif not request.status then
@@ -220,7 +221,8 @@ end
 function enqueue.batch(call, batch, checked)
   local limit, count, hooks = call.settings.max_waiting, #batch, call.hooks
   local room = limit and not checked.unlimited and find_room(call, limit) or count
-  local each_depends = room < count or hooks.refusal or hooks.other_id
+  local is_judged = hooks.judges and call:ask("judges", batch)
+  local each_depends = room < count or is_judged
   local first, unplaced, all_created = 1, 1, 0
   while first <= count do
     local last, is_repeated = first, batch[first].is_repeated
@@ -239,7 +241,7 @@ function enqueue.batch(call, batch, checked)
     if not checked.unmarked then
       take_markers(call, batch, first, last)
     end
-    local created, followup_count = create(call, batch, first, last)
+    local created, followup_count = create(call, batch, first, last, is_judged)
     room = room - created - followup_count
     all_created = all_created + created
     first = last + 1
@@ -249,7 +251,7 @@ function enqueue.batch(call, batch, checked)
   else
     place_some(call, batch, unplaced, count, checked.place)
   end
-  if all_created < count or hooks.other_id then
+  if all_created < count or is_judged then
     return sum_up(call, batch)
   end
 end

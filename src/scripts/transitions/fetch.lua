@@ -118,15 +118,20 @@ end
 ---@param ids string[]
 ---@return string? details a MessagePack list
 local function read_details(call, ids)
-  local details = values.list_start(#ids)
+  local start, size = values.list_start(#ids), 0
+  local parts = ids[2] and { start } -- Joining strings one by one would copy and hash all the earlier ones again.
   for i = 1, #ids do
     local fields = jobs.live_fields(call, ids[i])
-    details = details .. cmsgpack.pack(fields)
-    if fields.err or #details > MAX_DETAILED_BYTES then
+    local part = cmsgpack.pack(fields)
+    size = size + #part
+    if fields.err or size > MAX_DETAILED_BYTES then
       return nil
+    elseif not parts then
+      return start .. part
     end
+    parts[i + 1] = part
   end
-  return details
+  return table.concat(parts)
 end
 
 --- Pops and starts jobs until there are enough.

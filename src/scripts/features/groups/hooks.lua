@@ -92,6 +92,16 @@ function on.prepare(call, batch)
   groups.load(call, names)
 end
 
+function on.judges(call, batch)
+  local is_bound = call.settings.ordered or call.settings.group_max_waiting
+  for i = 1, #batch do
+    local name = batch[i].group
+    if name and (is_bound or groups.get(call, name).extras.own) then
+      return true
+    end
+  end
+end
+
 function on.other_id(call, request)
   return request.header.in_turn and call.settings.ordered and latest.choose_id(call, request) or nil
 end
