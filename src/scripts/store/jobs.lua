@@ -81,6 +81,7 @@ function jobs.read(call, id, key)
     run_at = run_at and whole(run_at) or nil,
     rank = rank or nil,
     history = history or nil,
+    worker = nil, -- The ninth field gives it room for 16, which the end of a run fills.
   }
   if at then
     job.stamp = whole(at) and at
@@ -88,7 +89,7 @@ function jobs.read(call, id, key)
   if extra ~= NO_FIELDS then
     add_features_fields(job, extra.names, values, OWN_FIELDS)
   end
-  -- Most copies have none of the other fields, and a small table is much cheaper to make.
+  -- Most copies have none of the other fields.
   if not text or expires or suspects or watched or state or ended or queue or step then
     job.step = step or nil
     job.expires = whole(expires)
@@ -234,12 +235,12 @@ function jobs.set(call, job, fields)
   -- The jobs of a batch share these lists, since making them anew costs as much as the rest.
   call.field_lists = call.field_lists or { set = {}, removed = {} }
   local set, removed = call.field_lists.set, call.field_lists.removed
-  local set_count, removed_count = 0, 0
+  local set_count, removed_count, now = 0, 0, call.now
   for name, value in next, fields do
     if value then
       job[name] = value
       set[set_count + 1] = field_of(name)
-      set[set_count + 2] = type(value) == "number" and numbers.digits(value) or value
+      set[set_count + 2] = value == now and call.stamp or type(value) == "number" and numbers.digits(value) or value
       set_count = set_count + 2
     else
       removed_count = removed_count + 1

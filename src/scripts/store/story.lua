@@ -32,17 +32,19 @@ end
 ---@param message? string
 ---@return string
 function story.with_run(call, job, outcome, message)
+  local step = job.last_step and job.last_step:match("|(.*)") or false
+  local run =
+    { job.failures + 1, call.now, job.worker or false, outcome, message and protocol.cut_error(message) or false, step }
   local is_readable, runs = false, nil
   if job.history then
     is_readable, runs = pcall(cmsgpack.unpack, job.history)
   end
-  runs = is_readable and type(runs) == "table" and runs or {}
-  if runs[protocol.MAX_RUNS] then
+  if not (is_readable and type(runs) == "table") then
+    return cmsgpack.pack({ run })
+  elseif runs[protocol.MAX_RUNS] then
     table.remove(runs, 1)
   end
-  local step = job.last_step and job.last_step:match("|(.*)") or false
-  runs[#runs + 1] =
-    { job.failures + 1, call.now, job.worker or false, outcome, message and protocol.cut_error(message) or false, step }
+  runs[#runs + 1] = run
   return cmsgpack.pack(runs)
 end
 

@@ -72,7 +72,8 @@ function retry.fields(call, job, outcome, note)
     }
   end
   local length, pause, timed_out, at = note:match(NOTE)
-  local message = note:sub(at + length)
+  local message_at = at + length
+  local message = note:sub(message_at)
   if outcome == OUTCOME.unhandled then
     return without_handler(call, job, message)
   end
@@ -80,7 +81,7 @@ function retry.fields(call, job, outcome, note)
   -- Naming the fields that follow gives the table its size at once.
   -- stylua: ignore
   local fields = {
-    failures = failures, traceback = length ~= "0" and note:sub(at, at + length - 1),
+    failures = failures, traceback = length ~= "0" and note:sub(at, message_at - 1),
     expires = false, unhandled = false, failed_step = job.last_step or false,
     error = nil, history = nil, reason = nil, progress = nil, run_at = nil,
   }
