@@ -118,8 +118,8 @@ end
 ---@param ids string[]
 ---@return string? details a MessagePack list
 local function read_details(call, ids)
-  local start, size = values.list_start(#ids), 0
-  local parts = ids[2] and { start } -- Joining strings one by one would copy and hash all the earlier ones again.
+  local head, size = values.list_start(#ids), 0
+  local parts = ids[2] and { head } -- Joining strings one by one would copy and hash all the earlier ones again.
   for i = 1, #ids do
     local fields = jobs.live_fields(call, ids[i])
     local part = cmsgpack.pack(fields)
@@ -127,7 +127,7 @@ local function read_details(call, ids)
     if fields.err or size > MAX_DETAILED_BYTES then
       return nil
     elseif not parts then
-      return start .. part
+      return head .. part
     end
     parts[i + 1] = part
   end
