@@ -80,6 +80,13 @@ local function leased_runs(history, queue)
   return all, by_group
 end
 
+--- A limiter takes its slots back once a lease has run out. Its job may be recovered later than that, or not at all, so
+--- here an accepted finish does not show that a stopped worker had its lease.
+local function held_its_slot(history, run)
+  return excuses.was_leased(history, run)
+    and not excuses.between(history, excuses.STOP, run.at, excuses.end_of(history, run), run.worker)
+end
+
 ---@param history chaos.History
 ---@param verdict chaos.Verdict
 ---@param limits table
@@ -90,7 +97,7 @@ local function check_limiters(history, verdict, limits)
     for _, run in ipairs(history.by_id[event.subject].runs) do
       granted = run.at <= event.at and run or granted
     end
-    if excuses.was_leased(history, granted) then
+    if held_its_slot(history, granted) then
       by_host[event.rest] = by_host[event.rest] or {}
       table.insert(by_host[event.rest], granted)
       table.insert(all, granted)
