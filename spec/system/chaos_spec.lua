@@ -8,6 +8,7 @@ local WORKLOADS = {
   { queue = "slow", settings = { rate = { 1, 5 } } },
   { queue = "slow_groups", settings = { group_rate = { 1, 5 } } },
   { queue = "ordered", settings = { ordered = true } },
+  { queue = "calls", settings = {}, limits = { concurrency = 1 } },
 }
 
 local UNPLANTED = { misreported = true, stalled = true, unburied = true } -- Ledgers written here show these.
@@ -130,6 +131,12 @@ describe("the chaos checker", function()
       assert.equal("", pair(queue, { 10, 11, 15, 16 }))
       assert.equal("over_rate", pair(queue, { 10, 11, 14, 16 }))
     end
+  end)
+
+  it("fails runs over a limiter, unless one's worker was stopped", function()
+    local calls = "; 10 calls a host; 11 calls b host; 14 done a w1"
+    assert.equal("over_limiter", pair("calls", { 10, 12, 11, 13 }, calls))
+    assert.equal("", pair("calls", { 10, 12, 11, 13 }, calls .. "; 11.5 fault stop w1 10.5"))
   end)
 
   it("fails a job that starts out of its group's order, whatever the faults", function()
