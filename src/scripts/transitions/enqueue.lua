@@ -176,17 +176,6 @@ local function place_some(call, batch, first, last, place)
   move.to_waiting(call, created, "new", place)
 end
 
---- Makes a batch ready in which each request has become a job with no options that matter while it waits.
----@param call jobq.script.Call
----@param batch jobq.script.Request[]
-local function place_plain(call, batch)
-  local ids = batch[2] and { unpack(batch) } or { false } ---@type any[] this gives it its size at once
-  for i = 1, #batch do
-    ids[i] = batch[i].id
-  end
-  move.jobs(call, { from = "new", to = "ready", ids = ids })
-end
-
 --- Gathers what has become of a batch's requests, and counts its duplicates.
 ---@param call jobq.script.Call
 ---@param batch jobq.script.Request[]
@@ -247,7 +236,11 @@ function enqueue.batch(call, batch, checked)
     first = last + 1
   end
   if checked.are_plain and all_created == count and unplaced == 1 then
-    place_plain(call, batch)
+    local ids = count > 1 and { unpack(batch) } or { false } ---@type any[] this gives it its size at once
+    for i = 1, count do
+      ids[i] = batch[i].id
+    end
+    move.jobs(call, { from = "new", to = "ready", ids = ids })
   else
     place_some(call, batch, unplaced, count, checked.place)
   end
