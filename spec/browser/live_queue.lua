@@ -127,6 +127,24 @@ describe("in a browser, on a live queue", function()
     await_empty("#notice")
   end)
 
+  it("a button does nothing while its page is still loading", function()
+    assert(lab.q:pause() and lab.q:enqueue("job", {}, { id = "j" }))
+    browser:devtools("Page.addScriptToEvaluateOnNewDocument", {
+      source = [[
+        new MutationObserver((_, observer) => {
+          const button = document.querySelector("button[value=cancel]");
+          if (!button) return;
+          observer.disconnect();
+          button.click();
+          window.pressed = true;
+        }).observe(document, { childList: true, subtree: true });
+      ]],
+    })
+    browser:open("?queue=q&id=j")
+    assert.same({ true, false }, browser:script("return [window.pressed, submitted]"))
+    assert.equal("waiting", lab.q:get("j").state)
+  end)
+
   it("jobs in backoff show their errors, and are promoted singly and by cause", function()
     for i = 1, 4 do
       assert(lab.q:enqueue("charge", { why = "refused order " .. i }, { id = i, attempts = 2, backoff = 600 * i }))

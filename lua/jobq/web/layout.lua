@@ -13,7 +13,7 @@ local DOCUMENT = [[
 <title>%s · jobq</title>
 <link rel="icon" href="%s">
 <link rel="stylesheet" href="%s">
-<script defer src="%s"></script>
+<script src="%s"></script>
 </head>
 <body data-page="%s">
 <header>

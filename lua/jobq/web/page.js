@@ -1,4 +1,5 @@
 // Keeps a page fresh, or says that it is not, and guards its buttons. Everything else works without this.
+// It runs before the body is read, so that no button is ever without its guard.
 "use strict";
 
 const REFRESH_MS = 2000, SLOWEST_REFRESH_MS = 20000;
@@ -7,7 +8,7 @@ const SETTLE_MS = 600; // a press this soon after a control appeared was meant f
 
 const source = location.href; // with the notice's token, which the address bar loses below
 let pointer; // where the mouse is, or the finger that is down
-let settledAt = 0, submitted = false, updatedAt = new Date();
+let settledAt = Infinity, submitted = false, updatedAt = new Date();
 let areRowsHeld; // in this renewal
 let paused; // what the last renewal left as it was
 
@@ -164,20 +165,23 @@ addEventListener("submit", (event) => {
 });
 addEventListener("pageshow", (event) => event.persisted && location.reload());
 
-// The server could not find out whether this viewer may write: see permission.lua.
-if (document.getElementById("restriction").dataset.ifRefused) {
-  fetch("?access=write", { redirect: "manual" }).then(({ status }) => {
-    document.body.classList.toggle("refused", status !== 204 && status < 500);
-  });
-}
+// Starting, once the body has been read.
 
-// A notice is not for a reload or a copied link. The second half of a double click may land on this page.
-if (new URLSearchParams(location.search).has("did")) {
-  history.replaceState(null, "", location.search.replace(/\bdid=[^&]*&?/, ""));
-  settledAt = performance.now() + SETTLE_MS;
-}
+addEventListener("DOMContentLoaded", () => {
+  // The server could not find out whether this viewer may write: see permission.lua.
+  if (document.getElementById("restriction").dataset.ifRefused) {
+    fetch("?access=write", { redirect: "manual" }).then(({ status }) => {
+      document.body.classList.toggle("refused", status !== 204 && status < 500);
+    });
+  }
 
-if (document.body.dataset.page === "live") {
-  report();
-  setTimeout(keepFresh, REFRESH_MS / 2);
-}
+  // A notice is not for a reload or a copied link. The second half of a double click may land on this page.
+  const followsAction = new URLSearchParams(location.search).has("did");
+  if (followsAction) history.replaceState(null, "", location.search.replace(/\bdid=[^&]*&?/, ""));
+  settledAt = followsAction ? performance.now() + SETTLE_MS : 0;
+
+  if (document.body.dataset.page === "live") {
+    report();
+    setTimeout(keepFresh, REFRESH_MS / 2);
+  }
+});
