@@ -97,10 +97,12 @@ local function check_limiters(history, verdict, limits)
     for _, run in ipairs(history.by_id[event.subject].runs) do
       granted = run.at <= event.at and run or granted
     end
+    if excuses.was_leased(history, granted) then
+      table.insert(all, granted)
+    end
     if held_its_slot(history, granted) then
       by_host[event.rest] = by_host[event.rest] or {}
       table.insert(by_host[event.rest], granted)
-      table.insert(all, granted)
     end
   end
   check(history, verdict, all, { label = "limiter", whose = "the limiter", rate = limits.rate, kind = "over_limiter" })

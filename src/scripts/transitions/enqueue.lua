@@ -76,9 +76,13 @@ end
 ---@param request jobq.script.Request
 ---@param checked jobq.script.Checked
 ---@param room number
+---@param is_judged any whether a feature has to hear of each job
 ---@return string?
-local function find_refusal(call, request, checked, room)
-  local refusal = room <= 0 and STATUS.full or not checked.unlimited and call:ask("refusal", request) or nil
+local function find_refusal(call, request, checked, room, is_judged)
+  local refusal = room <= 0 and STATUS.full or nil
+  if is_judged and not (refusal or checked.unlimited) then
+    refusal = call:ask("refusal", request)
+  end
   if refusal and request.header.heeds_marker and not checked.unmarked then
     local is_free = marker.take(call, request.id, "", "0") or outlasts_marker(call, request, "0")
     return is_free and refusal or STATUS.duplicate
@@ -91,8 +95,9 @@ end
 ---@param request jobq.script.Request
 ---@param checked jobq.script.Checked
 ---@param room number
-local function judge(call, request, checked, room)
-  local other_id = call.hooks.other_id and call:ask("other_id", request)
+---@param is_judged any whether a feature has to hear of each job
+local function judge(call, request, checked, room, is_judged)
+  local other_id = is_judged and call:ask("other_id", request)
   if other_id then
     requests.rename(call, request, other_id)
   end
@@ -100,7 +105,7 @@ local function judge(call, request, checked, room)
   if checked.any_live or request.is_repeated or other_id then
     status, has_begun = copies.meet(call, request)
   end
-  status = status or find_refusal(call, request, checked, room)
+  status = status or find_refusal(call, request, checked, room, is_judged)
   if status then
     request.status = status
   elseif has_begun then
@@ -224,7 +229,7 @@ function enqueue.batch(call, batch, checked)
     end
     if each_depends or checked.any_live or is_repeated then
       for i = first, last do
-        judge(call, batch[i], checked, room)
+        judge(call, batch[i], checked, room, is_judged)
       end
     end
     if not checked.unmarked then

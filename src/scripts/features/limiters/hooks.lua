@@ -48,8 +48,7 @@ function on.count_backlog(call, count)
 end
 
 function on.is_backlog(call, job)
-  local token = limited.token_of(job)
-  return token and redis.call("ZSCORE", limited.key(call), token .. job.id)
+  return limited.has(call, job)
 end
 
 --- Its place in line belongs to its arguments, until a run of it ends.

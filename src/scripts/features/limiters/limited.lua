@@ -27,6 +27,15 @@ function limited.add(call, member)
   redis.call("ZADD", limited.key(call), numbers.digits(call.now + limited.AUDIT_INTERVAL), member)
 end
 
+--- Tells whether a job is here.
+---@param call jobq.script.Call
+---@param job jobq.script.Job
+---@return any
+function limited.has(call, job)
+  local token = limited.token_of(job)
+  return token and redis.call("ZSCORE", limited.key(call), token .. job.id)
+end
+
 --- Counts the jobs that still wait.
 ---@param call jobq.script.Call
 ---@return number
