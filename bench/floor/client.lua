@@ -38,7 +38,8 @@ end
 function Client:enqueue(kind, first, last)
   local words = {}
   for n = first, last do
-    local job = { core.sha1(tostring(n)):sub(1, 32), "g" .. n % 100, "kind", "pdf", "user", tostring(n), "pages", "7" }
+    local place = kind == "priorities" and tostring(-1 - n % 10) or "g" .. n % 100
+    local job = { core.sha1(tostring(n)):sub(1, 32), place, "kind", "pdf", "user", tostring(n), "pages", "7" }
     table.move(job, 1, #job, #words + 1, words)
   end
   self:call("FCALL", "enqueue", "0", core.sha1("call " .. first):sub(1, 32), kind, pack_each(words))

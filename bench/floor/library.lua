@@ -5,8 +5,9 @@ local META, QUEUE, RUNNING, LEASE = BASE .. "meta", BASE .. "queue", BASE .. "ru
 local DETAILS, MARKER, FINISHED, DELAYED = BASE .. "jobDetails:", BASE .. "job:", BASE .. "finished:", BASE .. "delayed"
 local GROUP, GROUPS, GROUPED, TURNS = BASE .. "group:", BASE .. "groups", BASE .. "grouped", BASE .. "group_turns"
 local GROUP_RUNNING, GROUP_SIZES = BASE .. "group_running", BASE .. "group_sizes"
+local RANKED = BASE .. "ranked"
 local CHILDREN, FAMILY, MEMORY = BASE .. "children:f", BASE .. "family:f", BASE .. "memory:p"
-local WORDS = 8 -- A job is its id, its group, and three fields with their values.
+local WORDS = 8 -- A job is its id, its group or score, and three fields with their values.
 local LONG = "----------------------------------------------------------------------"
 
 local call, format
@@ -21,11 +22,22 @@ end
 
 --- One long value turns a small hash into a table, which is faster for many fields.
 local function hset_many(key, words)
-  if #words > 32 then
-    call("HSET", key, "", LONG)
-    call("HDEL", key, "")
+  if #words <= 32 then
+    return call("HSET", key, unpack(words))
   end
+  call("HSET", key, "", LONG)
   call("HSET", key, unpack(words))
+  call("HDEL", key, "")
+end
+
+--- The same for a sorted set.
+local function zadd_many(key, words)
+  if #words <= 32 then
+    return call("ZADD", key, unpack(words))
+  end
+  call("ZADD", key, "0", LONG)
+  call("ZADD", key, unpack(words))
+  call("ZREM", key, LONG)
 end
 
 --- Reads and writes the state of some groups, and gives them their turns.
@@ -40,8 +52,8 @@ local function touch_groups(names, stamp)
     scores[2 * i - 1], scores[2 * i] = stamp, names[i]
   end
   hset_many(GROUPS, states)
-  call("ZADD", TURNS, unpack(scores))
-  call("ZADD", GROUP_SIZES, unpack(scores))
+  zadd_many(TURNS, scores)
+  zadd_many(GROUP_SIZES, scores)
 end
 
 local function push_to_groups(words, ids, ranks, stamp)
@@ -81,6 +93,10 @@ local function enqueue(_, arguments)
     if kind == "delayed" then
       times[2 * i - 1], times[2 * i] = format("%d", now + i), ids[i]
       call("HSET", keys[i], "jobq:job", header, "jobq:run_at", times[2 * i - 1], unpack(words, first, last))
+    elseif kind == "priorities" then
+      local rank = format("%d", now + i)
+      times[2 * i - 1], times[2 * i] = words[first - 1], rank .. ids[i]
+      call("HSET", keys[i], "jobq:job", header, "jobq:rank", rank, unpack(words, first, last))
     elseif kind == "groups" or kind == "ordered" then
       times[i] = format("%d", now + i)
       call(
@@ -101,8 +117,8 @@ local function enqueue(_, arguments)
       call("HSET", keys[i], "jobq:job", header, unpack(words, first, last))
     end
   end
-  if kind == "delayed" then
-    call("ZADD", DELAYED, unpack(times))
+  if kind == "delayed" or kind == "priorities" then
+    call("ZADD", kind == "delayed" and DELAYED or RANKED, unpack(times))
   elseif kind == "groups" or kind == "ordered" then
     push_to_groups(words, ids, times, stamp)
   else
@@ -215,9 +231,20 @@ local function pop_groups(each)
   return ids
 end
 
+local function pop_ranked(want)
+  local ids = call("ZRANGE", RANKED, "0", want - 1)
+  call("ZREMRANGEBYRANK", RANKED, "0", want - 1)
+  for i = 1, #ids do
+    ids[i] = ids[i]:sub(17)
+  end
+  return ids
+end
+
 local function pop(kind, want, stamp)
   if kind == "groups" or kind == "ordered" then
     return pop_groups(kind == "ordered" and "1" or format("%d", want / 100))
+  elseif kind == "priorities" then
+    return pop_ranked(want)
   elseif kind == "delayed" then
     local due = call("ZRANGEBYSCORE", DELAYED, "-inf", stamp, "LIMIT", "0", want)
     if due[1] then

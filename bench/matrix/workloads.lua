@@ -6,7 +6,7 @@ local MIX = { {}, { priorities = 10 }, { delay = 0.05 }, { keep = 600 }, { fail_
 -- BullMQ takes a round trip for each failure, so rows with failures have `distant_jobs` when Redis is away.
 return {
   { name = "default options", floor = "plain" },
-  { name = "ten priorities", priorities = 10 },
+  { name = "ten priorities", priorities = 10, floor = "priorities" },
   { name = "all delayed, then due", delay = 0.05, floor = "delayed" },
   { name = "`keep = 600`, with a result", keep = 600, floor = "keep" },
   { name = "each job fails once", fail_once = true, distant_jobs = 1000, floor = "fails" },
