@@ -41,7 +41,7 @@ end
 -- The least that sharing calls can cost: the hand-written function of bench/floor/, and no deadline or retry.
 local new_semaphore, pack, waiting, is_sending = require("ngx.semaphore").new, require("jobq.core").pack, {}, false
 
-local function send_waiting()
+local function send_waiting(_, kind)
   local connection = redis:new()
   assert(connection:connect("127.0.0.1", port))
   while waiting[1] do
@@ -50,7 +50,7 @@ local function send_waiting()
       taken[i] = table.remove(waiting, 1)
       words[i] = taken[i].words
     end
-    assert(connection:fcall("enqueue", 0, taken[1].id, "plain", table.concat(words)))
+    assert(connection:fcall("enqueue", 0, taken[1].id, kind, table.concat(words)))
     for _, entry in ipairs(taken) do
       entry.semaphore:post()
     end
@@ -59,13 +59,14 @@ local function send_waiting()
   connection:set_keepalive(60000, 128)
 end
 
-function app.floor_enqueue()
+function app.floor_enqueue(kind)
   serial = serial + 1
   local id = ngx.md5("render:" .. serial .. ":pdf:2024-05")
-  local words = pack({ id, "", "user", tostring(serial), "format", "pdf", "month", "2024-05" }, "a job"):sub(2)
+  local place = kind == "groups" and "g" .. serial % 100 or kind == "priorities" and tostring(-1 - serial % 10) or ""
+  local words = pack({ id, place, "user", tostring(serial), "format", "pdf", "month", "2024-05" }, "a job"):sub(2)
   local entry = { id = id, words = words, semaphore = new_semaphore() }
   table.insert(waiting, entry)
-  is_sending = is_sending or ngx.timer.at(0, send_waiting)
+  is_sending = is_sending or ngx.timer.at(0, send_waiting, kind)
   assert(entry.semaphore:wait(5))
   ngx.print(id)
 end
@@ -76,11 +77,18 @@ local LOCATIONS = [[
   location = /group { content_by_lua_block { require("app").jobq_enqueue("group") } }
   location = /keep { content_by_lua_block { require("app").jobq_enqueue("keep") } }
   location = /priority { content_by_lua_block { require("app").jobq_enqueue("priority") } }
-  location = /floor { content_by_lua_block { require("app").floor_enqueue() } }
+  location = /floor { content_by_lua_block { require("app").floor_enqueue("plain") } }
+  location = /floor_group { content_by_lua_block { require("app").floor_enqueue("groups") } }
+  location = /floor_priority { content_by_lua_block { require("app").floor_enqueue("priorities") } }
   location = /recipe { content_by_lua_block { require("app").recipe_enqueue() } }
 ]]
-local WAYS = { "recipe", "floor", "jobq", "group", "keep", "priority" } -- The last three are jobq with that option.
-local LISTS = { recipe = "queue", floor = "jobq:{bench}:queue" }
+local WAYS = { "recipe", "jobq", "floor", "keep", "group", "floor_group", "priority", "floor_priority" }
+local COUNTS = { -- jobq counts its own jobs.
+  recipe = { "LLEN", "queue" },
+  floor = { "LLEN", "jobq:{bench}:queue" },
+  floor_group = { "ZCARD", "jobq:{bench}:grouped" },
+  floor_priority = { "ZCARD", "jobq:{bench}:ranked" },
+}
 
 --- One run of wrk on an empty Redis. Returns requests per second and their number, once the jobs have been counted.
 local function load(lab, nginx, way, seconds, cores)
@@ -90,7 +98,7 @@ local function load(lab, nginx, way, seconds, cores)
   assert(status == 0 and not report:find("Non%-2xx") and not report:find("Socket errors"), report .. nginx:complaints())
   nginx:request("/" .. way) -- behind those that wrk left open
   local requests = tonumber(report:match("(%d+) requests in"))
-  local jobs = (LISTS[way] and lab:redis("LLEN", LISTS[way]) or lab.q:stats().waiting) - 1
+  local jobs = (COUNTS[way] and lab:redis(table.unpack(COUNTS[way])) or lab.q:stats().waiting) - 1
   assert(
     jobs >= requests and jobs <= requests + CONNECTIONS,
     ("%s: %d jobs of %d requests"):format(way, jobs, requests)

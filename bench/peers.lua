@@ -4,6 +4,7 @@
 -- bulk (enqueue COUNT jobs, and give the queue's length), drain (run and trim them), and for latency ping and pong.
 local Lab = require("spec.support.lab")
 local chart = require("bench.chart")
+local core = require("jobq.core")
 local system = require("jobq.process")
 local measure = require("bench.measure")
 local figure, median = measure.figure, measure.median
@@ -24,11 +25,17 @@ local MEASURES = {
   { "drain", "one worker's jobs/s" },
   { "cpu", "Redis µs a job" },
   { "bytes", "bytes a waiting job" },
+  { "lasting", "once it has no marker" },
   { "p50", "latency p50, µs" },
   { "p99", "p99, µs" },
 }
 local PHASES =
   { { "single_cpu", "a single enqueue" }, { "bulk_cpu", "a job in bulk" }, { "drain_cpu", "a drained job" } }
+local EXPIRE_ALL = [[
+  for _, key in ipairs(redis.call("KEYS", "*")) do
+    if redis.call("PTTL", key) >= 0 then redis.call("DEL", key) end
+  end
+]]
 
 local lab = Lab.new()
 lab:use(lab:start_server())
@@ -76,8 +83,18 @@ local function latency(peer, sample)
   sample.p50, sample.p99 = median(delays), measure.percentile(delays, 0.99)
 end
 
+--- Measures a backlog whose keys for deduplication have expired, which is the one that fills a Redis.
+local function lasting_bytes(peer)
+  lab:redis("FLUSHALL")
+  local memory = measure.memory(lab)
+  run(peer, "bulk", JOBS)
+  lab:redis("EVAL", EXPIRE_ALL, "0")
+  core.sleep(1) -- Redis shrinks its tables.
+  return (measure.memory(lab) - memory) / JOBS
+end
+
 local function round(peer)
-  local sample = {}
+  local sample = { lasting = peer.samples[1] and peer.samples[1].lasting or lasting_bytes(peer) }
   local function phase(mode, count)
     local cpu = measure.cpu(lab)
     sample[mode] = run(peer, mode, count)
