@@ -34,6 +34,7 @@ local FAR = 0.001 -- A longer round trip costs more than it does to read a claim
 ---@field picker jobq.QueuePicker
 ---@field reader jobq.ClaimReader
 ---@field round_trip number seconds, as measured
+---@field distance number the part of that which is not Redis's own work: the shortest round trip of late
 ---@field has_room? boolean whether the last plan left room
 ---@field has_claimed? boolean whether the last round trip brought a claim
 local Fetcher = {}
@@ -59,6 +60,7 @@ function Fetcher.new(context, runner, health)
     picker = QueuePicker.new(context.queues),
     reader = ClaimReader.new(context.router, runner),
     round_trip = 0,
+    distance = 0,
   }, Fetcher)
 end
 
@@ -185,7 +187,7 @@ function Fetcher:add_requests(round, survey)
     if source.queue.per_slot > 1 then
       fields.run_length = source.queue:next_run_length()
     end
-    if source.limited and self.round_trip > FAR then
+    if source.limited and self.distance > FAR then
       fields.needs_details = true
     end
     add_sync(round, source, fields)
@@ -266,6 +268,7 @@ end
 function Fetcher:time_round_trip(seconds)
   local most = self.round_trip > 0 and self.round_trip * 1.1 or BUDGET
   self.round_trip = math.min(seconds, most)
+  self.distance = math.min(seconds, self.distance > 0 and self.distance * 1.001 or math.huge)
   self.context.claims:set_budget(self:budget())
 end
 
