@@ -1,5 +1,6 @@
 -- job:await, and what becomes of a tree.
 local Lab = require("spec.support.lab")
+local MESSAGE = require("jobq.protocol.workflow").MESSAGE
 local jobq = require("jobq")
 local merged = require("spec.support.merged")
 local workflows = require("spec.support.workflows")
@@ -47,6 +48,29 @@ describe("a parent", function()
 
   before_each(function()
     runs = {}
+  end)
+
+  it("on its children's partition hears of them with no message, unless too many end together", function()
+    local monitor = lab:spawn({ "redis-cli", "-p", tostring(lab.server.port), "monitor" })
+    monitor:await_lines()
+    local function has_posted_an_ending(mark)
+      lab:redis("ECHO", mark)
+      Lab.eventually(function()
+        return monitor:output():find(mark, 1, true)
+      end)
+      return monitor:output():find('"HSET" "jobq:{q}:messages" "' .. MESSAGE.ended .. " ", 1, true) ~= nil
+    end
+    local handlers = { parent = parent_of({ { "double", { n = 1 }, { priority = -1 } } }), double = double }
+    start()
+    burst(handlers)
+    assert.same({ { 2 } }, parent().result)
+    assert.is_false(has_posted_an_ending("after one parent"))
+
+    assert(lab.q:enqueue_many(Lab.numbered(200)))
+    local worker = lab.client:worker({ queues = { "q" } }):handle("job", handlers.parent)
+    assert(worker:handle_batch("double", function() end, { size = 200, wait = 60 }):run({ burst = true }))
+    assert.same({ 2 * 201, 0 }, { lab.q:stats().totals.done, lab.q:stats().blocked })
+    assert.is_true(has_posted_an_ending("after many"))
   end)
 
   it("is blocked until its children have ended, and gets their results in order", function()

@@ -47,6 +47,7 @@
 ---@field ready_sources? fun(call: jobq.script.Call, sources: jobq.script.Source[]): jobq.script.Source[] filters
 ---@field listed_job? fun(call: jobq.script.Call, id: string): jobq.script.Job? answers for a listed id with no hash
 --- In a worker's sync:
+---@field reported? fun(call: jobq.script.Call) the runs that it reports have ended, and nothing is claimed yet
 ---@field withholds? fun(call: jobq.script.Call, id: string): any answers if an id from the list is not to run
 ---@field claimed? fun(call: jobq.script.Call, ids: string[], reply: jobq.SyncReply) the worker will read these itself
 ---@field spending? fun(call: jobq.script.Call, list: jobq.script.Spending[]) adds the rates that a fetch counts against

@@ -26,10 +26,9 @@ function numbers.rank(number)
 end
 
 --- Writes a score in one way. Versions of Redis differ in theirs.
----@param score string|number
----@return string
-function numbers.score(score)
+---@type fun(score: string|number): string
+numbers.score = memo.of(function(score)
   return format("%.17g", tonumber(score))
-end
+end)
 
 return numbers

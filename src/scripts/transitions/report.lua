@@ -123,6 +123,9 @@ local function end_runs(call, batches, worker)
     end
   end
   finish.runs(call, batches, worker)
+  if call.hooks.reported then
+    call:notify("reported")
+  end
   for i = 1, #batches do
     local runs = batches[i]
     runs.claim.verdicts = overwrite(runs.claim.verdicts, runs.first, runs.results --[[@as string]])

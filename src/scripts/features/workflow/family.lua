@@ -4,6 +4,7 @@
 local commands = require("store.commands")
 local indexed = require("store.indexed")
 local messages = require("features.workflow.messages")
+local parent = require("features.workflow.parent")
 local protocol = require("jobq.protocol.workflow")
 local workflow_keys = require("features.workflow.keys")
 
@@ -12,6 +13,7 @@ local family = { LIFE = 10000 }
 
 local ERROR_PART = 500
 local MAX_IN_MESSAGE = 1000
+local MESSAGE_WEIGHT = 10 -- Each child in it adds one.
 
 --- Children of one family that have ended in this call, and fit into one message.
 ---@class jobq.script.Ended
@@ -43,13 +45,13 @@ end
 --- Records live children.
 ---@param call jobq.script.Call
 ---@param name string
----@param parent string the address of its partition
+---@param address string of the parent's partition
 ---@param words (string|number)[] positions and rounds in turn
-function family.join(call, name, parent, words)
+function family.join(call, name, address, words)
   if words[1] then
     local keys = workflow_keys.of(call)
     indexed.hset(keys.children .. name, words)
-    redis.call("HSET", keys.family .. name, "parent", parent)
+    redis.call("HSET", keys.family .. name, "parent", address)
     indexed.expect_fields(keys.family .. name, #words / 2)
     redis.call("PERSIST", keys.family .. name)
   end
@@ -60,9 +62,9 @@ end
 ---@param job jobq.script.Job
 function family.rejoin(call, job)
   local name, position = protocol.parse_child_id(job.id)
-  local _, parent = protocol.parse_parent(name and redis.call("HGET", job.key, "jobq:parent") or "")
-  if name and parent then
-    family.join(call, name, parent, { position, job.consent or "0" })
+  local _, address = protocol.parse_parent(name and redis.call("HGET", job.key, "jobq:parent") or "")
+  if name and address then
+    family.join(call, name, address, { position, job.consent or "0" })
   end
 end
 
@@ -120,30 +122,43 @@ function family.note_end(call, id, state, text, is_undone)
   end
 end
 
+--- Writes how some children have ended, and returns the address of their parent if that has to hear of it.
 ---@param call jobq.script.Call
 ---@param batch jobq.script.Ended
-local function report(call, batch)
-  local keys, name = workflow_keys.of(call), batch.name
-  local key = keys.family .. name
-  local parent, is_closed = unpack(redis.call("HMGET", key, "parent", "closed"))
-  local were_live = redis.call("HDEL", keys.children .. name, unpack(batch.positions)) > 0
-  if not (were_live and parent) or is_closed then
-    return expire_if_idle(call, name)
+---@return string?
+local function write_endings(call, batch)
+  local keys = workflow_keys.of(call)
+  local key = keys.family .. batch.name
+  local address, is_closed = unpack(redis.call("HMGET", key, "parent", "closed"))
+  local were_live = redis.call("HDEL", keys.children .. batch.name, unpack(batch.positions)) > 0
+  if were_live and address and not is_closed then
+    commands.variadic("HSET", key, batch.words)
+    return address
   end
-  commands.variadic("HSET", key, batch.words)
-  redis.call("HINCRBY", key, "messages", "1")
-  local weight = 10 + #batch.positions + batch.bytes / 1000
-  local id = messages.id(protocol.MESSAGE.ended, name, weight, call:unique_time())
-  messages.post(call, id, { parent }, { batch.positions, batch.endings, batch.has_undone })
 end
 
---- Writes the ends that were noted, with one message to each parent.
+--- Writes the ends that were noted, with one message to each parent. While a budget lasts, a parent on this partition
+--- is told at once instead.
 ---@param call jobq.script.Call
-function family.commit(call)
-  for _, batch in ipairs(call.ended_children or {}) do
-    report(call, batch)
-  end
+---@param budget? number only a caller in whose hands no job is between two states may give one
+function family.commit(call, budget)
+  local batches, here = call.ended_children or {}, budget and messages.address(call)
   call.ended_children = nil
+  for _, batch in ipairs(batches) do
+    local name, address = batch.name, write_endings(call, batch)
+    local news = { batch.positions, batch.endings, batch.has_undone }
+    local weight = MESSAGE_WEIGHT + #batch.positions + batch.bytes / 1000
+    if not address then
+      expire_if_idle(call, name)
+    elseif address == here and budget > 0 then
+      budget = budget - weight
+      parent.tell(call, name, news, call:unique_time())
+      expire_if_idle(call, name)
+    else
+      redis.call("HINCRBY", workflow_keys.of(call).family .. name, "messages", "1")
+      messages.post(call, messages.id(protocol.MESSAGE.ended, name, weight, call:unique_time()), { address }, news)
+    end
+  end
 end
 
 --- Notes that the parent has had a message.

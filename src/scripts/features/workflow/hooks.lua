@@ -31,6 +31,7 @@ function on.check_keys(call)
   if redis.call("EXISTS", call.keys.blocked, keys.tokens, keys.message_times, keys.messages) > 0 then
     call.may_have_messages = true
     commands.checked("ZCARD", call.keys.blocked)
+    commands.checked("ZCARD", call.keys.heads) -- A child's success can make its parent ready.
     commands.checked("HLEN", keys.tokens)
     commands.checked("ZCARD", keys.message_times)
     commands.checked("HLEN", keys.messages)
@@ -152,6 +153,13 @@ end
 function on.suspend(call, job, kind, key)
   if kind == letters.WAIT.checkpoint then
     return lifecycle.suspend(call, job, key)
+  end
+end
+
+--- A parent that this makes ready can be claimed by the same sync.
+function on.reported(call)
+  if call.ended_children then
+    family.commit(call, messages.BUDGET)
   end
 end
 

@@ -1,6 +1,5 @@
 -- Acts on messages, whose ids and bodies are its arguments in turn. Each may come any number of times.
 -- Returns {an answer's letter for each, 1 if this partition has messages that are due}.
-local awaits = require("features.workflow.awaits")
 local cancel = require("transitions.cancel")
 local family = require("features.workflow.family")
 local jobs = require("store.jobs")
@@ -9,6 +8,7 @@ local lifecycle = require("features.workflow.lifecycle")
 local messages = require("features.workflow.messages")
 local meta = require("store.meta")
 local notes = require("store.notes")
+local parent = require("features.workflow.parent")
 local protocol = require("jobq.protocol.workflow")
 local receives = require("features.workflow.receives")
 local resume = require("features.workflow.resume")
@@ -19,7 +19,6 @@ local workflow_keys = require("features.workflow.keys")
 
 local ANSWER, MESSAGE = protocol.ANSWER, protocol.MESSAGE
 local SAMPLE = 60
-local BUDGET = 1200
 local JOB_WEIGHT = 20 -- Ending a job takes about as long as hearing of this many.
 
 --- It returns its answer, and how many jobs it has ended.
@@ -27,19 +26,7 @@ local JOB_WEIGHT = 20 -- Ending a job takes about as long as hearing of this man
 
 ---@type jobq.script.Action
 local function note_endings(call, name, body, sent_at)
-  local await = awaits.of_family(call, name)
-  if await then
-    local was_over = protocol.is_over(await.state)
-    local positions, endings, has_undone = unpack((cmsgpack.unpack(body)))
-    if has_undone and not (await.state.partial or await.state.final) then -- A retry would run that child again.
-      call:add_feature("undos")
-      redis.call("HSET", await.held.key, "undone", "1")
-    end
-    awaits.hear(call, await, positions, endings, sent_at)
-    if await.state.sealed and not was_over and protocol.is_over(await.state) then
-      resume.job(call, await.held.id, await.held.token)
-    end
-  end
+  parent.tell(call, name, (cmsgpack.unpack(body)), sent_at)
   return ANSWER.handled, 0
 end
 
@@ -122,8 +109,8 @@ local function refuse_if_awaited(call, words)
   local keys = workflow_keys.of(call)
   for i = 1, #words, 2 do
     local _, name = messages.parse_id(words[i])
-    local parent = keys.checkpoints .. name:sub(1, protocol.TOKEN_DIGITS)
-    if redis.call("EXISTS", keys.children .. name) == 1 or redis.call("PTTL", parent) == -1 then
+    local of_parent = keys.checkpoints .. name:sub(1, protocol.TOKEN_DIGITS)
+    if redis.call("EXISTS", keys.children .. name) == 1 or redis.call("PTTL", of_parent) == -1 then
       error("JOBQ_SHAPE", 0)
     end
   end
@@ -142,7 +129,7 @@ local function run(call, ...)
   call:refuse_if_outdated()
   key_types.check(call)
   meta.touch(call)
-  local answers, budget = {}, BUDGET
+  local answers, budget = {}, messages.BUDGET
   for i = 1, #words, 2 do
     local kind, name, weight, suffix = messages.parse_id(words[i])
     local answer, ended = ANSWER.again, 0
