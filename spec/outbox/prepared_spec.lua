@@ -122,4 +122,29 @@ describe("a prepared job", function()
     assert.equal("invalid", (Lab.code(lab.q:prepare("job", { f = print }))))
     assert.same({}, lab:keys("*"))
   end)
+
+  it("is not sent once an earlier one of its group has been refused, although they take a call each", function()
+    local large = { text = ("x"):rep(700000) }
+    assert(lab.q:configure({ ordered = true, group_max_waiting = 1 }))
+    assert(lab.q:enqueue("job", large, { id = "first", group = "full" }))
+    local lines = {}
+    for i, options in ipairs({ { group = "full" }, { id = "first", group = "full" }, { group = "other" } }) do
+      lines[i] = assert(lab.q:prepare("job", large, options))
+    end
+    local _, said, refusals = lab.client:enqueue_prepared(lines, { partial = true })
+    assert.same({ false, false, "queued" }, said)
+    assert.same({ "queue_full", "queue_full" }, { refusals[1].code, refusals[2].code })
+  end)
+
+  for _, limit in ipairs({ "max_waiting", "group_max_waiting" }) do
+    it(("does not merge with an earlier one across one that %s has refused"):format(limit), function()
+      assert(lab.q:configure({ ordered = true, [limit] = 1 }))
+      local lines = {}
+      for i, state in ipairs({ "on", "off", "on" }) do
+        lines[i] = assert(lab.q:prepare("switch", { state = state }, { group = "lamp" }))
+      end
+      local _, said, refusals = lab.client:enqueue_prepared(lines, { partial = true })
+      assert.same({ { "queued", false, false }, "queue_full" }, { said, refusals[3].code })
+    end)
+  end
 end)

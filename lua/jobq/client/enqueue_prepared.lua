@@ -20,7 +20,6 @@ local IS_FOR_GOOD = { invalid = true, too_big = true, conflict = true }
 ---@class jobq.PreparedCall
 ---@field client jobq.Client
 ---@field lines string[]
----@field is_partial? boolean
 ---@field ids (string|false)[]
 ---@field statuses (string|false)[]
 ---@field refusals table<integer, jobq.LineRefusal>
@@ -65,13 +64,16 @@ local function lane_of(batch, i)
   return batch.queue .. " " .. (core.job_group(batch.encoded_jobs[i]) or "")
 end
 
---- Refuses the jobs that are not to be sent because of an earlier failure, and takes them out of their batch.
+--- Leaves in a batch the jobs that are still to be sent. It refuses those that wait behind an earlier failure.
 ---@param batch jobq.PreparedBatch
-function Call:hold_back(batch)
+function Call:keep_unsent(batch)
   local ids, encoded_jobs, positions = {}, {}, {}
   for i, position in ipairs(batch.positions) do
-    self.refusals[position] = self.outage or self.holds[lane_of(batch, i)]
-    if not self.refusals[position] then
+    local is_settled = self.statuses[position] or self.refusals[position]
+    local refusal = not is_settled and (self.outage or self.holds[lane_of(batch, i)])
+    if refusal then
+      self.refusals[position] = refusal
+    elseif not is_settled then
       table.insert(ids, batch.ids[i])
       table.insert(encoded_jobs, batch.encoded_jobs[i])
       table.insert(positions, position)
@@ -82,17 +84,16 @@ function Call:hold_back(batch)
   batch.positions = positions
 end
 
---- Sends a batch. Returns its failure, unless that is the refusal of a single job.
+--- Sends a batch, up to the first slice in which a job is refused. Returns its failure, unless that is such a refusal.
 ---@param batch jobq.PreparedBatch
 ---@return jobq.LineRefusal?
 function Call:send(batch)
   local partitions = self.client:queue(batch.queue)._partitions
-  local statuses, message, code, refusals, unconfirmed =
-    bulk(partitions, batch, self.is_partial and "continue" or "stop")
+  local statuses, message, code, refusals, unconfirmed = bulk(partitions, batch, "stop")
   local failure = code and { message = message, code = code }
   if unconfirmed and code ~= "unknown" then
     failure = { message = unconfirmed, code = "unconfirmed" }
-  elseif next(refusals) and not (self.is_partial or IS_OUTAGE[code]) then
+  elseif next(refusals) and not IS_OUTAGE[code] then
     failure = nil
   end
   for i, position in ipairs(batch.positions) do
@@ -109,6 +110,21 @@ function Call:send(batch)
   return failure
 end
 
+--- Sends all of a batch that does not have to wait. A refusal ends each round, so that no job overtakes a refused one.
+---@param batch jobq.PreparedBatch
+function Call:send_around_refusals(batch)
+  if self.outage or next(self.holds) then
+    self:keep_unsent(batch)
+  end
+  while batch.ids[1] do
+    local failure = self:send(batch)
+    if failure and IS_OUTAGE[failure.code] then
+      self.outage = { message = failure.message, code = "unavailable" }
+    end
+    self:keep_unsent(batch)
+  end
+end
+
 ---@param count integer
 function Call:send_what_can_be(count)
   local unread, next_batches = 1, nil
@@ -123,14 +139,8 @@ function Call:send_what_can_be(count)
     local batches = next_batches
     next_batches = nil
     for _, batch in ipairs(batches) do
-      if self.outage or next(self.holds) then
-        self:hold_back(batch)
-      end
       batch.meanwhile = read_next
-      local failure = batch.ids[1] and self:send(batch)
-      if failure and IS_OUTAGE[failure.code] then
-        self.outage = { message = failure.message, code = "unavailable" }
-      end
+      self:send_around_refusals(batch)
     end
     read_next()
   end
@@ -157,8 +167,7 @@ return function(client, lines, options)
   for _ in next, check.value(lines, check.table, "the list of lines") do
     count = count + 1
   end
-  self.is_partial = check.options(options, OPTIONS).partial
-  if self.is_partial then
+  if check.options(options, OPTIONS).partial then
     self:send_what_can_be(count)
     return self.ids, self.statuses, self.refusals
   end

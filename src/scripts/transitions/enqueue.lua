@@ -97,6 +97,11 @@ end
 ---@param room number
 ---@param is_judged any whether a feature has to hear of each job
 local function judge(call, request, checked, room, is_judged)
+  local held_back = is_judged and call:ask("held_back", request)
+  if held_back then
+    request.status = held_back
+    return
+  end
   local other_id = is_judged and call:ask("other_id", request)
   if other_id then
     requests.rename(call, request, other_id)

@@ -15,6 +15,7 @@ local turns = require("features.groups.turns")
 
 local HASHES, SORTED_SETS = { "states", "running", "parked" }, { "turns", "sizes", "all_ready" }
 local IS_PARKED = { delayed = true, followup = true, blocked = true }
+local FOR_LACK_OF_ROOM = { [letters.STATUS.full] = true, [letters.STATUS.group_full] = true }
 local ENDS_WITHOUT_SUCCESS = { dead = true, expired = true, cancelled = true, lost = true }
 
 ---@type jobq.script.Hooks
@@ -99,6 +100,15 @@ function on.judges(call, batch)
     if name and (is_bound or groups.get(call, name).extras.own) then
       return true
     end
+  end
+end
+
+--- Once a request of an ordered group has found no room, no later one may get past it or merge with one before it.
+function on.held_back(call, request)
+  if request.group and call.settings.ordered then
+    local previous = call.groups.previous[request.group]
+    call.groups.previous[request.group] = request
+    return previous and FOR_LACK_OF_ROOM[previous.status or ""] and previous.status or nil
   end
 end
 
@@ -235,13 +245,8 @@ function on.stats(call, counts)
   end
 end
 
---- A group's override, pause or schedule would be on the wrong partition after a change.
+--- A group's override or pause would be on the wrong partition after a change.
 function on.is_bound(call)
-  for _, name in ipairs(redis.call("ZRANGE", call.keys.ticks, "0", "-1")) do
-    if redis.pcall("HEXISTS", call.keys.schedule .. name, "jobq:group") == 1 then
-      return true
-    end
-  end
   return redis.call("EXISTS", groups.of(call).keys.sizes) == 1
 end
 

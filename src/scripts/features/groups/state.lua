@@ -48,6 +48,7 @@ local groups = { UNGROUPED = "" } -- Jobs with no group take their turns under t
 ---@field changed jobq.script.Group[]
 ---@field unsettled jobq.script.Group[] their entries in `group_turns` may be out of date
 ---@field unplaced table<string, number> by group, the jobs that have been created and do not wait yet
+---@field previous table<string, jobq.script.Request> by ordered group, the request that was judged last
 ---@field popped_from table<string, string> by id, the group of each job that the fetch has popped
 ---@field started table<string, number> by group, the jobs that the fetch has started under a rate
 
@@ -57,7 +58,7 @@ function groups.of(call)
   -- stylua: ignore
   call.groups = call.groups or {
     keys = group_keys.of(call),
-    loaded = {}, changed = {}, unsettled = {}, unplaced = {}, popped_from = {}, started = {},
+    loaded = {}, changed = {}, unsettled = {}, unplaced = {}, previous = {}, popped_from = {}, started = {},
   }
   return call.groups
 end

@@ -21,6 +21,15 @@ function on.clock_went_back(call)
   ticks.retime_all(call)
 end
 
+--- A schedule whose jobs have a group has to be on that group's partition.
+function on.is_bound(call)
+  for _, name in ipairs(redis.call("ZRANGE", call.keys.ticks, "0", "-1")) do
+    if redis.pcall("HEXISTS", call.keys.schedule .. name, "jobq:group") == 1 then
+      return true
+    end
+  end
+end
+
 function on.timed_keys(call, keys)
   keys[#keys + 1] = call.keys.ticks
 end
