@@ -1,6 +1,7 @@
 -- What the command prints. All text passes through `output.safe` or the JSON encoder on its way to the terminal.
 local exit = require("jobq.cli.exit")
 local json = require("jobq.util.json")
+local unsafe = require("jobq.util.unsafe")
 
 local output = {}
 
@@ -17,8 +18,7 @@ end
 ---@param text string
 ---@return string
 function output.safe(text)
-  text = json.replace_invalid(text, escape):gsub("[%z\1-\31\127]", escape):gsub("\194[\128-\159]", escape)
-  return (text:gsub("\226\128[\168-\174]", escape):gsub("\226\129[\166-\169]", escape))
+  return unsafe.replace(text, escape)
 end
 
 ---@param text string

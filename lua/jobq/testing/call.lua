@@ -4,6 +4,7 @@ local Worker = require("jobq.worker")
 local Workflow = require("jobq.worker.workflow")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
+local excerpt = require("jobq.util.excerpt")
 local encoded = require("jobq.queue.enqueue").encoded
 local job_class = require("jobq.worker.job")
 local job_fields = require("jobq.queue.job_fields")
@@ -62,7 +63,8 @@ end
 
 function TestRun:log(job, message)
   self.lines = self.lines or {}
-  table.insert(self.lines, { at = os.time(), attempt = job.attempt, message = message:sub(1, story.MAX_LINE_BYTES) })
+  message = excerpt.start(message, story.MAX_LINE_BYTES)
+  table.insert(self.lines, { at = os.time(), attempt = job.attempt, message = message })
 end
 
 function TestRun:is_cancelled()

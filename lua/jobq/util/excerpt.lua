@@ -3,15 +3,23 @@ local excerpt = {}
 
 local EXCERPT_BYTES, LEAD_BYTES = 80, 30
 
---- Cuts between characters.
+--- Returns at most so many bytes from the start, and splits no character.
+---@param bytes string
+---@param most integer
+---@return string
+function excerpt.start(bytes, most)
+  if #bytes <= most then
+    return bytes
+  end
+  return (bytes:sub(1, most + 1):gsub("[\192-\255]?[\128-\191]?[\128-\191]?[\128-\191]$", "")):sub(1, most)
+end
+
+--- The same, with a mark if anything was cut off.
 ---@param bytes string
 ---@param most integer
 ---@return string
 function excerpt.clip(bytes, most)
-  if #bytes <= most then
-    return bytes
-  end
-  return bytes:sub(1, most + 1):gsub("[\192-\255]?[\128-\191]?[\128-\191]?[\128-\191]$", ""):sub(1, most) .. "…"
+  return #bytes <= most and bytes or excerpt.start(bytes, most) .. "…"
 end
 
 --- Shortens a name in its middle, since names often differ only at their ends.

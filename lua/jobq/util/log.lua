@@ -1,4 +1,7 @@
 -- Logging. A message is one line whatever a job's text holds, and a failing `log` function harms nothing.
+local excerpt = require("jobq.util.excerpt")
+local unsafe = require("jobq.util.unsafe")
+
 local log = {}
 
 local MAX_QUOTED = 400
@@ -14,7 +17,7 @@ end
 ---@param text string
 ---@return string
 local function shorten(text)
-  return #text > MAX_QUOTED and text:sub(1, MAX_QUOTED) .. "..." or text
+  return #text > MAX_QUOTED and excerpt.start(text, MAX_QUOTED) .. "..." or text
 end
 
 --- Users' text, made safe for a line of a log or a terminal.
@@ -24,7 +27,7 @@ function log.printable(text)
   if #text <= MAX_QUOTED and text:find("^[ -~]*$") then
     return text
   end
-  return (shorten(text):gsub("[%z\1-\31\127]", escape):gsub("\194[\128-\159]", escape))
+  return unsafe.replace(shorten(text), escape)
 end
 
 ---@param level string

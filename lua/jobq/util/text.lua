@@ -59,7 +59,7 @@ function text.duration(seconds)
       return ("%d %s"):format(whole, unit[2]) .. (rest > 0 and (" %d %s"):format(rest, smaller[2]) or "")
     end
   end
-  return ("%d ms"):format(math.max(seconds, 0) * 1000)
+  return ("%d ms"):format(math.floor(math.max(seconds, 0) * 1000))
 end
 
 return text

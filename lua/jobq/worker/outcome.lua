@@ -1,6 +1,7 @@
 -- What a handler's return or error means. Its values are never compared: on LuaJIT even `== nil` can call __eq.
 local check = require("jobq.util.check")
 local core = require("jobq.core")
+local excerpt = require("jobq.util.excerpt")
 local secrets = require("jobq.util.secrets")
 
 local outcome = {}
@@ -38,19 +39,25 @@ function outcome.new(fields)
   return setmetatable(fields, Outcome)
 end
 
+---@param text string
+---@return string
+local function cut(text)
+  return excerpt.start(text, MAX_TEXT)
+end
+
 ---@param value table
 ---@return string
 local function describe_table(value)
   for _, field in ipairs({ "message", "msg", "error", "err" }) do
     if type(rawget(value, field)) == "string" then
-      return secrets.masked(rawget(value, field):sub(1, MAX_TEXT))
+      return secrets.masked(cut(rawget(value, field)))
     end
   end
   local parts = {}
   for key, item in next, value do
     local plain = type(item) == "string" or type(item) == "number" or type(item) == "boolean"
     if (type(key) == "string" or type(key) == "number") and #parts < 20 then
-      parts[#parts + 1] = key .. " = " .. (plain and secrets.shown(key, tostring(item):sub(1, MAX_TEXT)) or type(item))
+      parts[#parts + 1] = key .. " = " .. (plain and secrets.shown(key, cut(tostring(item))) or type(item))
     end
   end
   table.sort(parts)
@@ -62,15 +69,15 @@ end
 ---@return string
 function outcome.describe(value)
   if type(value) == "string" then
-    return value:sub(1, MAX_TEXT)
+    return cut(value)
   end
   local meta = debug.getmetatable(value)
   if type(value) == "table" and not (meta and rawget(meta, "__tostring")) then
-    return describe_table(value):sub(1, MAX_TEXT)
+    return cut(describe_table(value))
   end
   local ok, text = pcall(tostring, value)
   if ok and type(text) == "string" then
-    return text:sub(1, MAX_TEXT)
+    return cut(text)
   end
   return "a " .. type(value) .. " whose __tostring failed"
 end
@@ -123,7 +130,7 @@ function outcome.of_error(raised)
   local trace = core.traceback(3)
   local is_nil = type(raised) == "nil" or rawequal(raised, "<no error object>") -- Lua 5.5 passes nil on as that.
   local message = is_nil and "the handler raised nil" or outcome.describe(raised)
-  return setmetatable({ kind = "failed", message = message, traceback = trace:sub(1, MAX_TEXT) }, Outcome)
+  return setmetatable({ kind = "failed", message = message, traceback = cut(trace) }, Outcome)
 end
 
 --- The outcome of a handler whose coroutine will not be resumed.
@@ -131,7 +138,7 @@ end
 ---@param thread? thread
 ---@return jobq.Outcome
 function outcome.of_abort(message, thread)
-  local traceback = thread and debug.traceback(thread):sub(1, MAX_TEXT)
+  local traceback = thread and cut(debug.traceback(thread))
   return setmetatable({ kind = "failed", message = message, traceback = traceback }, Outcome)
 end
 
