@@ -55,6 +55,7 @@ describe("a schedule", function()
       ["*/0 * * * *"] = "minute field",
       ["1,,2 * * * *"] = "minute field",
       ["0 0 * * * *"] = "6 fields",
+      ["0 0 * * 1" .. (" "):rep(1020) .. "x"] = "longer than 1,024 bytes",
       ["@reboot"] = "1 fields",
       ["0 0 30 2 *"] = "never matches.*day of month",
     }) do

@@ -20,6 +20,12 @@ describe("jobq enqueue", function()
     end)
   end
 
+  it("reads the word forever as a time, and as a name where a name belongs", function()
+    local line = '{"name":"job","opts":{"id":"forever","group":"forever","timeout":"forever"}}'
+    installed(lab):ok({ "enqueue", "q", "-", input = line })
+    assert.same({ "forever", math.huge }, { lab.q:get("forever").group, lab.q:get("forever").opts.timeout })
+  end)
+
   it("takes job options as people write them", function()
     local cli = installed(lab)
     cli:ok({ "enqueue", "q", "job", "--id", "low", "--priority", "-5", "--dedup", "forever" })

@@ -4,6 +4,7 @@ local core = require("jobq.core")
 local dry_run = require("jobq.cli.dry_run")
 local each_line = require("jobq.cli.input")
 local exit = require("jobq.cli.exit")
+local job_options = require("jobq.util.job_options")
 local json = require("jobq.util.json")
 local output = require("jobq.cli.output")
 
@@ -51,8 +52,8 @@ local function whole_job(object)
   for option, value in pairs(object.opts or {}) do
     if value == core.null then
       object.opts[option] = nil
-    elseif value == "forever" and option ~= "id" then
-      object.opts[option] = math.huge
+    else
+      object.opts[option] = job_options.read_endless(option, value)
     end
   end
   return { object.name, object.args, object.opts }

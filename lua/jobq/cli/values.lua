@@ -1,5 +1,6 @@
 -- Converters for argparse: a flag's text to its value, or nil and what was expected.
 local first_of_month = require("jobq.util.first_of_month")
+local job_options = require("jobq.util.job_options")
 local json = require("jobq.util.json")
 
 local values = {}
@@ -81,7 +82,7 @@ end
 function values.job_options(text)
   local options, problem = values.object(text)
   for name, value in pairs(options or {}) do
-    options[name] = (value == "forever" or value == "Infinity") and math.huge or value
+    options[name] = job_options.read_endless(name, value)
   end
   return options, problem
 end

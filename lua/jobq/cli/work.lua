@@ -6,6 +6,7 @@ local cgroup = require("jobq.cli.cgroup")
 local child = require("jobq.cli.child")
 local core = require("jobq.core")
 local evictor = require("jobq.cli.supervisor.evictor")
+local exact_json = require("jobq.util.exact_json")
 local exit = require("jobq.cli.exit")
 local json = require("jobq.util.json")
 local logger = require("jobq.cli.logger")
@@ -53,7 +54,7 @@ function work.run(args, options, launcher)
   local inherited = os.getenv(PLAN)
   if inherited then
     process.setenv(PLAN, nil)
-    return run_child(args.app, assert(json.decode(inherited)))
+    return run_child(args.app, assert(exact_json.read((json.decode(inherited)))))
   elseif args.pid_file and args.pid_file == args.health_file then
     exit.misuse("--pid-file and --health-file must be different files")
   end
@@ -76,7 +77,7 @@ function work.run(args, options, launcher)
   local plan = { options = options, format = args.log_format, level = args.log_level, concurrency = args.concurrency }
   plan.supervisor = core.pid()
   plan.inbox = supervisor.inbox.name
-  process.setenv(PLAN, json.encode(plan))
+  process.setenv(PLAN, json.encode(exact_json.write(plan)))
   return supervisor:run()
 end
 

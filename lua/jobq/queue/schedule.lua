@@ -15,6 +15,7 @@ local methods = schedule.methods
 
 local MAX_KEY_BYTES = 256 -- the key is part of each job's id
 local MAX_JOB_BYTES = 64 * 1024 -- q:schedules returns them all at once
+local MAX_CRON_BYTES = 1024
 local KEY = check.rule(("a string of 1 to %d bytes"):format(MAX_KEY_BYTES), function(key)
   return type(key) == "string" and #key > 0 and #key <= MAX_KEY_BYTES
 end)
@@ -117,8 +118,10 @@ function schedule.prepare(self, key, options, is_declared)
     return nil, "option 'tz': " .. unreadable, "invalid"
   end
   local timing, problem
-  if given.cron then
-    timing, problem = cron.compile(given.cron:sub(1, 1024), given.tz)
+  if given.cron and #given.cron > MAX_CRON_BYTES then
+    problem = "it is longer than 1,024 bytes"
+  elseif given.cron then
+    timing, problem = cron.compile(given.cron, given.tz)
   else
     timing = ("every %.0f"):format(given.every * 1000)
   end

@@ -18,13 +18,22 @@ function job_options.write(options)
   return next(written) and written or nil
 end
 
+--- JSON has no infinity, so a word stands for it in any option that is no name.
+---@param name string
+---@param value any
+---@return any
+function job_options.read_endless(name, value)
+  local is_endless = (value == "forever" or value == "Infinity") and name ~= "id" and name ~= "group"
+  return is_endless and math.huge or value
+end
+
 ---@param written? table
 ---@return table options
 function job_options.read(written)
   local options = {}
   for name, value in pairs(written or {}) do
     if not rawequal(value, core.null) then
-      options[name] = (value == "forever" or value == "Infinity") and math.huge or exact_json.unbox(value)
+      options[name] = job_options.read_endless(name, exact_json.unbox(value))
     end
   end
   for i, pause in ipairs(type(options.backoff) == "table" and options.backoff or {}) do
