@@ -130,6 +130,32 @@ function Exposition:measure_workers(queue, workers)
   self:family(queue, "longest_run_seconds", "gauge", "How long the oldest running job has run.")(longest)
 end
 
+--- Adds all of a queue's figures, or none.
+---@param queue any a jobq.Queue
+---@param workers table[] its own
+---@return string? message
+---@return string? code
+function Exposition:read_queue(queue, workers)
+  local stats, timings, failure = inspect.measure(queue)
+  if not stats then
+    return tostring(timings), failure
+  end
+  local time, message, code = clock.read(queue)
+  local names
+  if time then
+    names, message, code = inspect.by_name(queue)
+  end
+  if not (time and names) then
+    return message, code
+  end
+  local overdue = math.max(time.now - (time.next_tick or math.huge), 0)
+  local help = "How long the earliest tick of a schedule has been due."
+  self:family(queue.name, "schedule_overdue_seconds", "gauge", help)(overdue)
+  self:measure(queue.name, stats, timings --[[@as table]])
+  self:measure_names(queue.name, names)
+  self:measure_workers(queue.name, workers)
+end
+
 ---@param client any a jobq.Client
 ---@return string? text
 ---@return string? message
@@ -151,24 +177,18 @@ function metrics.render(client)
   end
   local exposition = setmetatable({ families = {}, by_name = {} }, Exposition)
   for _, name in ipairs(names) do
-    local stats, timings, failure = inspect.measure(client:queue(name))
-    local time = stats and clock.read(client:queue(name))
-    if time then
-      local help = "How long the earliest tick of a schedule has been due."
-      exposition:family(name, "schedule_overdue_seconds", "gauge", help)(
-        math.max(time.now - (time.next_tick or math.huge), 0)
-      )
+    message, code = exposition:read_queue(client:queue(name), by_queue[name] or {})
+    if code and code ~= "redis" then -- One damaged queue does not hide the others.
+      return nil, message, code
     end
-    if stats then
-      exposition:measure(name, stats, timings --[[@as table]])
-      exposition:measure_names(name, inspect.by_name(client:queue(name)) or {})
-      exposition:measure_workers(name, by_queue[name] or {})
-    elseif failure ~= "redis" then -- one damaged queue does not hide the others
-      return nil, tostring(timings), failure
-    end
-    exposition:family(name, "readable", "gauge", "1 if the queue's figures could be read.")(stats and 1 or 0)
+    exposition:family(name, "readable", "gauge", "1 if the queue's figures could be read.")(code and 0 or 1)
   end
-  for _, totals in ipairs((read_limiters(client, 1) or { limiters = {} }).limiters) do
+  local limiters
+  limiters, message, code = read_limiters(client, 1)
+  if code and code ~= "redis" then
+    return nil, message, code
+  end
+  for _, totals in ipairs(limiters and limiters.limiters or {}) do
     exposition:measure_limiter(totals)
   end
   local parts = {}

@@ -114,6 +114,17 @@ describe("q:destroy", function()
     assert.same({}, lab:keys("*"))
   end)
 
+  it("that is refused leaves its client's workers able to restore the queue's schedules", function()
+    assert(lab.q:schedule("hourly", { every = 3600, name = "job" }) and lab.q:enqueue("job"))
+    lab:drain(function()
+      assert.equal("conflict", (Lab.code(lab.q:destroy())))
+    end)
+    assert.equal(1, lab.q:stats().totals.done)
+    lab:redis("FLUSHALL")
+    lab:drain()
+    assert.equal(1, #lab.q:schedules())
+  end)
+
   it("leaves whole jobs when a producer goes on meanwhile", function()
     fill(lab.client, "q")
     local producer = lab:lua([[

@@ -129,6 +129,15 @@ describe("the dashboard", function()
     assert.same({}, lab:keys("*:group_[ph][ae][ul]*"))
   end)
 
+  it("counts a delayed job that is due as work for which a queue lacks a worker", function()
+    for n = 10, 40 do -- They take more than a page.
+      assert(lab.client:queue("calm" .. n):enqueue("job", {}, { delay = 600 }))
+    end
+    assert(lab.client:queue("stalled"):enqueue("job", {}, { delay = 0.001 }))
+    lab:await_stat("waiting", 1, lab.client:queue("stalled"))
+    assert.matches("Workers stalled no worker .* calm10 ", site:text(""))
+  end)
+
   it("keeps both ends of a long name, and shows a schedule's time in its zone", function()
     local key = "customer:" .. ("x"):rep(100) .. "-staging"
     assert(lab.q:schedule(key, { cron = "30 9 * * *", tz = "Asia/Tokyo", name = "job" }))

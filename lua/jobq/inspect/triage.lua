@@ -24,14 +24,19 @@ end
 
 --- Returns the rank of a queue with one partition, or nothing if its figures have to be read.
 ---@param partition jobq.Partition
----@param replies? any[] its shape and settings, and whether it has work, dead jobs and workers
+---@param replies? any[] its shape and settings, and whether it has work, dead jobs and workers; its first
+--- delayed job, and the time
 ---@return integer?
 local function guess_rank(partition, replies)
   if not (replies and type(replies[1]) == "table" and partition:has_schema(replies[1][1])) then
     return nil
   elseif (replies[1][2] or ""):find("paused=") then
     return STOPPED
-  elseif replies[2] == 0 then
+  elseif (replies[1][2] or ""):find("throttled=") then
+    return nil
+  end
+  local first_due = type(replies[5]) == "table" and tonumber(replies[5][2]) or math.huge
+  if replies[2] == 0 and first_due > replies[6][1] * 1e6 + replies[6][2] then
     return replies[3] == 1 and HAS_DEAD or WELL
   end
   return replies[4] == 0 and STALLED or nil
@@ -51,7 +56,9 @@ return function(client, names)
       .. core.command({ "EXISTS", keys.queue, base .. "ranked", base .. "grouped", keys.running })
       .. core.command({ "EXISTS", keys.dead })
       .. core.command({ "EXISTS", keys.leases })
-    requests[i] = { slot = partition.slot, bytes = bytes, count = 4 }
+      .. core.command({ "ZRANGE", keys.delayed, "0", "0", "WITHSCORES" })
+      .. core.command({ "TIME" })
+    requests[i] = { slot = partition.slot, bytes = bytes, count = 6 }
   end
   round_trip(client._router, requests):receive()
   for i, name in ipairs(names) do

@@ -73,6 +73,12 @@ function Destruction:stop()
   return ok, message, code
 end
 
+--- This client's workers would otherwise restore the queue's settings and schedules.
+function Destruction:forget_config()
+  declared_config.all(self.partitions.router)[self.partitions.name] = nil
+  return true
+end
+
 --- Changes jobs a few at a time, for as long as that takes.
 ---@param call jobq.Call
 function Destruction:change_many(call)
@@ -175,6 +181,7 @@ end
 local STAGES = {
   Destruction.check_scan,
   Destruction.stop,
+  Destruction.forget_config,
   Destruction.drop_undos,
   Destruction.cancel_parents,
   Destruction.clear,
@@ -191,7 +198,6 @@ local STAGES = {
 local function destroy(self, options)
   local given = check.options(options, OPTIONS)
   local partitions = self._partitions
-  declared_config.all(partitions.router)[partitions.name] = nil
   local destruction = setmetatable({ partitions = partitions, stopped_at = 0 }, Destruction)
   destruction.drops_undos = given.drop_undos
   for _, stage in ipairs(STAGES) do
