@@ -134,6 +134,21 @@ for _, partitions in ipairs({ 1, 3 }) do
       assert.equal("q child delayed, q order cancelled, q undo blocked", found())
     end)
 
+    it("cancels a parent before its children, although the job above it lacks the tag", function()
+      assert(lab.q:enqueue("root"))
+      workflows.burst(lab, {
+        root = function(_, job)
+          job:await("all", { { "middle", {}, { tags = T.tags, keep = 60 } } })
+        end,
+        middle = function(_, job)
+          job:await("all", { { "leaf", {}, { queue = "a", delay = 600, keep = 60 } } }, { partial = true })
+        end,
+      })
+      assert.equal(2, lab.client:tagged("t"):cancel())
+      local leaf, middle = (table.unpack or unpack)(list(lab.client, "t"))
+      assert.same({ "leaf", "middle", true }, { leaf.name, middle.name, middle.ended_at < leaf.ended_at })
+    end)
+
     it("goes to ticks, prepared jobs and the jobs of a batch", function()
       assert(lab.q:schedule("s", { every = 60, name = "job", opts = { tags = T.tags, keep = 600 } }))
       assert(lab.client:enqueue_prepared({ lab.q:prepare("job", {}, { id = "prepared", tags = T.tags }) }))

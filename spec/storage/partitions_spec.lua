@@ -57,6 +57,16 @@ describe("a partitioned queue", function()
     assert.equal(done, #lab:notes("job"))
   end)
 
+  it("leaves no lasting key of a partition that it no longer has", function()
+    assert(lab.q:configure({ partitions = 2 }) and lab.q:enqueue_many(numbered(20, { dedup = 0, group = "g" })))
+    assert(lab.q:enqueue_many(numbered(20, { dedup = false })))
+    lab:drain()
+    assert(lab.q:configure({ partitions = 1 }))
+    for _, key in ipairs(lab:keys("jobq:{q#*")) do
+      assert.is_true(lab:redis("PTTL", key) ~= -1, key)
+    end
+  end)
+
   it("keeps its count, and goes on working, while any partition has a job", function()
     assert(lab.q:configure({ partitions = 4 }))
     for n = 1, 8 do

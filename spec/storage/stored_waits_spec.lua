@@ -152,4 +152,18 @@ describe("the waits that release 2822724 stored", function()
     end
     assert.same({}, leftovers({ lab.server }))
   end)
+
+  it("include a group's job that had to run alone, however many are ahead of it", function()
+    local members = { "ZADD", "jobq:{ordered}:group:long", "0", "1798759075435778ssolo" }
+    for n = 1, 700 do
+      table.move({ "-1", ("%016d-ahead%d"):format(n, n) }, 1, 2, #members + 1, members)
+    end
+    lab:redis((table.unpack or unpack)(members))
+    lab:redis("HSET", "jobq:{ordered}:jobDetails:solo", "jobq:job", "1||g1|job", "jobq:solo", "1")
+    local state = "cmsgpack.pack(701, 0, 0, 0, false, false, { solos = 1 })"
+    lab:redis("EVAL", "redis.call('HSET', KEYS[1], 'long', " .. state .. ")", "1", "jobq:{ordered}:groups")
+    assert(lab.client:queue("ordered"):stats())
+    assert.same({ "1798759075435778-solo" }, lab:redis("ZRANGE", "jobq:{ordered}:group:long", "-1", "-1"))
+    assert.equal("0", lab:redis("HGET", "jobq:{ordered}:jobDetails:solo", "jobq:suspects"))
+  end)
 end)

@@ -205,4 +205,61 @@ describe("export and import", function()
     lab:redis("HDEL", "jobq:{q}:jobDetails:c", "n")
     assert.matches("left out the job 'c': damaged", (cli:refused(1, { "export", "q" })))
   end)
+
+  it("keep the record of a job that succeeded after its id had died, in either order", function()
+    local line = '{"id":"x","name":"job","opts":{"keep":600},"tags":["t"],"state":"%s","enqueued_at":%d,"ended_at":%d}'
+    local now = os.time()
+    local dead, done = line:format("dead", now - 9, now - 8), line:format("done", now - 7, now - 6)
+    for queue, text in pairs({ a = dead .. "\n" .. done, b = done .. "\n" .. dead }) do
+      assert.equal(2, import(queue, text).imported)
+      local q = lab.client:queue(queue)
+      assert.same({ "done", 1 }, { q:get("x").state, q:stats().dead })
+    end
+    assert.equal(4, #lab.client:tagged("t"):list())
+  end)
+
+  it("take the line of jobq show for a job that runs, is blocked, or has no handler", function()
+    assert(lab.q:enqueue("job", {}, { id = "runs" }) and lab.q:enqueue("unknown", {}, { id = "unhandled" }))
+    local lines = {}
+    local worker = lab.client:worker({ queues = { "q" } }):handle("job", function(_, job)
+      lines.runs = cli:ok({ "show", "q", "runs", "--json" })
+      job:receive("wait", "go")
+    end)
+    assert(worker:run({ burst = true }))
+    assert.equal(2, import("other", lines.runs .. cli:ok({ "show", "q", "unhandled", "--json" })).imported)
+    local blocked = cli:ok({ "show", "q", "runs", "--json" })
+    assert.is_nil(cli:refused(1, { "import", "third", input = blocked }):find("unknown key"))
+  end)
+
+  for _, partitions in ipairs({ 1, 3 }) do
+    it(("link dead children to their ancestors in other queues, on %d partitions"):format(partitions), function()
+      local client, leaves = lab.client, 0
+      local function work(leaf, queues)
+        local worker = client:worker({ queues = queues or { "q", "gpu" } }):handle("leaf", leaf)
+        worker:handle("job", function(args, job)
+          job:await("all", { args.n and { "job" } or { "leaf", {}, { queue = "gpu" } } })
+        end)
+        assert(worker:run({ burst = true }))
+      end
+      assert(lab.q:enqueue_many(Lab.numbered(6)))
+      work(jobq.fatal)
+      local exports = { q = cli:ok({ "export", "q" }), gpu = cli:ok({ "export", "gpu" }) }
+      lab:redis("FLUSHALL")
+      client = lab:connect()
+      for name, text in pairs(exports) do
+        assert(client:queue(name):configure({ partitions = partitions }))
+        import(name, text)
+      end
+
+      assert.equal(6, client:queue("gpu"):retry_dead())
+      require("jobq.core").sleep(2.1) -- The parents ask after their children, which have not run yet.
+      work(error, { "q" })
+      assert.equal(12, client:queue("q"):stats().blocked)
+      work(function()
+        leaves = leaves + 1
+      end)
+      local stats = client:queue("q"):stats()
+      assert.same({ 6, 12, 0 }, { leaves, stats.totals.done, stats.dead })
+    end)
+  end
 end)

@@ -73,6 +73,25 @@ describe("a parent", function()
     assert.is_true(has_posted_an_ending("after many"))
   end)
 
+  it("hears of a child once, although a key of its own is damaged for a while", function()
+    start()
+    local key
+    local worker = workflows.worker(lab, {
+      parent = parent_of({ { "child" } }),
+      child = function()
+        key = lab:keys("jobq:{q}:memory:*")[1]
+        lab:redis("RENAME", key, "moved")
+        lab:redis("SET", key, "no hash")
+        return 7
+      end,
+    })
+    worker:run({ max_jobs = 2 })
+    lab:redis("RENAME", "moved", key)
+    lab:worker([[return job:await("all", { { "child" } })]])
+    assert.equal(2, lab:await_stat("done", 2).totals.done)
+    assert.same({ 7 }, parent().result)
+  end)
+
   it("is blocked until its children have ended, and gets their results in order", function()
     local list = { { "double", { n = 1 }, { queue = "other" } }, { "quiet", nil, { queue = "other", priority = 1 } } }
     list[3] = { "double", { n = 3 }, { queue = lab.client:queue("other", { keep = 60, dedup = 600 }) } }

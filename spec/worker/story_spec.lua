@@ -23,6 +23,27 @@ end
 describe("a job's history", function()
   local lab = Lab.each_with_clock(before_each, after_each)
 
+  it("is valid UTF-8 in a record, a parent and a log, wherever a long error is cut", function()
+    local long = "x" .. ("é"):rep(5000) .. "x"
+    assert(lab.q:enqueue("parent", {}, { id = "p", attempts = 1 }))
+    lab:drain(function(_, job)
+      if job.name == "parent" then
+        job:await("all", { { "child", {}, { attempts = 1 } } })
+      end
+      return nil, long
+    end)
+    local texts = { lab:logged() }
+    for _, job in ipairs((assert(lab.q:list("dead")))) do
+      texts[#texts + 1] = job.error
+    end
+    assert.equal(3, #texts)
+    for _, text in ipairs(texts) do
+      assert.matches("é", text)
+      assert.is_nil(text:gsub("é", ""):find("[\128-\255]"))
+      assert.is_nil(text:find("\\xc3"))
+    end
+  end)
+
   it("cuts a long error between two characters", function()
     assert(lab.q:enqueue("job", {}, { id = "j" }))
     lab:drain(function()

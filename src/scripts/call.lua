@@ -72,8 +72,8 @@ function Call.open(key, terms, entry)
     stamp = stamp,
     now = now,
     due = read_due(due),
-    wakes = nil, -- The ninth field gives it room for 16.
-    optional = false,
+    wakes = nil,
+    optional = false, -- The ninth field gives it room for 16.
   }, Call)
 end
 
@@ -117,6 +117,14 @@ end
 function Call:share(limit)
   local partition = self.partition
   return math.floor(limit / partition.count) + (partition.index < limit % partition.count and 1 or 0)
+end
+
+--- Returns the address of one of this queue's partitions, by default of this one.
+---@param index? number
+---@return string
+function Call:address(index)
+  local partition = self.partition
+  return string.format("%d %d %s", index or partition.index, partition.count, partition.name)
 end
 
 --- Adds a feature to this partition's list, so that a release which does not know it refuses the queue.

@@ -1,5 +1,5 @@
 /* The lines of a job's log that Redis has not confirmed. Only the newest are kept, since Redis keeps no more. Each is
- * in the form that lua/jobq/protocol/log.lua describes. */
+ * in the form that lua/jobq/protocol/story.lua describes. */
 #ifndef JOBQ_LOG_LINES_H
 #define JOBQ_LOG_LINES_H
 

@@ -2,6 +2,7 @@
 local Relay = require("jobq.queue.relay")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
+local key_names = require("jobq.protocol.keys")
 local list = require("jobq.queue.list")
 local pages = require("jobq.storage.pages")
 local record = require("jobq.queue.record")
@@ -31,12 +32,12 @@ local function find_queues(self, tag, first)
   if not names then
     return nil, message, code
   end
-  local queues, escaped = {}, tag:gsub("%%", "%%25"):gsub("}", "%%7d")
+  local queues = {}
   for _, name in ipairs(names) do
     queues[#queues + 1] = name >= first and self._client:queue(name)._partitions or nil
   end
   local function needs(keys)
-    return { keys.base .. "tag:" .. escaped, keys.base .. "tagged:" .. escaped }
+    return { key_names.tag(keys.base, tag), key_names.tag(keys.base, tag, true) }
   end
   return survey.worth_asking(queues, { script = "list_tagged", needs = needs })
 end
@@ -95,22 +96,24 @@ function methods.list(self, options)
   return records
 end
 
---- Cancels the tag's jobs in each queue that has any.
+--- Cancels the tag's jobs that have at most so many ancestors, in each queue that has any.
 ---@param self jobq.Tagged
 ---@param tag string
----@param which "roots"|"all"
----@param progress {count: integer, posted: table<jobq.Partition, true>}
+---@param ancestors integer
+---@param progress {count: integer, posted: table<jobq.Partition, true>, fewest?: integer} `fewest` is the fewest
+--- ancestors of a job that was left
 ---@return true? ok
 ---@return string? message
 ---@return string? code
-local function cancel_in_each(self, tag, which, progress)
+local function cancel_in_each(self, tag, ancestors, progress)
   local queues, message, code = find_queues(self, tag, "")
   for _, partitions in ipairs(queues or {}) do
     local ok
     ok, message, code = partitions:walk(
-      { script = "cancel_tagged", words = { tag, which }, receipt = true },
+      { script = "cancel_tagged", words = { tag, ancestors }, receipt = true },
       function(reply, position)
         progress.count = progress.count + reply[1]
+        progress.fewest = reply[4] and math.min(reply[4], progress.fewest or reply[4]) or progress.fewest
         if reply[3] == "posted" then
           progress.posted[partitions.list[position] or partitions.list[1]] = true
         end
@@ -126,21 +129,20 @@ local function cancel_in_each(self, tag, which, progress)
   return queues and true, message, code
 end
 
---- Jobs with no parent come first, so that none of them sees a child fail, and goes on. Their messages are delivered
---- last, so that their children are counted.
+--- Parents come before their children, so that none of them sees a child fail, and goes on. Their messages are
+--- delivered last, so that their children are counted.
 ---@param self jobq.Tagged
 ---@return integer? count
 ---@return string? message
 ---@return string? code
 function methods.cancel(self)
-  local progress = { count = 0, posted = {} }
+  local progress = { count = 0, posted = {}, fewest = 0 }
   local tag, message, code = core.check_id(self.tag, "tag")
   local ok = tag
-  if ok then
-    ok, message, code = cancel_in_each(self, tag, "roots", progress)
-  end
-  if ok then
-    ok, message, code = cancel_in_each(self, tag, "all", progress)
+  while ok and progress.fewest do
+    local ancestors = progress.fewest
+    progress.fewest = nil
+    ok, message, code = cancel_in_each(self, tag, ancestors, progress)
   end
   if not ok then
     return nil, message, code

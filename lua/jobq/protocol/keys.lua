@@ -82,6 +82,22 @@ function keys.of(meta, plain_queue)
   return setmetatable(known, LAZY)
 end
 
+---@param character string
+---@return string
+local function escape(character)
+  return character == "%" and "%25" or "%7d"
+end
+
+--- Returns the index of a tag's live and dead copies, or of its kept records. Some servers take a hash tag up to a
+--- key's last "}", so that is escaped.
+---@param base string
+---@param tag string
+---@param is_kept? any
+---@return string
+function keys.tag(base, tag, is_kept)
+  return base .. (is_kept and "tagged:" or "tag:") .. (tag:find("[%%}]") and tag:gsub("[%%}]", escape) or tag)
+end
+
 --- Lists those of a partition's keys that are no prefixes.
 ---@param of_partition table<string, string>
 ---@return string[]

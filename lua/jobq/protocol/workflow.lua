@@ -2,7 +2,7 @@
 
 --- What a job remembers of one call of job:await.
 ---@class jobq.Await
----@field family string names its children: the memory's token, then a hash of the key
+---@field family string names its children: the checkpoints' token, then a hash of the key
 ---@field total number
 ---@field done number
 ---@field failed number in this round
@@ -13,7 +13,7 @@
 ---@field sealed? boolean all children of this round have been sent
 ---@field final? boolean nothing more can change it
 ---@field rest? string the state of the children that it will not hear of
----@field overflow? boolean a result did not fit into the memory
+---@field overflow? boolean a result did not fit into the checkpoints
 ---@field failures? number[] the positions of the first few that failed in this round
 ---@field endings? (string|false)[] those of all its children, once it is final, if they are few and small
 ---@field reopened? number when it last began to wait again for a child that is being retried
@@ -44,7 +44,7 @@
 ---@field id string
 ---@field worker string
 ---@field claim number
----@field token string names the memory, if the job has none yet
+---@field token string names the checkpoints, if the job has none yet
 ---@field kind string
 ---@field key string
 ---@field sleep? number milliseconds
@@ -119,7 +119,7 @@ function protocol.entry_name(kind, key)
   return kind .. #key .. ":" .. key
 end
 
---- Reads the names of a memory's entries, which follow each other in one string.
+--- Reads the names of the checkpoints' entries, which follow each other in one string.
 ---@param names string
 ---@return string[] keys
 ---@return string[] kinds

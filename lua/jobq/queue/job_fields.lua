@@ -14,11 +14,25 @@ function job_fields.decode(words)
   return core.decode(words)
 end
 
+---@param header string
+---@param option string its letter in protocol/options.lua, and its value
+---@return boolean
+local function has_option(header, option)
+  return header:find("^[^|]*|[^|]*|[^|]*" .. option) ~= nil
+end
+
+--- Tells whether a job with a group was given no `id`, `dedup` or `debounce`.
+---@param header string
+---@return boolean
+function job_fields.is_in_turn(header)
+  return has_option(header, "o1")
+end
+
 ---@param words string[] those of an encoded job; the list is changed
 ---@return {name: string, args: table, opts?: table, meta?: table, tags?: string[], group?: string}
 function job_fields.write(words)
   local job = core.verbatim(job_fields.decode, words)
-  if words[2]:find("^[^|]*|[^|]*|[^|]*w0") then -- With `replace`, a delay of 0 moves the start.
+  if has_option(words[2], "w0") then -- With `replace`, a delay of 0 moves the start.
     job.opts.delay = 0
   end
   local opts = job_options.write(job.opts)

@@ -9,7 +9,6 @@ local log = require("jobq.util.log")
 
 local prepared = { methods = {} }
 
-local IN_TURN = "^[^|]*|[^|]*|[^|]*o1" -- A header has this; see protocol/options.lua.
 local MAX_TOKEN, ID_DIGITS = 128, 32
 local MAX_LINE_BYTES = 128 * 1024 * 1024 -- An escape takes six bytes for one.
 
@@ -46,7 +45,7 @@ function prepared.methods.prepare(self, name, args, options)
   line.queue = self.name
   line.token = core.token()
   line.id = id
-  line.derived = words[2]:find(IN_TURN) and true
+  line.derived = job_fields.is_in_turn(words[2]) or nil
   return json.encode_ascii(exact_json.write(line))
 end
 

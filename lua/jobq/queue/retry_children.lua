@@ -2,6 +2,7 @@
 -- died of it is revived, for which its own parent is asked in turn. If the caller dies half-way, a parent finds that
 -- the child is not live, and counts it as lost.
 local Partition = require("jobq.storage.partition")
+local Partitions = require("jobq.storage.partitions")
 local core = require("jobq.core")
 local protocol = require("jobq.protocol.workflow")
 local runtime = require("jobq.runtime")
@@ -66,6 +67,34 @@ local function sort_out(all)
   return list
 end
 
+--- Calls `reopen` on the parent's partition. If an import has put its queue on another number of partitions, it looks
+--- for the parent on each, and corrects `parent_address`.
+---@param router jobq.Router
+---@param siblings jobq.Siblings
+---@param words string[]
+---@return table? reply
+---@return string? message
+---@return string? code
+local function reopen(router, siblings, words)
+  local reply, message, code = change(router, siblings.parent_address, "reopen", words)
+  if code ~= "schema" then
+    return reply, message, code
+  end
+  local partitions = Partitions.new(router, siblings.parent_address:match("%S+$"))
+  reply, message, code = partitions:refresh("read", router:deadline())
+  if not reply then
+    return nil, message, code
+  end
+  for _, partition in ipairs(partitions.list) do
+    reply, message, code = change(router, partition.address, "reopen", words)
+    if code ~= "schema" and not (reply and reply[1] == "parent_ended") then
+      siblings.parent_address = partition.address
+      return reply, message, code
+    end
+  end
+  return { "parent_ended" }
+end
+
 --- Gets a parent to wait again for some children. Returns the round in which it does, or else "" and why it will not.
 ---@param router jobq.Router
 ---@param siblings jobq.Siblings
@@ -73,23 +102,24 @@ end
 ---@return string? reason_or_message
 ---@return string? code
 local function ask_parent(router, siblings)
-  local words = table.move(siblings.positions, 1, #siblings.positions, 4, { siblings.family, siblings.since, "" })
+  local words = { siblings.family, siblings.since, "", "", siblings.address }
+  table.move(siblings.positions, 1, #siblings.positions, #words + 1, words)
   local deadline = router:deadline()
   while true do
-    local reply, message, code = change(router, siblings.parent_address, "reopen", words)
-    if code == "schema" then
-      return "", "parent_ended"
-    elseif not reply then
+    local reply, message, code = reopen(router, siblings, words)
+    if not reply then
       return nil, message, code
     elseif reply[1] == "ok" then
       return ("%d"):format(reply[2])
     elseif reply[1] == "ask" then
+      local parent = sort_out({ reply[2] })[1]
       local round
-      round, message, code = ask_parent(router, sort_out({ reply[2] })[1])
+      round, message, code = ask_parent(router, parent)
       if not round or round == "" then
         return round, message, code
       end
       words[3] = round
+      words[4] = parent.parent_address
     elseif reply[1] ~= "running" or core.now() > deadline then
       return "", reply[1] == "running" and "parent_running" or reply[1]
     else
@@ -111,7 +141,8 @@ return function(router, all, tally)
     if not round then
       return nil, reason, code
     end
-    local words = table.move(siblings.deaths, 1, #siblings.deaths, 3, { siblings.family, round })
+    local words = { siblings.family, round, siblings.parent_address }
+    table.move(siblings.deaths, 1, #siblings.deaths, #words + 1, words)
     local left, message
     left, message, code = change(router, siblings.address, "retry_children", words)
     if not left then

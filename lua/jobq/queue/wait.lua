@@ -22,7 +22,7 @@ local FINAL_READ = 0.5 -- how long the last read, after the deadline, may take
 local function watch(partitions, id, copy, deadline)
   local asked = {}
   local reply, message, code =
-    partitions:call({ script = "watch", words = { id, copy }, id = id, deadline = deadline, asked = asked })
+    partitions:call({ script = "wait", words = { id, copy }, id = id, deadline = deadline, asked = asked })
   if not reply then
     return nil, message, code
   elseif reply[1] == "ended" then

@@ -1,6 +1,6 @@
 -- A queue's schema, and the recovery from a wrong guess at it. A client assumes a schema, and every script checks it.
 -- A script fails with the code "schema" if its partition is new, has another schema, or lacks something that the error
--- names. The first partition is the authority on the schema, the settings and the features of jobs.
+-- names. The first partition is the authority on the schema, the settings and the features that options need.
 local core = require("jobq.core")
 local features = require("jobq.protocol.features")
 local log = require("jobq.util.log")

@@ -9,7 +9,6 @@ local signal = require("jobq.queue.signal")
 local status = require("jobq.storage.status")
 
 local CONFLICT = require("jobq.protocol.letters").STATUS.conflict
-local IN_TURN = "^[^|]*|[^|]*|[^|]*o1" -- A header has this; see protocol/options.lua.
 local NO_REDIS = "a client from testing.client has no Redis: use testing.server for this call"
 local SET_UP_CALLS = { "configure", "schedule", "pause", "resume" } -- An app may make these as it loads.
 
@@ -61,7 +60,7 @@ end
 ---@return string? code
 function Recording:add(queue, id, encoded_job)
   local job = job_fields.decode(core.job_words(encoded_job))
-  if self.is_ordered[queue] and core.job_words(encoded_job)[2]:find(IN_TURN) then
+  if self.is_ordered[queue] and job_fields.is_in_turn(core.job_words(encoded_job)[2]) then
     id = self:choose_id(queue, id, job.group)
   end
   local key = queue .. " " .. id

@@ -1,4 +1,5 @@
--- Adds a feature to the first partition, which another has asked for. Returns 1.
+-- Adds a feature to a partition's list: to the first when another has asked for it, or to a running job's own.
+-- Returns 1.
 
 ---@param call jobq.script.Call
 ---@param name string

@@ -1,7 +1,7 @@
 -- The stages of q:destroy on one partition. The first argument names one of the functions below.
-local commands = require("store.commands")
+local fixed_keys = require("store.fixed_keys")
 local jobs = require("store.jobs")
-local key_names = require("jobq.protocol.keys")
+local lease = require("store.lease")
 local meta = require("store.meta")
 local optional = require("store.optional")
 local running = require("store.running")
@@ -15,7 +15,7 @@ local stages = {}
 ---@param call jobq.script.Call
 ---@param debts string "drop" if such work may be lost
 function stages.check(call, debts)
-  if running.count(call) > 0 and commands.checked("ZCOUNT", call.keys.leases, call.stamp, "+inf") > 0 then
+  if running.count(call) > 0 and lease.count_live(call) > 0 then
     return 0
   end
   return debts ~= "drop" and call:ask("owes_work") and 2 or 1
@@ -73,10 +73,7 @@ end
 --- Removes the keys that have a fixed name, which a worker may have written again, and `meta`.
 ---@param call jobq.script.Call
 function stages.remove(call)
-  local fixed = key_names.fixed(call.keys)
-  call:notify("fixed_keys", fixed)
-  redis.call("UNLINK", unpack(optional.all(call)))
-  redis.call("UNLINK", unpack(fixed))
+  fixed_keys.remove(call)
   return 1
 end
 

@@ -33,6 +33,7 @@ local function check(call, how, ...)
   local batch = {}
   for i, packed in ipairs({ ... }) do
     batch[i] = to_request(call, packed)
+    call:need_features_of(batch[i].restored)
   end
   enqueue.check(call, batch)
   key_types.check(call)

@@ -1,9 +1,9 @@
 -- Removes a closed partition that the queue no longer has. Returns 1.
+local fixed_keys = require("store.fixed_keys")
 
 ---@param call jobq.script.Call
 local function run(call)
-  local keys = call.keys
-  redis.call("DEL", keys.meta, keys.wake, keys.leases, keys.doomed, keys.timings)
+  fixed_keys.remove(call)
   return 1
 end
 

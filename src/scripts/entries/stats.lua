@@ -5,6 +5,7 @@ local blocked = require("store.blocked")
 local commands = require("store.commands")
 local dead = require("store.dead")
 local key_types = require("store.key_types")
+local lease = require("store.lease")
 local running = require("store.running")
 local waiting = require("store.waiting")
 
@@ -22,7 +23,7 @@ local function run(call)
     running.count(call),
     dead_count,
     waiting.oldest_age(call),
-    commands.checked("ZCOUNT", keys.leases, call.stamp, "+inf"),
+    lease.count_live(call),
     redis.call("HGETALL", keys.meta),
     commands.checked("HGETALL", keys.timings),
     counts,

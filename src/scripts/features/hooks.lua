@@ -1,15 +1,19 @@
 ---@meta
--- Where the core calls a feature. Each hook gets the call first. A hook that *answers* is called until one feature
--- returns something. One that *filters* gets a value, and returns it as it should be.
+-- Where the core calls a feature, and where features ask each other. Each hook gets the call first. A hook that
+-- *answers* is called until one feature returns something. One that *filters* gets a value, and returns it as it
+-- should be.
 
 ---@class jobq.script.Hooks
 ---@field fields? table<string, string> no hook: the fields of a job's hash that it reads, by their names in a job
 --- Around a call:
----@field check_keys? fun(call: jobq.script.Call) fails if one of its keys has the wrong type
+---@field check_keys? fun(call: jobq.script.Call) fails if one of its keys has the wrong type. It may note in `call`
+--- which of them exist, since it comes before every other hook of a sync.
 ---@field flush? fun(call: jobq.script.Call) writes what it has gathered
 ---@field success? fun(call: jobq.script.Call): string? answers with another word than "ok" for the client
 --- At every move, in this order:
 ---@field left? fun(call: jobq.script.Call, move: jobq.script.Move) the jobs are out of their old state
+---@field displacing? fun(call: jobq.script.Call, state: "dead"|"kept", id: string, key: string) a job that ends will
+--- take the place of this earlier copy, if there is one
 ---@field entering? fun(call: jobq.script.Call, move: jobq.script.Move) their hashes have not been moved or deleted yet
 ---@field entered? fun(call: jobq.script.Call, move: jobq.script.Move)
 --- Of one job:
@@ -19,14 +23,18 @@
 ---@field has_begun? fun(call: jobq.script.Call, job: jobq.script.Job): any answers if it counts as running between runs
 ---@field waits_behind? fun(call: jobq.script.Call, job: jobq.script.Job): string? answers with an id that holds it up
 ---@field guardian? fun(call: jobq.script.Call, job: jobq.script.Job): string? answers with who must agree to its retry
+---@field ancestors? fun(call: jobq.script.Call, job: jobq.script.Job): number? answers how many jobs are above it, each
+--- of which waits for the one below
 ---@field forbids_retry? fun(call: jobq.script.Call, job: jobq.script.Job): any answers if a dead one has to stay so
 ---@field is_spared? fun(call: jobq.script.Call, job: jobq.script.Job): any answers if only its own id may cancel it
 ---@field progressed? fun(call: jobq.script.Call, id: string)
 ---@field record? fun(call: jobq.script.Call, job: jobq.script.Job, record: table) adds to what q:get returns
 --- At an enqueue:
 ---@field prepare? fun(call: jobq.script.Call, requests: jobq.script.Request[]) reads what it needs, before any write
----@field judges? fun(call: jobq.script.Call, requests: jobq.script.Request[]): any answers if its `other_id`, `refusal`
---- or `created` matter for these. They are then taken one by one.
+---@field judges? fun(call: jobq.script.Call, requests: jobq.script.Request[]): any answers if its `held_back`,
+--- `other_id`, `refusal` or `created` matter for these. They are then taken one by one.
+---@field held_back? fun(call: jobq.script.Call, request: jobq.script.Request): string? answers with a status, if it has
+--- to share the refusal of an earlier request
 ---@field other_id? fun(call: jobq.script.Call, request: jobq.script.Request): string? answers with the id that it gets
 ---@field differs? fun(call: jobq.script.Call, copy: jobq.script.Job, new: jobq.script.Request): any answers
 ---@field refusal? fun(call: jobq.script.Call, request: jobq.script.Request): string? answers with a status

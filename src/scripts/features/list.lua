@@ -11,7 +11,8 @@ local workflow = require("features.workflow.hooks")
 
 local features = {}
 
---- For an option of a job or a setting, the name that its first use adds to a partition's stored list.
+--- For an option of a job, a setting, or a field of an imported job, the name that its first use adds to a partition's
+--- stored list.
 features.NAME_BY_OPTION = {
   pauses = "retry_options",
   backoff_max = "retry_options",
@@ -19,6 +20,7 @@ features.NAME_BY_OPTION = {
   foreign_options = "foreign_options",
   grouped = "groups",
   tagged = "tags",
+  parent = "steps",
 }
 
 --- Returns the hooks of each feature, or false if a partition does not use it. Hooks are called in this order.
@@ -28,7 +30,7 @@ function features.hooks_of(partition)
   local stored, settings = partition.features, partition.settings
   local accepts_foreign = (settings.foreign or partition.is_plain) and settings.foreign ~= "none"
   return {
-    schedules, -- Its hooks run only at the upkeep.
+    schedules, -- Its hooks run only at the upkeep, and for an operator.
     stored.groups and groups or false,
     stored.steps and workflow or false,
     (settings.adopted or accepts_foreign) and adopted or false,

@@ -26,30 +26,32 @@ local function change_extras(call, name, change)
 end
 
 --- Makes suspects of a group's jobs that had to run alone. They are at its front, behind those of a higher priority.
+--- It looks at one page, and notes in the group's `searched` how far it has got.
 ---@param call jobq.script.Call
 ---@param name string
----@param count number
-local function unmark(call, name, count)
-  local key, first = call.keys.base .. "group:" .. name, 0
-  repeat
-    local found = redis.call("ZRANGE", key, first, first + STEP - 1, "WITHSCORES")
-    for i = 1, #found, 2 do
-      local rank, id = found[i]:match("^(" .. ("%d"):rep(RANK_DIGITS) .. ")s(.*)$")
-      local job = id and jobs.live(call, id)
-      if id then
-        redis.call("ZADD", key, found[i + 1], rank .. "-" .. id)
-        redis.call("ZREM", key, found[i])
-        count = count - 1
-      end
-      if job and not job.broken then
-        jobs.set(call, job, { solo = false, suspects = 0 })
-      end
+---@param extras table the group's
+---@return boolean has_more
+local function unmark(call, name, extras)
+  local key, count, first = call.keys.base .. "group:" .. name, extras.solos, extras.searched or 0
+  local found = redis.call("ZRANGE", key, first, first + STEP - 1, "WITHSCORES")
+  for i = 1, #found, 2 do
+    local rank, id = found[i]:match("^(" .. ("%d"):rep(RANK_DIGITS) .. ")s(.*)$")
+    local job = id and jobs.live(call, id)
+    if id then
+      redis.call("ZADD", key, found[i + 1], rank .. "-" .. id)
+      redis.call("ZREM", key, found[i])
+      count = count - 1
     end
-    first = first + STEP
-  until count <= 0 or not found[1]
-  change_extras(call, name, function(extras)
-    extras.solos = nil
+    if job and not job.broken then
+      jobs.set(call, job, { solo = false, suspects = 0 })
+    end
+  end
+  local has_more = count > 0 and found[1] ~= nil
+  change_extras(call, name, function(stored)
+    stored.solos = has_more and count or nil
+    stored.searched = has_more and first + STEP or nil
   end)
+  return has_more
 end
 
 ---@param call jobq.script.Call
@@ -59,8 +61,8 @@ function groups.convert(call, cursor)
   local page = redis.call("HSCAN", call.keys.base .. "groups", cursor == "" and "0" or cursor, "COUNT", STEP)
   for i = 1, #page[2], 2 do
     local extras = select(EXTRAS, cmsgpack.unpack(page[2][i + 1]))
-    if extras and extras.solos then
-      unmark(call, page[2][i], extras.solos)
+    if extras and extras.solos and unmark(call, page[2][i], extras) then
+      return cursor
     end
     for _, flag in ipairs(extras and { "paused", "held" } or {}) do
       if extras[flag] then

@@ -30,7 +30,6 @@ function dead.add(call, job)
   local keys = call.keys
   jobs.set(call, job, { state = "dead", ended = job.ended or call:unique_time() })
   jobs.rename(job, keys.dead_job .. job.id)
-  redis.call("UNLINK", keys.finished .. job.id)
   if redis.call("ZADD", keys.dead, numbers.digits(job.ended), job.id) == 0 then -- Its id has died before.
     totals.add(call, "discarded", 1)
   end

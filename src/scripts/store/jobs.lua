@@ -25,7 +25,7 @@ local FRAMING = 16 -- A field and its value take about this many more bytes in a
 ---@field watched? string|boolean
 ---@field step? string the one that its run is in
 ---@field last_step? string the one in which a run has ended in this call
----@field worker? string|false the one that had that run, if it is known
+---@field worker? string|false the one that had that run, or false if that is unknown; nil if no run ends in this call
 ---@field history? string see store/story.lua
 ---@field state? string of a dead or finished copy
 ---@field ended? number

@@ -57,6 +57,21 @@ function kept.remove(call, job)
   redis.pcall("ZREM", call.keys.kept .. (job.state or "done"), job.id)
 end
 
+--- Deletes an id's record. A list passes over its entry in the index.
+---@param call jobq.script.Call
+---@param id string
+function kept.delete(call, id)
+  redis.call("UNLINK", call.keys.finished .. id)
+end
+
+---@param call jobq.script.Call
+---@param id string
+---@param time number
+---@return boolean
+function kept.has_ended_after(call, id, time)
+  return (tonumber(redis.pcall("HGET", call.keys.finished .. id, "jobq:ended")) or 0) > time
+end
+
 ---@type jobq.script.Finder
 function kept.read(call, id)
   return jobs.read(call, id, call.keys.finished .. id)

@@ -137,6 +137,29 @@ function lease.count_running(call, worker)
   return ok and type(status) == "table" and tonumber(status.running) or 0
 end
 
+--- Tells whether a worker's lease has time left.
+---@param call jobq.script.Call
+---@param worker string
+---@return boolean
+function lease.is_live(call, worker)
+  return (tonumber(redis.call("ZSCORE", call.keys.leases, worker)) or 0) > call.now
+end
+
+---@param call jobq.script.Call
+---@return number
+function lease.count_live(call)
+  return commands.checked("ZCOUNT", call.keys.leases, call.stamp, "+inf")
+end
+
+--- Gives a worker whose lease has run out until a time to renew it.
+---@param call jobq.script.Call
+---@param worker string
+---@param time number
+function lease.doom(call, worker, time)
+  redis.call("ZREM", call.keys.leases, worker)
+  redis.call("ZADD", call.keys.doomed, numbers.digits(time), worker)
+end
+
 --- Returns the field that says that a suspect of a claim is running.
 ---@param number number
 ---@param id string

@@ -60,14 +60,33 @@ function marker.note_start(call, job)
 end
 
 --- Tells whether a handler has begun a job.
+---@param call jobq.script.Call
 ---@param job jobq.script.Job
 ---@return any
-local function has_started(job)
+local function has_started(call, job)
   if job.has_run or job.state == "dead" or job.failures > 0 then
     return true
   end
-  local noted = redis.call("HMGET", job.key, "jobq:started", "jobq:memory")
-  return noted[1] or noted[2]
+  return redis.call("HGET", job.key, "jobq:started") or call:ask("has_begun", job)
+end
+
+--- Removes an id's marker, whoever owns it, and returns whether there was one.
+---@param call jobq.script.Call
+---@param id string
+---@return boolean
+function marker.remove(call, id)
+  return redis.call("DEL", call.keys.marker .. id) == 1
+end
+
+--- Gives an id an endless marker, unless it has one.
+---@param call jobq.script.Call
+---@param id string
+---@param stamp string the enqueue time of its job
+function marker.restore(call, id, stamp)
+  local key = call.keys.marker .. id
+  if redis.call("PTTL", key) ~= -1 then
+    redis.call("SET", key, marker.value(stamp))
+  end
 end
 
 --- Removes a job's marker, but not a later job's. An endless one outlives a job that has started.
@@ -77,7 +96,7 @@ function marker.release(call, job)
   local key = call.keys.marker .. job.id
   local is_own = job.stamp and redis.pcall("GET", key) == marker.value(job.stamp)
     or job.raw and not marker.is_owned(call, job.id)
-  if is_own and (job.raw or redis.call("PTTL", key) >= 0 or not has_started(job)) then
+  if is_own and (job.raw or redis.call("PTTL", key) >= 0 or not has_started(call, job)) then
     redis.call("DEL", key)
   end
 end

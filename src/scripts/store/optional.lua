@@ -1,5 +1,6 @@
 -- The keys that a sync would have to consult, and that most partitions do not have. One command finds which exist.
--- Only this module has their names, so no code can create one without the rest of the call knowing of it.
+-- Apart from `wake`, which is written last, only this module has their names. So no code can create one without the
+-- rest of the call knowing of it.
 -- After `optional.survey`, which any check of key types makes, `call.optional` has those that exist by name.
 local commands = require("store.commands")
 local memo = require("store.memo")

@@ -1,5 +1,5 @@
--- Where ready ids wait: by priority, then first in, first out. No code outside this module and store/ready/ knows
--- whether that is the list or `ranked`. A feature can keep some ready jobs itself, through its hooks.
+-- Where ready ids wait: by priority, then first in, first out. Only this module and store/ready/ decide whether that
+-- is the list or `ranked`. A feature can keep some ready jobs itself, through its hooks.
 local heads = require("store.ready.heads")
 local jobs = require("store.jobs")
 local list = require("store.ready.list")

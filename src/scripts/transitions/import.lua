@@ -24,9 +24,8 @@ local STATUS = letters.STATUS
 local function backdate_marker(call, job)
   local dedup, at = job.header.dedup, job.restored.at
   local left = dedup > 0 and math.max(dedup - math.floor((call.now - at) / 1000), 0) or dedup
-  local key = call.keys.marker .. job.id
-  if redis.pcall("GET", key) == marker.value(call.stamp) then
-    redis.call("DEL", key)
+  if redis.pcall("GET", call.keys.marker .. job.id) == marker.value(call.stamp) then
+    marker.remove(call, job.id)
     marker.take(call, job.id, marker.value(at), numbers.digits(math.min(left, dedup)))
   end
 end

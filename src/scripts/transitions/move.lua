@@ -48,6 +48,7 @@ local move = {}
 local NO_JOBS = {}
 local WAITS = { ready = true, delayed = true, blocked = true }
 local IS_LIVE = { ready = true, delayed = true, blocked = true, taken = true }
+local IS_KEPT = { done = true, expired = true, cancelled = true }
 local TOTALS = { done = "done", dead = "died", expired = "expired", cancelled = "cancelled", lost = "lost" }
 
 ---@param call jobq.script.Call
@@ -67,6 +68,26 @@ local function leave(call, batch)
   elseif from == "ready" or from == "kept" then
     for _, job in ipairs(batch.jobs) do
       (from == "ready" and ready or kept).remove(call, job)
+    end
+  end
+end
+
+--- An id has one dead copy and one kept record, so a job that ends displaces earlier ones. The features hear of each.
+--- A death displaces a kept record too, unless it is imported and came before that.
+---@param call jobq.script.Call
+---@param batch jobq.script.Move
+local function displace_records(call, batch)
+  local keys, is_death = call.keys, batch.to == "dead"
+  for i, id in ipairs(batch.ids) do
+    local job = batch.jobs[i]
+    if job and is_death then
+      call:notify("displacing", "dead", id, keys.dead_job .. id)
+      if not (job.restored and kept.has_ended_after(call, id, job.ended)) then
+        call:notify("displacing", "kept", id, keys.finished .. id)
+        kept.delete(call, id)
+      end
+    elseif job and job.header.keep > 0 then
+      call:notify("displacing", "kept", id, keys.finished .. id)
     end
   end
 end
@@ -150,6 +171,9 @@ function move.jobs(call, batch)
     for _, job in ipairs(batch.jobs) do
       jobs.make_live(call, job)
     end
+  end
+  if batch.jobs and (to == "dead" or hooks.displacing and IS_KEPT[to]) then
+    displace_records(call, batch)
   end
   if hooks.entering then
     call:notify("entering", batch)

@@ -20,9 +20,7 @@ function recover.suspect_workers(call, workers)
   for _, worker in ipairs(workers) do
     local held = lease.read(call, worker)
     if held.claims[1] then
-      local reprieved_until = numbers.digits(call.now + held.length * 1000 * REPRIEVE)
-      redis.call("ZREM", call.keys.leases, worker)
-      redis.call("ZADD", call.keys.doomed, reprieved_until, worker)
+      lease.doom(call, worker, call.now + held.length * 1000 * REPRIEVE)
     else
       lease.remove(call, worker)
     end

@@ -123,9 +123,6 @@ local function end_runs(call, batches, worker)
     end
   end
   finish.runs(call, batches, worker)
-  if call.hooks.reported then
-    call:notify("reported")
-  end
   for i = 1, #batches do
     local runs = batches[i]
     runs.claim.verdicts = overwrite(runs.claim.verdicts, runs.first, runs.results --[[@as string]])
@@ -186,7 +183,15 @@ function report.apply(call, held, said)
   if said[ACCOUNTED] > held.high then
     held.high = said[ACCOUNTED]
   end
-  return batches and end_runs(call, batches, held.worker) or 0
+  if not batches then
+    return 0
+  end
+  local unstarted = end_runs(call, batches, held.worker)
+  if call.hooks.reported then
+    lease.write(held) -- If the hook fails on a damaged key, the repeat of this report must not count again.
+    call:notify("reported")
+  end
+  return unstarted
 end
 
 --- Packs the reported claims with their results in place of their outcomes. A claim that has lost its lease gets "".

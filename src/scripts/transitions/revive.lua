@@ -65,9 +65,7 @@ end
 ---@param petitions jobq.script.Petition[]
 ---@return table|false
 function revive.pass_on(call, petitions)
-  local partition = call.partition
-  local address = string.format("%d %d %s", partition.index, partition.count, partition.name)
-  return petitions[1] and { address, call.stamp, petitions } or false
+  return petitions[1] and { call:address(), call.stamp, petitions } or false
 end
 
 return revive

@@ -31,7 +31,7 @@ local TIME = check.rule("a Unix time in seconds (not milliseconds)", function(va
   return type(value) == "number" and value >= 1e9 and value <= 9e9
 end)
 
--- The last two rows are what `jobq show --json` and q:prepare add.
+-- The last three rows are what `jobq show --json` and q:prepare add.
 -- stylua: ignore
 local FIELDS = {
   group = ANY, keeps_place = check.boolean, started = check.boolean,
@@ -43,6 +43,7 @@ local FIELDS = {
   tags = check.table, history = check.table, log = check.table, step_failures = check.whole(0),
   steps = ANY, parent = ANY, checkpoints = check.table, tie = check.table, failed_step = check.string,
   queue = ANY, worker = ANY, children = ANY, undos = ANY, signals = ANY, timeout_at = ANY, explain = ANY, held_up = ANY,
+  fetched_at = ANY, blocked_at = ANY, unhandled_since = ANY, limiter = ANY, stopping = ANY, tree = ANY,
   token = ANY, derived = ANY,
 }
 local COUNT = check.whole(0)

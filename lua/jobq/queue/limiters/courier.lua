@@ -4,7 +4,7 @@ local Partition = require("jobq.storage.partition")
 local core = require("jobq.core")
 local protocol = require("jobq.protocol.limiters")
 local schema = require("jobq.storage.schema")
-local slot = require("jobq.queue.limiters.slot")
+local home = require("jobq.queue.limiters.home")
 
 local VERDICT, TOKEN_DIGITS = protocol.VERDICT, protocol.TOKEN_DIGITS
 local POLL_INTERVAL, PAUSE_AFTER_FAILURE = 0.9, 0.2
@@ -138,7 +138,7 @@ function Courier:turn()
   if self.is_errand and not (request.withdrawn[1] or request.verdicts[1]) then
     return self.problem
   end
-  local call = slot.request(self.router, "tend_limiters", { core.pack(request, "the request") })
+  local call = home.request(self.router, "tend_limiters", { core.pack(request, "the request") })
   call.once = self.once
   local packed, message = self.router:call(call)
   if not packed then

@@ -3,7 +3,7 @@ local Courier = require("jobq.queue.limiters.courier")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
 local settings = require("jobq.queue.settings")
-local slot = require("jobq.queue.limiters.slot")
+local home = require("jobq.queue.limiters.home")
 
 local LIMITS = { concurrency = check.whole(1), rate = settings.RATE }
 local PAUSE = check.seconds(0)
@@ -49,7 +49,7 @@ function methods.throttle(self, seconds, key)
   local pause = ("%.0f"):format(math.ceil(check.value(seconds, PAUSE, "the pause") * 1e6))
   local want, message, code = want_of(self, key, 1)
   if want then
-    local request = slot.request(self._router, "throttle_limiter", { want.gate, want.name, want.key, pause })
+    local request = home.request(self._router, "throttle_limiter", { want.gate, want.name, want.key, pause })
     request.writes = true
     message, code = select(2, self._router:call(request))
   end
@@ -70,7 +70,7 @@ function methods.stats(self, key)
   local want, message, code = want_of(self, key, 1)
   local found
   if want then
-    found, message, code = slot.read(self._router, 1, want.gate)
+    found, message, code = home.read(self._router, 1, want.gate)
   end
   if not found then
     return nil, message, code

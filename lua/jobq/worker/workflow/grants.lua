@@ -1,7 +1,7 @@
 -- Gets a running job its grants from the limiters.
 local core = require("jobq.core")
 local outcome = require("jobq.worker.outcome")
-local slot = require("jobq.queue.limiters.slot")
+local home = require("jobq.queue.limiters.home")
 
 local LEAST_MARGIN, MARGIN_DECAY = 0.002, 0.98
 
@@ -51,7 +51,7 @@ function Grants:ask(request)
     local margin, sent_at = math.max(worker._grant_margin or 0, LEAST_MARGIN), core.now()
     request.margin = math.ceil(margin * 1e6)
     request.released = courier.released[1] and courier:peek_released()
-    local call = slot.request(router, "acquire", { core.pack(request, "the request") })
+    local call = home.request(router, "acquire", { core.pack(request, "the request") })
     call.confirm = true
     local replies, message, code = router:finish(router:begin(call))
     if not replies or replies.unconfirmed then

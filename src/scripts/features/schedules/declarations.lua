@@ -1,5 +1,6 @@
 -- Which workers declare which schedules, with worker:schedule. The hash `declared` has for each worker when it last
 -- said so, for how long that holds, and a digest of each key. It also holds for as long as the worker has a lease here.
+local lease = require("store.lease")
 local numbers = require("store.numbers")
 
 local declarations = { WEEK = 7 * 86400e6 }
@@ -19,7 +20,7 @@ local function read(call)
     for i = 1, #stored, 2 do
       local time, life = stored[i + 1]:match("^(%d+):(%d+)")
       local is_recent = time and math.abs(call.now - time) < life * 1000
-      if is_recent or (tonumber(redis.call("ZSCORE", call.keys.leases, stored[i])) or 0) > call.now then
+      if is_recent or lease.is_live(call, stored[i]) then
         digests[#digests + 1] = stored[i + 1]
       else
         redis.call("HDEL", call.keys.declared, stored[i])

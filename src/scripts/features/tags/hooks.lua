@@ -70,7 +70,7 @@ end
 --- Adds live or dead copies to the index, or removes them.
 ---@param call jobq.script.Call
 ---@param command "ZADD"|"ZREM"
----@param move {ids: string[], jobs?: jobq.script.Job[]}
+---@param move {ids: string[], jobs?: table[]}
 local function change(call, command, move)
   local changes, copies = {}, move.jobs or NO_JOBS
   for i, id in ipairs(move.ids) do
@@ -95,19 +95,14 @@ local function forget_kept(call, id)
   end
 end
 
---- Indexes the records that some ended jobs leave, in place of those that these replace.
+--- Indexes the kept records that some ended jobs leave.
 ---@param call jobq.script.Call
 ---@param move jobq.script.Move
 local function add_records(call, move)
   local changes, lives = {}, {}
   for i, id in ipairs(move.ids) do
     local job = move.jobs[i]
-    if move.to == "dead" then
-      local earlier = { key = call.keys.dead_job .. id } ---@type any
-      change(call, "ZREM", { ids = { id }, jobs = { earlier } })
-      forget_kept(call, id)
-    elseif job and job.header.keep > 0 then
-      forget_kept(call, id)
+    if job and job.header.keep > 0 then
       local tags, place = tags_of(call, id, job)
       local expires = (job.ended or call.now) + (job.header.keep + 1) * 1000
       for _, tag in ipairs(tags) do
@@ -122,9 +117,17 @@ local function add_records(call, move)
   end
 end
 
+function on.displacing(call, state, id, key)
+  if state == "kept" then
+    forget_kept(call, id)
+  else
+    change(call, "ZREM", { ids = { id }, jobs = { { key = key } } })
+  end
+end
+
 function on.entering(call, move)
   local from, to = move.from, move.to
-  if ENDS[to] and move.jobs then
+  if ENDS[to] and to ~= "dead" and move.jobs then
     add_records(call, move)
   end
   if from == "new" then

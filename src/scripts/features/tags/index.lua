@@ -4,6 +4,7 @@
 --
 -- Kept records expire without a script, so their members end with that time, and their set expires with the last.
 -- A key of the wrong type fails no job: its tag is only not found.
+local key_names = require("jobq.protocol.keys")
 local numbers = require("store.numbers")
 
 local index = {}
@@ -14,19 +15,12 @@ local AFTER_ANY_TIME = "\255"
 --- Some members for each of some sets. Scores and members come in turn for ZADD.
 ---@alias jobq.script.TagChanges table<string, string[]>
 
----@param character string
----@return string
-local function escape(character)
-  return character == "%" and "%25" or "%7d"
-end
-
---- Some servers take a hash tag up to a key's last "}".
 ---@param call jobq.script.Call
 ---@param tag string
 ---@param is_kept any
 ---@return string
 function index.key(call, tag, is_kept)
-  return call.keys.base .. (is_kept and "tagged:" or "tag:") .. (tag:find("[%%}]") and tag:gsub("[%%}]", escape) or tag)
+  return key_names.tag(call.keys.base, tag, is_kept)
 end
 
 ---@param stamp string?

@@ -76,6 +76,15 @@ function awaits.add(held, key, given)
   return { held = held, number = number, state = state, counted = { total = 0, done = 0, failed = 0 } }
 end
 
+--- Notes a partition that has some of an await's children. The caller saves the await.
+---@param state jobq.Await
+---@param address string
+function awaits.add_target(state, address)
+  if not ("," .. table.concat(state.targets, ",") .. ","):find("," .. address .. ",", 1, true) then
+    table.insert(state.targets, address)
+  end
+end
+
 ---@param state jobq.Await
 ---@return string
 local function ask_id(state)

@@ -9,7 +9,8 @@ local checkpoints = {}
 
 local CHUNK, PAGE_BYTES = 50, 1024 * 1024
 local NAMES_IN_FIELD = 100 -- A record lists all names and stamps, so they are stored together.
-local NO_STAMP = "?0000000000000000" -- An entry that has none has ended, and nobody knows when.
+-- An entry that was stored or exported by 0.2.0 has no stamp. It has ended, and nobody knows when.
+local NO_STAMP = "?0000000000000000"
 
 ---@class jobq.script.Job
 ---@field checkpoints? string their token

@@ -57,6 +57,14 @@ function family.join(call, name, address, words)
   end
 end
 
+--- Corrects the address of a family's parent, which an import can have moved.
+---@param call jobq.script.Call
+---@param name string
+---@param address string
+function family.follow_parent(call, name, address)
+  redis.call("HSET", workflow_keys.of(call).family .. name, "parent", address)
+end
+
 --- Makes a dead child that is being revived one of its family again, in the round that its parent has named.
 ---@param call jobq.script.Call
 ---@param job jobq.script.Job
@@ -68,11 +76,15 @@ function family.rejoin(call, job)
   end
 end
 
---- The end of an error is kept too, since that is where a parent's error has the first cause.
+--- The end of an error is kept too, since that is where a parent's error has the first cause. No character is split.
 ---@param text string
 ---@return string
 local function shorten(text)
-  return #text <= 2 * ERROR_PART and text or text:sub(1, ERROR_PART) .. " ... " .. text:sub(-ERROR_PART)
+  if #text <= 2 * ERROR_PART then
+    return text
+  end
+  local start = text:sub(1, ERROR_PART):gsub("[\192-\255][\128-\191]*$", "")
+  return start .. " ... " .. text:sub(-ERROR_PART):gsub("^[\128-\191]+", "")
 end
 
 --- Returns the batch that has room for one more ending of a family.
@@ -138,11 +150,11 @@ local function write_endings(call, batch)
 end
 
 --- Writes the ends that were noted, with one message to each parent. While a budget lasts, a parent on this partition
---- is told at once instead.
+--- is told at once instead, unless a key of its own is damaged: a message waits until that is mended.
 ---@param call jobq.script.Call
 ---@param budget? number only a caller in whose hands no job is between two states may give one
 function family.commit(call, budget)
-  local batches, here = call.ended_children or {}, budget and messages.address(call)
+  local batches, here = call.ended_children or {}, budget and call:address()
   call.ended_children = nil
   for _, batch in ipairs(batches) do
     local name, address = batch.name, write_endings(call, batch)
@@ -150,9 +162,8 @@ function family.commit(call, budget)
     local weight = MESSAGE_WEIGHT + #batch.positions + batch.bytes / 1000
     if not address then
       expire_if_idle(call, name)
-    elseif address == here and budget > 0 then
+    elseif address == here and budget > 0 and pcall(parent.tell, call, name, news, call:unique_time()) then
       budget = budget - weight
-      parent.tell(call, name, news, call:unique_time())
       expire_if_idle(call, name)
     else
       redis.call("HINCRBY", workflow_keys.of(call).family .. name, "messages", "1")

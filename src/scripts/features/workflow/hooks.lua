@@ -52,6 +52,10 @@ function on.success(call)
   return messages.has_posted(call) and "posted" or nil
 end
 
+function on.displacing(call, _, _, key)
+  lifecycle.drop_record(call, key)
+end
+
 function on.entering(call, move)
   local from, to = move.from, move.to
   if ENDS[to] then
@@ -59,7 +63,7 @@ function on.entering(call, move)
     if move.outcome ~= letters.OUTCOME.done or move.jobs then
       lifecycle.end_jobs(call, move)
     end
-  elseif to == "lost" and from ~= "followup" then
+  elseif to == "lost" and from ~= "followup" and not move.has_successor then
     for _, id in ipairs(move.ids) do
       lifecycle.lose(call, id)
     end
@@ -126,6 +130,10 @@ end
 --- A child belongs to its parent, which has to wait for it again.
 function on.guardian(_, job)
   return protocol.parse_child_id(job.id) and redis.call("HGET", job.key, "jobq:parent") or nil
+end
+
+function on.ancestors(call, job)
+  return tonumber((protocol.parse_parent(call:ask("guardian", job) or "")))
 end
 
 function on.upkeep(call)

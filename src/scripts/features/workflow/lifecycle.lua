@@ -5,6 +5,7 @@ local checkpoints = require("features.workflow.checkpoints")
 local commands = require("store.commands")
 local family = require("features.workflow.family")
 local jobs = require("store.jobs")
+local move = require("transitions.move")
 local protocol = require("jobq.protocol.workflow")
 local receives = require("features.workflow.receives")
 local running = require("store.running")
@@ -13,6 +14,9 @@ local unwinding = require("features.workflow.unwinding")
 local workflow_keys = require("features.workflow.keys")
 
 local lifecycle = {}
+
+---@class jobq.script.Move
+---@field has_successor? boolean the id of a lost copy has been enqueued again, so nobody is told of the loss
 
 --- Drops the checkpoints of a dead or finished copy that is about to be removed.
 ---@param call jobq.script.Call
@@ -36,8 +40,8 @@ end
 local function end_checkpoints(call, id, token, state, job)
   local held, is_own = checkpoints.read(call, token), job and job.checkpoints == token
   redis.call("HDEL", workflow_keys.of(call).tokens, id)
-  if not is_own then
-    blocked.remove(call, { id })
+  if not is_own and blocked.has(call, id) then
+    move.jobs(call, { from = "blocked", to = "lost", ids = { id }, total = false, has_successor = true })
   end
   if not held then
     redis.call("ZREM", workflow_keys.of(call).undoing, token)
@@ -76,20 +80,14 @@ end
 
 --- Called for copies that end, before their hashes are moved.
 ---@param call jobq.script.Call
----@param move jobq.script.Move
-function lifecycle.end_jobs(call, move)
-  local state, copies, results = move.to, move.jobs or {}, move.results or {}
-  local are_live = move.from ~= "followup" and move.from ~= "new"
-  local tokens = are_live and commands.hmget(workflow_keys.of(call).tokens, move.ids) or {}
+---@param batch jobq.script.Move
+function lifecycle.end_jobs(call, batch)
+  local state, copies, results = batch.to, batch.jobs or {}, batch.results or {}
+  local are_live = batch.from ~= "followup" and batch.from ~= "new"
+  local tokens = are_live and commands.hmget(workflow_keys.of(call).tokens, batch.ids) or {}
   local parents = {}
-  for i, id in ipairs(move.ids) do
+  for i, id in ipairs(batch.ids) do
     local job, is_undone = copies[i], nil
-    if job and state == "dead" then
-      lifecycle.drop_record(call, call.keys.dead_job .. id)
-    end
-    if job and (state == "dead" or job.header.keep > 0) then
-      lifecycle.drop_record(call, call.keys.finished .. id)
-    end
     if tokens[i] then
       is_undone = end_checkpoints(call, id, tokens[i], state, job)
       parents[#parents + 1] = id

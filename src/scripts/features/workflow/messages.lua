@@ -59,15 +59,6 @@ function messages.hurry(call, id)
   end
 end
 
---- Returns the address of one of this queue's partitions, by default of this one.
----@param call jobq.script.Call
----@param index? number
----@return string
-function messages.address(call, index)
-  local partition = call.partition
-  return string.format("%d %d %s", index or partition.index, partition.count, partition.name)
-end
-
 --- Tells whether this call has posted a message that is due now.
 ---@param call jobq.script.Call
 ---@return boolean

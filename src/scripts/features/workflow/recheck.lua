@@ -1,5 +1,5 @@
 -- Has every blocked parent checked for waiting in a circle again, a page at each upkeep. That is for circles which no
--- await has closed: those of an older release, and those that came about by switching `ordered` on.
+-- await has closed, so it runs after an upgrade, and when `ordered` is switched on.
 -- The field `recheck` of `meta` has the place that was reached.
 local awaits = require("features.workflow.awaits")
 local blocked = require("store.blocked")

@@ -52,9 +52,7 @@ local function send_children(call, await, request, queues)
   end
   awaits.renew(call, await)
   state.partial = request.partial
-  if not ("," .. table.concat(state.targets, ",") .. ","):find("," .. request.target .. ",", 1, true) then
-    table.insert(state.targets, request.target)
-  end
+  awaits.add_target(state, request.target)
   awaits.save(call, await)
   local digits = {}
   for i, ending in ipairs((awaits.endings(await, request.positions))) do

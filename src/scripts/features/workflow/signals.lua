@@ -41,7 +41,7 @@ function signals.send(call, signal, ends)
   redis.call("HSET", key, "value", signal.value, "at", numbers.digits(signal.at), "ends", numbers.digits(ends))
   local addresses = {}
   for index = receives.deliver(call, signal) and 0 or 1, call.partition.count - 1 do
-    addresses[#addresses + 1] = messages.address(call, index)
+    addresses[#addresses + 1] = call:address(index)
   end
   if not addresses[1] then
     start_expiry(call, name)

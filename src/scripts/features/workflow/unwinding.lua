@@ -112,7 +112,7 @@ local function advance(call, held)
   end
   go_to(held, "u" .. number)
   checkpoints.restamp(held, number, protocol.stamp(MARK.enqueued, 0))
-  local parent = "1 " .. messages.address(call) .. " " .. held.id
+  local parent = "1 " .. call:address() .. " " .. held.id
   local body = { since = call.now, parent = parent, undo = redis.call("HGET", held.key, "v" .. number) }
   messages.post(call, message_id(held), {}, body)
 end

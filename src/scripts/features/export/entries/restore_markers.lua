@@ -8,10 +8,7 @@ local function run(call, ...)
   local words = { ... }
   meta.touch(call)
   for i = 1, #words, 2 do
-    local key = call.keys.marker .. words[i]
-    if redis.call("PTTL", key) ~= -1 then
-      redis.call("SET", key, marker.value(words[i + 1]))
-    end
+    marker.restore(call, words[i], words[i + 1])
   end
   return 1
 end

@@ -6,7 +6,6 @@ local key_types = require("store.key_types")
 local lease = require("store.lease")
 local limited = require("features.limiters.limited")
 local limits = require("store.limits")
-local numbers = require("store.numbers")
 local protocol = require("jobq.protocol.limiters")
 local ready = require("store.ready")
 local running = require("store.running")
@@ -23,14 +22,13 @@ local function judge_run(call, run)
   if running.holder(call, run.id) ~= lease.holder(run.worker, run.claim) then
     return VERDICT.gone
   end
-  local expiry = tonumber(redis.call("ZSCORE", call.keys.leases, run.worker)) or 0
-  return expiry > call.now and VERDICT.alive or VERDICT.silent
+  return lease.is_live(call, run.worker) and VERDICT.alive or VERDICT.silent
 end
 
 ---@param call jobq.script.Call
 ---@return boolean
 local function is_halted(call)
-  local has_workers = redis.call("ZCOUNT", call.keys.leases, numbers.digits(call.now), "+inf") > 0
+  local has_workers = lease.count_live(call) > 0
   return not has_workers or call.settings.paused ~= nil or (call.settings.throttled or 0) > call.now
 end
 

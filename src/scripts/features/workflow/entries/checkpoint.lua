@@ -2,7 +2,6 @@
 -- its value, this partition's address}.
 local checkpoints = require("features.workflow.checkpoints")
 local jobs = require("store.jobs")
-local messages = require("features.workflow.messages")
 local records = require("store.records")
 
 ---@param call jobq.script.Call
@@ -16,7 +15,7 @@ local function run(call, id, key)
   if not (held and number) then
     return job and "no_key" or "not_found"
   end
-  return { held.token, number + 0, kind, redis.call("HGET", held.key, "v" .. number), messages.address(call) }
+  return { held.token, number + 0, kind, redis.call("HGET", held.key, "v" .. number), call:address() }
 end
 
 return { mode = "read", run = run }

@@ -5,6 +5,7 @@
 local awaits = require("features.workflow.awaits")
 local blocked = require("store.blocked")
 local dead = require("store.dead")
+local family = require("features.workflow.family")
 local jobs = require("store.jobs")
 local protocol = require("jobq.protocol.workflow")
 local revive = require("transitions.revive")
@@ -16,6 +17,7 @@ local workflow_keys = require("features.workflow.keys")
 ---@field positions string[]
 ---@field since string
 ---@field consent? string
+---@field consent_from? string
 
 ---@param call jobq.script.Call
 ---@param request jobq.script.Reopening
@@ -60,21 +62,29 @@ local function reopen_dead(call, request)
   end
   awaits.reopen(call, await, request.positions, request.since)
   revive.job(call, job, "children")
+  local own_family = request.consent and protocol.parse_child_id(job.id)
+  if own_family then
+    family.follow_parent(call, own_family, request.consent_from)
+  end
   awaits.seal(call, await, job)
   return { "ok", state.round }
 end
 
 ---@param call jobq.script.Call
----@param family string
+---@param name string the family's
 ---@param since string the time of the children's partition
 ---@param consent string the round in which the parent's own parent waits for it, or ""
----@param ... string the children's positions
-local function run(call, family, since, consent, ...)
-  local await = workflow_keys.are_used(call) and awaits.of_family(call, family)
+---@param consent_from string the address at which that one was found
+---@param address string of the children's partition
+---@param ... string their positions
+local function run(call, name, since, consent, consent_from, address, ...)
+  local await = workflow_keys.are_used(call) and awaits.of_family(call, name)
   if not await or await.state.final then
     return { "parent_ended" }
   end
+  awaits.add_target(await.state, address) -- An imported await has none.
   local request = { await = await, positions = { ... }, since = since, consent = consent ~= "" and consent or nil }
+  request.consent_from = consent_from
   local is_live = redis.call("HGET", workflow_keys.of(call).tokens, await.held.id) == await.held.token
   return (is_live and reopen_live or reopen_dead)(call, request)
 end

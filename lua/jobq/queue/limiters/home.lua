@@ -1,10 +1,10 @@
--- The way to the slot that has all the limiters of a prefix.
+-- The way to the cluster slot that has all the limiters of a prefix.
 local Partition = require("jobq.storage.partition")
 local TAG = require("jobq.protocol.limiters").TAG
 local core = require("jobq.core")
 local keys = require("jobq.protocol.keys")
 
-local slot = {}
+local home = {}
 
 local NUMBER = Partition.slot_of(TAG)
 local MAX_LISTED = 1000
@@ -22,7 +22,7 @@ local MAX_LISTED = 1000
 ---@param entry string
 ---@param words (string|number)[]
 ---@return jobq.Request
-function slot.request(router, entry, words)
+function home.request(router, entry, words)
   local known = keys.of(keys.meta(router.config.prefix, TAG))
   return Partition.bare_request(entry, NUMBER, { known.meta, known.absent }, words)
 end
@@ -54,9 +54,9 @@ end
 ---@return {now: number, keys: jobq.LimiterKey[], limiters: jobq.LimiterTotals[]}?
 ---@return string? message
 ---@return string? code
-function slot.read(router, count, gate)
+function home.read(router, count, gate)
   local packed, message, code =
-    router:call(slot.request(router, "limiter_stats", { math.min(count, MAX_LISTED), gate }))
+    router:call(home.request(router, "limiter_stats", { math.min(count, MAX_LISTED), gate }))
   if not packed then
     return nil, message, code
   end
@@ -68,4 +68,4 @@ function slot.read(router, count, gate)
   return { now = reply.now / 1e6, keys = found, limiters = read_totals(reply.totals or {}) }
 end
 
-return slot
+return home
