@@ -188,6 +188,16 @@ function World:enqueue(name, args, options)
   return ids[1], statuses[1]
 end
 
+--- Tells whether an id is in its last attempt, as it can be for a while after its worker has died.
+function World:is_in_last_attempt(id)
+  for _, job in ipairs((assert(self.q:list("running")))) do
+    if job.id == id then
+      return job.attempt == job.opts.attempts
+    end
+  end
+  return false
+end
+
 function World:request(value)
   local request = { value = value, options = self:options_for(value), before = self.lab:now() }
   local args = { value = value }
@@ -202,6 +212,7 @@ function World:request(value)
   self:say("%s: %s", value, id and status .. " " .. self:short(id) or code)
   if id then
     request.id, request.status, request.event, request.after = id, status, self:next_event(), self.lab:now()
+    request.follows_last_attempt = self.crashes and self:is_in_last_attempt(id)
     checks.answer(self, request)
     table.insert(self.requests, request)
     table.insert(self.seen, { self.q, id })
