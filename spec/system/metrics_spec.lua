@@ -59,10 +59,13 @@ describe("jobq metrics", function()
     end
     assert(lab.client:queue("broken"):enqueue("job"))
     lab:redis("SET", "jobq:{broken}:meta", "not a hash")
+    assert(lab.client:queue("nameless"):enqueue("job"))
+    lab:redis("SET", "jobq:{nameless}:names", "not a hash")
     local samples = Lab.eventually(function()
       local found = scrape()
       return found['run_seconds_count{queue="q"}'] == 50 and found
     end)
     assert.same({ 1, 0 }, { samples['readable{queue="q"}'], samples['readable{queue="broken"}'] })
+    assert.equal(0, samples['readable{queue="nameless"}'])
   end)
 end)

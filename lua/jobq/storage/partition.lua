@@ -11,7 +11,7 @@ local FIRST_SMALLER = {
   list_group = "short",
   get = "brief",
   copies = "brief",
-  watch = "brief",
+  wait = "brief",
   observe = "brief",
   list_tagged = "short",
 }

@@ -2,9 +2,9 @@
 -- have stopped waiting. Whatever it loses is found again by a later probe or audit.
 local Partition = require("jobq.storage.partition")
 local core = require("jobq.core")
+local home = require("jobq.queue.limiters.home")
 local protocol = require("jobq.protocol.limiters")
 local schema = require("jobq.storage.schema")
-local home = require("jobq.queue.limiters.home")
 
 local VERDICT, TOKEN_DIGITS = protocol.VERDICT, protocol.TOKEN_DIGITS
 local POLL_INTERVAL, PAUSE_AFTER_FAILURE = 0.9, 0.2

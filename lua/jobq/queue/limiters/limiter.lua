@@ -2,8 +2,8 @@
 local Courier = require("jobq.queue.limiters.courier")
 local check = require("jobq.util.check")
 local core = require("jobq.core")
-local settings = require("jobq.queue.settings")
 local home = require("jobq.queue.limiters.home")
+local settings = require("jobq.queue.settings")
 
 local LIMITS = { concurrency = check.whole(1), rate = settings.RATE }
 local PAUSE = check.seconds(0)

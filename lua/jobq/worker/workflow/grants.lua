@@ -1,7 +1,7 @@
 -- Gets a running job its grants from the limiters.
 local core = require("jobq.core")
-local outcome = require("jobq.worker.outcome")
 local home = require("jobq.queue.limiters.home")
+local outcome = require("jobq.worker.outcome")
 
 local LEAST_MARGIN, MARGIN_DECAY = 0.002, 0.98
 
