@@ -53,7 +53,8 @@ local function start(lab, configure, command)
   for _ = 1, 5 do
     local port = quiet_port()
     local config = configure(port)
-    local options = { config = command and config or loader.config(config), command = command }
+    local is_sentinel = (config[1] or ""):find("^sentinel ") -- A Sentinel has no FCALL to take away.
+    local options = { config = is_sentinel and config or loader.config(config), command = command }
     local ok, server = pcall(require("jobq.testing").server, options)
     if ok then
       lab:defer(function()
