@@ -3,6 +3,7 @@
 local Lab = require("spec.support.lab")
 local arguments = require("spec.chaos.arguments")
 local checker = require("spec.chaos.checker")
+local loader = require("spec.support.loader")
 local process = require("jobq.process")
 local stages = require("spec.chaos.stages")
 local to_source = require("spec.support.to_source")
@@ -58,11 +59,16 @@ local function print_verdict(name, verdict)
   end
 end
 
---- Starts the stages of one turn that were asked for. A short run is light enough to start them all in the first.
+--- A short run is light enough to play all stages together. EVALSHA costs Redis too much for two cores to play any so.
+local function turn_of(given, position)
+  return given.short and 1 or loader.IS_SCRIPT_FORCED and position or stages[position].turn
+end
+
+--- Starts the stages of one turn that were asked for.
 local function start(lab, given, dir, turn)
   local started = {}
   for position, stage in ipairs(stages) do
-    if (given.stage or stage.name) == stage.name and (given.short and 1 or stage.turn) == turn then
+    if (given.stage or stage.name) == stage.name and turn_of(given, position) == turn then
       local share = given.stage and 1 or stage.share
       local plan = { stage = position, dir = dir .. "/" .. stage.name, seed = given.seed, plant = given.plant }
       plan.jobs, plan.faults = math.ceil(given.jobs * share), math.max(math.ceil(given.faults * share), #stage.deck)
@@ -78,10 +84,8 @@ end
 
 local kinds = { short = "switch", keep = "switch", plant = "switch", seed = "number", jobs = "number", stage = {} }
 kinds.faults = "number"
-local turns = 0
 for _, stage in ipairs(stages) do
   kinds.stage[stage.name] = true
-  turns = math.max(turns, stage.turn)
 end
 local given = arguments(USAGE, kinds)
 given.seed, given.stage = given.seed or 1, given.plant and "single" or given.stage
@@ -107,7 +111,7 @@ local function await_verdict(stage)
   passed = passed and verdict ~= nil and not verdict.violations[1]
 end
 
-for turn = 1, turns do
+for turn = 1, #stages do
   for _, stage in ipairs(start(lab, given, dir, turn)) do
     await_verdict(stage)
   end
