@@ -166,3 +166,26 @@ for _, concurrency in ipairs({ 1, 4 }) do
     end)
   end)
 end
+
+describe("a batch that is too late for its queue's rate", function()
+  local lab = Lab.each(before_each, after_each)
+
+  it("does not make the later jobs count against that rate for long", function()
+    assert(lab.q:configure({ rate = { 30, 1 } }))
+    lab:lua([[
+      local worker = jobq.new({ url = URL }):worker({ queues = { "q" } })
+      worker:handle("slow", function() core.sleep(0.3) end)
+      worker:handle_batch("job", function() end, { size = 100, wait = 0.05 }):run()
+    ]])
+    assert(lab.q:enqueue("job", { first = true }))
+    lab:await_stat("done", 1)
+    local jobs = Lab.numbered(14)
+    jobs[15] = { "slow" }
+    assert(lab.q:enqueue_many(jobs))
+    lab:await_stat("done", 16)
+    assert(lab.q:enqueue("job", { last = true }))
+    lab:await_stat("done", 17)
+    local start_by = tonumber(lab:redis("LINDEX", "jobq:{q}:rate", "0")) or 0
+    assert.is_true(start_by / 1e6 < lab:now() + 2)
+  end)
+end)

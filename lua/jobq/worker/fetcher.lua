@@ -181,7 +181,7 @@ function Fetcher:add_requests(round, survey)
       need = room.wants[source].need,
       shared = shared,
       holding = holding[source] or 0,
-      start_within = round_up((3 * self.round_trip + self.runner.start_margin) * 1000),
+      start_within = round_up((3 * self.round_trip + self.runner.start_margin.seconds) * 1000),
       job_time = round_up(room:job_time(source.queue) * 1e6),
     }
     if source.queue.per_slot > 1 then

@@ -3,6 +3,7 @@
 local OUTCOME = require("jobq.protocol.letters").OUTCOME
 local Batches = require("jobq.worker.batches")
 local JobBackend = require("jobq.worker.job_backend")
+local StartMargin = require("jobq.worker.start_margin")
 local Store = require("jobq.worker.workflow.store")
 local Suspects = require("jobq.worker.suspects")
 local Workflow = require("jobq.worker.workflow")
@@ -10,9 +11,6 @@ local core = require("jobq.core")
 local job_class = require("jobq.worker.job")
 local outcome = require("jobq.worker.outcome")
 local recorder = require("jobq.worker.recorder")
-
-local LEAST_MARGIN = 0.002
-local MOST_MARGIN = 10
 
 --- A job that has been taken from its claim.
 ---@class jobq.Entry
@@ -44,7 +42,7 @@ local MOST_MARGIN = 10
 ---@field batched table<table, jobq.Entry> the jobs of the batches that are running
 ---@field workflows table<table, jobq.Workflow> by job, for those that are running and have used one
 ---@field programs table<integer, table<jobq.Program, true>> by slot, those that its handler has started
----@field start_margin number seconds that a job needs to start after its details have arrived
+---@field start_margin jobq.StartMargin
 local Runner = {}
 Runner.__index = Runner
 
@@ -66,7 +64,7 @@ function Runner.new(context, supply)
     batched = {},
     workflows = {},
     programs = {},
-    start_margin = LEAST_MARGIN,
+    start_margin = StartMargin.new(),
   }, Runner)
   self.job_class = job_class(JobBackend.new(context, self))
   return self
@@ -123,13 +121,6 @@ function Runner:next_batch_due()
   return self.batches:next_due()
 end
 
---- Jobs that come too late for a rate limit make the worker ask for more time, so that it cannot miss every one.
----@param claim jobq.Claim
-function Runner:note_delay(claim)
-  local factor = core.now() > claim.start_by and 2 or 0.98
-  self.start_margin = math.min(math.max(self.start_margin * factor, LEAST_MARGIN), MOST_MARGIN)
-end
-
 --- Forgets the first claim, which has no job left to start.
 function Runner:drop_claim()
   local claim = table.remove(self.queue, 1)
@@ -137,7 +128,7 @@ function Runner:drop_claim()
     self.unstarted = 0
   end
   if claim.rate_limited then
-    self:note_delay(claim)
+    self.start_margin:note(claim.start_by, core.now())
   end
 end
 
@@ -178,7 +169,9 @@ function Runner:begin_batch(slot, batch)
     else
       self.ran = self.ran - 1
       self.claims:record(claim, entry.position, OUTCOME.unstarted)
-      self:note_delay(claim)
+    end
+    if late then
+      self.start_margin:note(claim.start_by, now)
     end
   end
   if not jobs[1] then

@@ -4,6 +4,7 @@ local home = require("jobq.queue.limiters.home")
 local outcome = require("jobq.worker.outcome")
 
 local LEAST_MARGIN, MARGIN_DECAY = 0.002, 0.98
+local MOST_GROWTH = 8 -- A grant counts against a rate for its margin longer, so one slow answer must not make that long.
 
 ---@class jobq.Grants
 ---@field context jobq.Context
@@ -59,7 +60,7 @@ function Grants:ask(request)
     end
     local reply, seconds = core.unpack(replies[1]), core.now() - sent_at
     courier:expect(reply.wait)
-    worker._grant_margin = math.max(margin * MARGIN_DECAY, 2 * seconds)
+    worker._grant_margin = math.max(margin * MARGIN_DECAY, math.min(2 * seconds, MOST_GROWTH * margin))
     if seconds * 1e6 <= (reply.margin or math.huge) then
       return reply
     end
