@@ -4,7 +4,7 @@ local home = require("jobq.queue.limiters.home")
 local outcome = require("jobq.worker.outcome")
 
 local LEAST_MARGIN, MARGIN_DECAY = 0.002, 0.98
-local MOST_GROWTH = 8 -- A grant counts against a rate for its margin longer, so one slow answer must not make that long.
+local MOST_GROWTH = 8 -- A grant counts against a rate for its margin longer, so one slow answer must not set that.
 
 ---@class jobq.Grants
 ---@field context jobq.Context
