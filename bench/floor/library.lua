@@ -20,24 +20,18 @@ local function open()
   return time[1] .. ("00000" .. time[2]):sub(-6)
 end
 
---- One long value turns a small hash into a table, which is faster for many fields.
-local function hset_many(key, words)
+--- Writes pairs with HSET or ZADD. A long word turns a small key into a table, which is faster for many.
+local function add_many(command, key, words)
   if #words <= 32 then
-    return call("HSET", key, unpack(words))
+    return call(command, key, unpack(words))
   end
-  call("HSET", key, "", LONG)
-  call("HSET", key, unpack(words))
-  call("HDEL", key, "")
-end
-
---- The same for a sorted set.
-local function zadd_many(key, words)
-  if #words <= 32 then
-    return call("ZADD", key, unpack(words))
+  local remove, pair = "HDEL", { LONG, "" }
+  if command == "ZADD" then
+    remove, pair = "ZREM", { "0", LONG }
   end
-  call("ZADD", key, "0", LONG)
-  call("ZADD", key, unpack(words))
-  call("ZREM", key, LONG)
+  call(command, key, unpack(pair))
+  call(command, key, unpack(words))
+  call(remove, key, LONG)
 end
 
 --- Reads and writes the state of some groups, and gives them their turns.
@@ -51,9 +45,9 @@ local function touch_groups(names, stamp)
     states[2 * i - 1], states[2 * i] = names[i], cmsgpack.pack(ready, running, 0, stamp + 0, false, true, false, false)
     scores[2 * i - 1], scores[2 * i] = stamp, names[i]
   end
-  hset_many(GROUPS, states)
-  zadd_many(TURNS, scores)
-  zadd_many(GROUP_SIZES, scores)
+  add_many("HSET", GROUPS, states)
+  add_many("ZADD", TURNS, scores)
+  add_many("ZADD", GROUP_SIZES, scores)
 end
 
 local function push_to_groups(words, ids, ranks, stamp)
@@ -125,7 +119,7 @@ local function enqueue(_, arguments)
     call("RPUSH", QUEUE, unpack(ids))
   end
   if kind == "children" then
-    hset_many(CHILDREN, times)
+    add_many("HSET", CHILDREN, times)
   end
   call("HINCRBY", META, "queued", format("%d", count))
   call("RPUSH", BASE .. "wake", "1")
@@ -179,9 +173,9 @@ local function tell_parent(ids, results)
     words[2 * i - 1], words[2 * i] = ids[i], results[i]
   end
   call("HDEL", CHILDREN, unpack(ids))
-  hset_many(FAMILY, words)
+  add_many("HSET", FAMILY, words)
   call("HMGET", MEMORY, unpack(ids))
-  hset_many(MEMORY, words)
+  add_many("HSET", MEMORY, words)
 end
 
 local function release_groups(ids, stamp)
@@ -226,7 +220,7 @@ local function pop_groups(each)
   end
   if count > 0 then
     call("ZREM", GROUPED, unpack(ids))
-    hset_many(GROUP_RUNNING, words)
+    add_many("HSET", GROUP_RUNNING, words)
   end
   return ids
 end
@@ -271,7 +265,7 @@ local function sync(_, arguments)
   for i = 1, #ids do
     words[2 * i - 1], words[2 * i] = ids[i], "w/1"
   end
-  hset_many(RUNNING, words)
+  add_many("HSET", RUNNING, words)
   local packed = cmsgpack.pack(ids)
   call("HSET", LEASE, "state", stamp, "ids", packed)
   return ids[2] and packed or packed .. cmsgpack.pack(call("HGETALL", DETAILS .. ids[1]))
