@@ -264,6 +264,23 @@ describe("a wait", function()
       assert.is_true(lab.q:get("a").run_at <= lab:now() + 60)
     end)
 
+    for reason, wait in pairs({ sleep = '"sleep", "nap", 60', signal = '"receive", "news", "a", { timeout = 60 }' }) do
+      it(("one for a %s whose worker died before its job was suspended"):format(reason), function()
+        local body = ("local function wait(call, ...) job[call](job, ...) end pcall(wait, %s) "):format(wait)
+        send("a", { backoff = 0.01 })
+        local worker = lab:worker(body .. [[note("began", "") await("never")]], { lease = 1 })
+        lab:await_notes("began")
+        worker:kill()
+        lab.clock:step(-HOUR)
+        lab:worker(body)
+        Lab.eventually(function()
+          return lab.q:get("a").reason == reason
+        end)
+        lab.clock:step(61)
+        lab:await_stat("done", 1)
+      end)
+    end
+
     it("a dead worker's lease", function()
       send("a")
       local worker = lab:worker([[note("began", "") await("never")]], { lease = 1 })

@@ -31,6 +31,21 @@ local function save(held, number, state)
   redis.call("HSET", held.key, "v" .. number, cmsgpack.pack(state))
 end
 
+--- After the clock has gone back, a wait that seems to have begun in the future begins again.
+---@param call jobq.script.Call
+---@param held jobq.script.Checkpoints
+---@param state jobq.Receive that of its `receiving`
+---@return boolean has_begun_again
+local function restart_wait(call, held, state)
+  if not (state.deadline and state.began > call.now) then
+    return false
+  end
+  state.deadline = call.now + state.deadline - state.began
+  state.began = call.now
+  save(held, held.receiving --[[@as string]], state)
+  return true
+end
+
 --- Stops a job's waiting for signals, if it does.
 ---@param call jobq.script.Call
 ---@param held jobq.script.Checkpoints
@@ -111,6 +126,7 @@ function receives.suspend(call, held, number)
   if held.receiving ~= number or state.heard or (state.deadline or math.huge) <= call.now then
     return false
   elseif state.deadline then
+    restart_wait(call, held, state)
     redis.call("ZADD", workflow_keys.of(call).timeouts, numbers.digits(state.deadline), held.token)
     wakeup.due_at(call, state.deadline)
   end
@@ -158,8 +174,8 @@ function receives.time_out(call, tokens)
   end
 end
 
---- After the clock has gone back, a wait that seems to have begun in the future begins again. The field `retime` of
---- `meta` says how many of the latest timeouts have been looked at.
+--- Goes through the blocked jobs after the clock has gone back. The field `retime` of `meta` says how many of the
+--- latest timeouts have been looked at.
 ---@param call jobq.script.Call
 ---@param seen number
 local function restart_waits(call, seen)
@@ -168,10 +184,7 @@ local function restart_waits(call, seen)
   for _, token in ipairs(tokens) do
     local held = checkpoints.read(call, token)
     local state = held and held.receiving and receives.read(held, held.receiving)
-    if held and state and state.deadline and state.began > call.now then
-      state.deadline = call.now + state.deadline - state.began
-      state.began = call.now
-      save(held, held.receiving, state)
+    if held and state and restart_wait(call, held, state) then
       redis.call("ZADD", key, numbers.digits(state.deadline), token)
     else
       seen = seen + 1

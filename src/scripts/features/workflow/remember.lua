@@ -73,6 +73,25 @@ local function find_passed_limit(held, bytes)
   end
 end
 
+--- Stores when a sleep ends. An earlier run may have stored it and died, and the clock may have gone back since. So
+--- the sleep ends within its length from now.
+---@param call jobq.script.Call
+---@param job jobq.script.Job
+---@param held jobq.script.Checkpoints
+---@param number string? of the entry, if it is there already
+---@param request jobq.RememberRequest
+local function time_sleep(call, job, held, number, request)
+  local ends = call.now + request.sleep * 1000
+  local stamp = protocol.stamp(protocol.MARK.done, ends)
+  if not number then
+    checkpoints.add(held, request.kind, request.key, numbers.digits(ends), stamp)
+  elseif ends < (tonumber(redis.call("HGET", held.key, "v" .. number)) or 0) then
+    redis.call("HSET", held.key, "v" .. number, numbers.digits(ends))
+    checkpoints.restamp(held, number, stamp)
+  end
+  jobs.set(call, job, { timed = call.now })
+end
+
 ---@param call jobq.script.Call
 ---@param job jobq.script.Job
 ---@param held jobq.script.Checkpoints
@@ -87,14 +106,12 @@ local function store(call, job, held, number, request, value)
     return send_children(call, number and awaits.read(held, number) or awaits.add(held, key, given), request, value)
   elseif kind == KIND.receive then
     return { "ok", cmsgpack.pack(receives.remember(call, held, number, request, value)), call.now }
+  elseif kind == KIND.sleep then
+    time_sleep(call, job, held, number, request)
   elseif number then
     checkpoints.grow(held, 0) -- A WAIT after this call needs a write to wait for.
   elseif kind == KIND.undo then
     unwinding.register(call, held, request, value)
-  elseif kind == KIND.sleep then
-    local ends = call.now + request.sleep * 1000
-    checkpoints.add(held, kind, key, numbers.digits(ends), protocol.stamp(protocol.MARK.done, ends))
-    jobs.set(call, job, { timed = call.now })
   else
     checkpoints.add(held, kind, key, value, protocol.stamp(protocol.MARK.done, call.now))
   end
