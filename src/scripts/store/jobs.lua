@@ -34,7 +34,7 @@ local FRAMING = 16 -- A field and its value take about this many more bytes in a
 ---@field broken? boolean its key is not a hash
 ---@field has_run? boolean a run of it ends in this call
 ---@field is_fresh? boolean it gets other arguments in this call
----@field consent? string see transitions/revive.lua
+---@field consent? jobq.script.Consent
 ---@field restored? table the reserved fields that an imported job had
 
 ---@param text string|false|nil

@@ -7,13 +7,16 @@ local running = require("store.running")
 
 local revive = {}
 
+--- What a guardian has agreed to. Its feature says what that holds.
+---@class jobq.script.Consent
+
 --- What a client needs to get the consent for a job: its id, when it died, and its guardian.
 ---@alias jobq.script.Petition {[1]: string, [2]: number, [3]: string}
 
 --- Finds an id's dead copy, or else says why it cannot be revived.
 ---@param call jobq.script.Call
 ---@param id string
----@param consent? string
+---@param consent? jobq.script.Consent
 ---@return jobq.script.Job? job
 ---@return "not_found"|"conflict"|"undone"|jobq.script.Petition|nil refusal
 function revive.find(call, id, consent)
@@ -49,7 +52,7 @@ end
 
 ---@param call jobq.script.Call
 ---@param id string
----@param consent? string
+---@param consent? jobq.script.Consent
 ---@return "ok"|"not_found"|"conflict"|"undone"|jobq.script.Petition|nil
 function revive.id(call, id, consent)
   local job, refusal = revive.find(call, id, consent)

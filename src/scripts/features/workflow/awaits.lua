@@ -13,7 +13,6 @@ local FAILURES_LISTED = 5
 local CIRCLE_CHECK = 1000000 -- A parent that is still blocked after this long is checked for waiting in a circle.
 local MAX_INLINE_CHILDREN, MAX_INLINE_BYTES = 1000, 64 * 1024
 local MAX_INLINE_SHAPE = 2048
-local MESSAGE_WEIGHT = 10
 local MARK = protocol.MARK
 
 --- An await as it was read. `save` writes the changes to its state.
@@ -88,13 +87,13 @@ end
 ---@param state jobq.Await
 ---@return string
 local function ask_id(state)
-  return messages.id(protocol.MESSAGE.ask, state.family, MESSAGE_WEIGHT, state.round)
+  return messages.id(protocol.MESSAGE.ask, state.family, messages.LEAST_WEIGHT, state.round)
 end
 
 ---@param state jobq.Await
 ---@return string
 local function circle_id(state)
-  return messages.id(protocol.MESSAGE.circle, state.family, MESSAGE_WEIGHT, 0)
+  return messages.id(protocol.MESSAGE.circle, state.family, messages.LEAST_WEIGHT, 0)
 end
 
 --- Has a blocked parent checked for waiting in a circle. Only the head of an ordered group, or a descendant of one, can
@@ -333,7 +332,8 @@ end
 ---@param state jobq.Await
 ---@param body {stays_open?: boolean}
 function awaits.cancel_children(call, state, body)
-  local id = messages.id(protocol.MESSAGE.cancel, state.family, MESSAGE_WEIGHT, body.stays_open and state.round or 0)
+  local round = body.stays_open and state.round or 0
+  local id = messages.id(protocol.MESSAGE.cancel, state.family, messages.LEAST_WEIGHT, round)
   messages.post(call, id, state.targets, body)
 end
 

@@ -13,7 +13,6 @@ local family = { LIFE = 10000 }
 
 local ERROR_PART = 500
 local MAX_IN_MESSAGE = 1000
-local MESSAGE_WEIGHT = 10 -- Each child in it adds one.
 
 --- Children of one family that have ended in this call, and fit into one message.
 ---@class jobq.script.Ended
@@ -57,13 +56,10 @@ function family.join(call, name, address, words)
   end
 end
 
---- Corrects the address of a family's parent, which an import can have moved.
----@param call jobq.script.Call
----@param name string
----@param address string
-function family.follow_parent(call, name, address)
-  redis.call("HSET", workflow_keys.of(call).family .. name, "parent", address)
-end
+--- A parent's consent to the retry of its dead child.
+---@class jobq.script.Consent
+---@field round string in which it waits for the child
+---@field address string at which it was found. An import can have moved it since the child was sent
 
 --- Makes a dead child that is being revived one of its family again, in the round that its parent has named.
 ---@param call jobq.script.Call
@@ -72,7 +68,8 @@ function family.rejoin(call, job)
   local name, position = protocol.parse_child_id(job.id)
   local _, address = protocol.parse_parent(name and redis.call("HGET", job.key, "jobq:parent") or "")
   if name and address then
-    family.join(call, name, address, { position, job.consent or "0" })
+    local consent = job.consent or { round = "0", address = address }
+    family.join(call, name, consent.address, { position, consent.round })
   end
 end
 
@@ -159,7 +156,7 @@ function family.commit(call, budget)
   for _, batch in ipairs(batches) do
     local name, address = batch.name, write_endings(call, batch)
     local news = { batch.positions, batch.endings, batch.has_undone }
-    local weight = MESSAGE_WEIGHT + #batch.positions + batch.bytes / 1000
+    local weight = messages.LEAST_WEIGHT + #batch.positions + batch.bytes / 1000
     if not address then
       expire_if_idle(call, name)
     elseif address == here and budget > 0 and pcall(parent.tell, call, name, news, call:unique_time()) then

@@ -5,8 +5,8 @@ local numbers = require("store.numbers")
 local wakeup = require("store.wakeup")
 local workflow_keys = require("features.workflow.keys")
 
--- One call acts on messages until their weights reach BUDGET.
-local messages = { LONGEST_WAIT = 60e6, BUDGET = 1200 }
+-- One call acts on messages until their weights reach BUDGET. A message weighs LEAST_WEIGHT, and one more for each job.
+local messages = { LONGEST_WAIT = 60e6, BUDGET = 1200, LEAST_WEIGHT = 10 }
 
 --- Returns a message's id. Its weight is about how many jobs it is about.
 ---@param kind string

@@ -30,10 +30,11 @@ local function add_children(call, slice, batch, checked)
   local rounds = redis.call("HMGET", keys.children .. slice.family, unpack(positions))
   local endings = redis.call("HMGET", keys.family .. slice.family, unpack(positions))
   local words, count, new, round = {}, 0, {}, numbers.digits(slice.round)
+  local consent = slice.round > 1 and { round = round, address = slice.address }
   for i = 1, #batch do
     local is_live = rounds[i]
     if is_live or not protocol.has_ended(endings[i], slice.round) then
-      is_live = is_live or slice.round > 1 and revive.id(call, batch[i].id, round) == "ok"
+      is_live = is_live or consent and revive.id(call, batch[i].id, consent) == "ok"
       if not is_live then
         new[#new + 1] = batch[i]
       end

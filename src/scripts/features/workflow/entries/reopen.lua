@@ -5,7 +5,6 @@
 local awaits = require("features.workflow.awaits")
 local blocked = require("store.blocked")
 local dead = require("store.dead")
-local family = require("features.workflow.family")
 local jobs = require("store.jobs")
 local protocol = require("jobq.protocol.workflow")
 local revive = require("transitions.revive")
@@ -16,8 +15,7 @@ local workflow_keys = require("features.workflow.keys")
 ---@field await jobq.script.Await
 ---@field positions string[]
 ---@field since string
----@field consent? string
----@field consent_from? string
+---@field consent? jobq.script.Consent
 
 ---@param call jobq.script.Call
 ---@param request jobq.script.Reopening
@@ -62,10 +60,6 @@ local function reopen_dead(call, request)
   end
   awaits.reopen(call, await, request.positions, request.since)
   revive.job(call, job, "children")
-  local own_family = request.consent and protocol.parse_child_id(job.id)
-  if own_family then
-    family.follow_parent(call, own_family, request.consent_from)
-  end
   awaits.seal(call, await, job)
   return { "ok", state.round }
 end
@@ -83,8 +77,8 @@ local function run(call, name, since, consent, consent_from, address, ...)
     return { "parent_ended" }
   end
   awaits.add_target(await.state, address) -- An imported await has none.
-  local request = { await = await, positions = { ... }, since = since, consent = consent ~= "" and consent or nil }
-  request.consent_from = consent_from
+  local request = { await = await, positions = { ... }, since = since }
+  request.consent = consent ~= "" and { round = consent, address = consent_from } or nil
   local is_live = redis.call("HGET", workflow_keys.of(call).tokens, await.held.id) == await.held.token
   return (is_live and reopen_live or reopen_dead)(call, request)
 end

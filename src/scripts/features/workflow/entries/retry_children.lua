@@ -1,7 +1,6 @@
 -- Revives dead children of one family, for which their parent waits again. Without a round it only counts them.
 -- Returns how many are left dead. One that has been retried otherwise meanwhile is not among those.
 local dead = require("store.dead")
-local family = require("features.workflow.family")
 local revive = require("transitions.revive")
 local workflow_keys = require("features.workflow.keys")
 
@@ -12,12 +11,12 @@ local workflow_keys = require("features.workflow.keys")
 ---@param ... string each child's id and time of death
 local function run(call, name, round, parent, ...)
   local words, left = { ... }, 0
+  local consent = { round = round, address = parent }
   local may_run = round ~= "" and redis.call("HEXISTS", workflow_keys.of(call).family .. name, "closed") == 0
   for i = 1, #words, 2 do
     local is_dead = dead.time_of(call, words[i]) == tonumber(words[i + 1])
-    if is_dead and may_run and revive.id(call, words[i], round) == "ok" then
-      family.follow_parent(call, name, parent)
-    elseif is_dead then
+    local is_revived = is_dead and may_run and revive.id(call, words[i], consent) == "ok"
+    if is_dead and not is_revived then
       left = left + 1
     end
   end
