@@ -73,6 +73,8 @@ function Sentinel:rejoin()
   if not self.replica.pid then
     self.replica.config.replicaof = HOST .. " " .. self.primary.port
     self.replica:restart()
+    -- A Sentinel that had seen it as a primary would demote it just after its next promotion.
+    assert(must(self.replica, "ROLE")[1] == "slave", "it has not come back as a replica")
   end
   servers.follow(self.replica, self.primary)
 end

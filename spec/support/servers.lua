@@ -47,15 +47,16 @@ local function quiet_port()
   end
 end
 
---- `configure(port)` gives the directives. Another spec can take the port first.
+--- `configure(port)` gives the directives. They become the server's `config`, which a restart reads again. Another spec
+--- can take the port first.
 local function start(lab, configure, command)
   local problem
   for _ = 1, 5 do
     local port = quiet_port()
     local config = configure(port)
     local is_sentinel = (config[1] or ""):find("^sentinel ") -- A Sentinel has no FCALL to take away.
-    local options = { config = is_sentinel and config or loader.config(config), command = command }
-    local ok, server = pcall(require("jobq.testing").server, options)
+    config = is_sentinel and config or loader.config(config)
+    local ok, server = pcall(require("jobq.testing").server, { config = config, command = command })
     if ok then
       lab:defer(function()
         server:stop()
