@@ -17,13 +17,32 @@ local PLAN = { bulk_one_in = 1, slow_one_in = 100000, backlog = 5000, groups = 2
 -- The second half may have this many times the most of the first. Keys come and go with the rate, as markers do.
 local GROWTH = { KiB = 1.25, descriptors = 1.25, keys = 1.5 }
 
+-- An outbox's tokens, signals and the ends of undos are kept for a day or more, which is longer than any soak.
+local COUNT_KEYS = [[
+local IS_LASTING = { token = true, signal = true, undone = true }
+local page, count = redis.call("SCAN", ARGV[1], "COUNT", 1000), 0
+for _, key in ipairs(page[2]) do
+  count = count + (IS_LASTING[key:match("}:([^:]*)")] and 0 or 1)
+end
+return { page[1], count }
+]]
+
 io.stdout:setvbuf("line")
 local lab = Lab.new()
 lab:use(lab:start_server())
 
+local function count_keys()
+  local cursor, count = "0", 0
+  repeat
+    local page = lab:redis("EVAL", COUNT_KEYS, 0, cursor)
+    cursor, count = page[1], count + page[2]
+  until cursor == "0"
+  return count
+end
+
 ---@return {name: string, unit: string, value: number}[]
 local function sample(crew)
-  local readings = { { name = "Redis", unit = "keys", value = lab:redis("DBSIZE") } }
+  local readings = { { name = "Redis", unit = "keys", value = count_keys() } }
   for _, worker in ipairs(crew.workers) do
     local pid = worker:pid()
     local descriptors = lab:shell("ls /proc/" .. pid .. "/fd")
@@ -34,13 +53,14 @@ local function sample(crew)
 end
 
 --- Returns the milliseconds of CPU that a fixed piece of work takes, which tell a slower machine from a slower queue.
+--- It allocates nothing, so the size of this process's heap does not count.
 ---@return number
 local function time_yardstick()
-  local began, strings = os.clock(), {}
-  for i = 1, 200000 do
-    strings[i % 1000] = "job " .. i
+  local began, sum = os.clock(), 0
+  for i = 1, 5000000 do
+    sum = (sum + i) % 1000003
   end
-  return strings[0] and (os.clock() - began) * 1000
+  return sum and (os.clock() - began) * 1000
 end
 
 --- Returns a function that says how fast the queue and the machine have been since its last call.
@@ -77,8 +97,13 @@ local function soak(crew)
   return series
 end
 
+local function primaries()
+  return { lab.server }
+end
+
 local function main()
-  local crew = Crew.new(lab, { options = { url = lab.server.url, timeout = 20 } }, Random.new(1))
+  local scene = { options = { url = lab.server.url, timeout = 20 }, primaries = primaries }
+  local crew = Crew.new(lab, scene, Random.new(1))
   local passed = true
   for _, each in ipairs(soak(crew)) do
     local is_flat = each[2] <= each[1] * GROWTH[each.unit]
@@ -87,7 +112,7 @@ local function main()
     )
     passed = passed and is_flat
   end
-  local backlog, left = crew:backlog(), leftovers({ lab.server })
+  local backlog, left = crew:backlog(), leftovers(primaries())
   print(("unfinished jobs: %d; keys left with no TTL: %d %s"):format(backlog, #left, left[1] or ""))
   return passed and backlog == 0 and not left[1]
 end
