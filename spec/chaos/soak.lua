@@ -8,6 +8,7 @@ local core = require("jobq.core")
 local leftovers = require("spec.chaos.leftovers")
 local measure = require("bench.measure")
 local resident_kib = require("spec.support.resident_kib")
+local scan = require("spec.chaos.scan")
 
 local given = arguments('usage: make soak ARGS="[--jobs N]"\nThe default is 10000000 jobs.\n', { jobs = "number" })
 local JOBS, SAMPLES = given.jobs or 10000000, 20
@@ -18,31 +19,15 @@ local PLAN = { bulk_one_in = 1, slow_one_in = 100000, backlog = 5000, groups = 2
 local GROWTH = { KiB = 1.25, descriptors = 1.25, keys = 1.5 }
 
 -- An outbox's tokens, signals and the ends of undos are kept for a day or more, which is longer than any soak.
-local COUNT_KEYS = [[
-local IS_LASTING = { token = true, signal = true, undone = true }
-local page, count = redis.call("SCAN", ARGV[1], "COUNT", 1000), 0
-for _, key in ipairs(page[2]) do
-  count = count + (IS_LASTING[key:match("}:([^:]*)")] and 0 or 1)
-end
-return { page[1], count }
-]]
+local IS_BRIEF = 'not ({ token = true, signal = true, undone = true })[key:match("}:([^:]*)")]'
 
 io.stdout:setvbuf("line")
 local lab = Lab.new()
 lab:use(lab:start_server())
 
-local function count_keys()
-  local cursor, count = "0", 0
-  repeat
-    local page = lab:redis("EVAL", COUNT_KEYS, 0, cursor)
-    cursor, count = page[1], count + page[2]
-  until cursor == "0"
-  return count
-end
-
 ---@return {name: string, unit: string, value: number}[]
 local function sample(crew)
-  local readings = { { name = "Redis", unit = "keys", value = count_keys() } }
+  local readings = { { name = "Redis", unit = "keys", value = #scan(lab.server, IS_BRIEF) } }
   for _, worker in ipairs(crew.workers) do
     local pid = worker:pid()
     local descriptors = lab:shell("ls /proc/" .. pid .. "/fd")
