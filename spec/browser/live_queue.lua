@@ -129,19 +129,17 @@ describe("in a browser, on a live queue", function()
 
   it("a button does nothing while its page is still loading", function()
     assert(lab.q:pause() and lab.q:enqueue("job", {}, { id = "j" }))
+    -- The first change of state comes when the body has been read, and always before deferred scripts run.
     browser:devtools("Page.addScriptToEvaluateOnNewDocument", {
       source = [[
-        new MutationObserver((_, observer) => {
-          const button = document.querySelector("button[value=cancel]");
-          if (!button) return;
-          observer.disconnect();
-          button.click();
-          window.pressed = true;
-        }).observe(document, { childList: true, subtree: true });
+        document.addEventListener("readystatechange", () => {
+          document.querySelector("button[value=cancel]").click();
+          window.pressedWhile = document.readyState;
+        }, { once: true });
       ]],
     })
     browser:open("?queue=q&id=j")
-    assert.same({ true, false }, browser:script("return [window.pressed, submitted]"))
+    assert.same({ "interactive", false }, browser:script("return [window.pressedWhile, submitted]"))
     assert.equal("waiting", lab.q:get("j").state)
   end)
 
