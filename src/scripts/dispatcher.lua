@@ -43,7 +43,7 @@ local function add_once(entry, call, key, ...)
   local reply = entry.run(call, checked, more)
   flush(call)
   if reply ~= "" then
-    receipt.complete(key, reply)
+    receipt.complete(key, reply, call.partition.receipt_life)
   end
   return reply
 end

@@ -11,17 +11,20 @@ function receipt.reserve(key, life)
   if not earlier then
     return nil
   elseif type(earlier) == "string" then
-    receipt.complete(key, earlier)
+    receipt.complete(key, earlier, life)
     return earlier
   end
   -- Redis is full. A WAIT after this call needs a write to wait for, which is why the receipt's life is set again.
   return redis.call("PEXPIRE", key, life) == 1 and redis.call("GET", key) or earlier
 end
 
+--- KEEPTTL would not do. If the clock has gone back in this call, Redis 7.0 takes the reserved receipt for expired,
+--- and the new one would stay for good.
 ---@param key string of a reserved receipt
 ---@param reply string
-function receipt.complete(key, reply)
-  redis.call("SET", key, reply, "KEEPTTL")
+---@param life string milliseconds
+function receipt.complete(key, reply, life)
+  redis.call("SET", key, reply, "PX", life)
 end
 
 ---@param key string
