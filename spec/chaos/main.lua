@@ -1,9 +1,7 @@
 -- Runs jobs through faults on real servers, and checks the ledgers that result. See docs/development.md.
--- A stage often waits for its servers to get over a fault, so stages run side by side, each in a process.
 local Lab = require("spec.support.lab")
 local arguments = require("spec.chaos.arguments")
 local checker = require("spec.chaos.checker")
-local loader = require("spec.support.loader")
 local process = require("jobq.process")
 local stages = require("spec.chaos.stages")
 local to_source = require("spec.support.to_source")
@@ -59,27 +57,17 @@ local function print_verdict(name, verdict)
   end
 end
 
---- A short run is light enough to play all stages together. EVALSHA costs Redis too much for two cores to play any so.
-local function turn_of(given, position)
-  return given.short and 1 or loader.IS_SCRIPT_FORCED and position or stages[position].turn
-end
-
---- Starts the stages of one turn that were asked for.
-local function start(lab, given, dir, turn)
-  local started = {}
-  for position, stage in ipairs(stages) do
-    if (given.stage or stage.name) == stage.name and turn_of(given, position) == turn then
-      local share = given.stage and 1 or stage.share
-      local plan = { stage = position, dir = dir .. "/" .. stage.name, seed = given.seed, plant = given.plant }
-      plan.jobs, plan.faults = math.ceil(given.jobs * share), math.max(math.ceil(given.faults * share), #stage.deck)
-      plan.calm = given.short and 0 or CALM
-      lab:shell("mkdir " .. plan.dir)
-      local path = Lab.write(plan.dir .. "/plan.lua", "return " .. to_source(plan))
-      local pid = assert(process.spawn({ "lua5.4", "spec/chaos/play.lua", path }, plan.dir .. "/stage.log"))
-      started[#started + 1] = { name = stage.name, dir = plan.dir, pid = pid }
-    end
-  end
-  return started
+--- Starts a stage in a process of its own.
+local function start(lab, given, dir, position)
+  local stage = stages[position]
+  local share = given.stage and 1 or stage.share
+  local plan = { stage = position, dir = dir .. "/" .. stage.name, seed = given.seed, plant = given.plant }
+  plan.jobs, plan.faults = math.ceil(given.jobs * share), math.max(math.ceil(given.faults * share), #stage.deck)
+  plan.calm = given.short and 0 or CALM
+  lab:shell("mkdir " .. plan.dir)
+  local path = Lab.write(plan.dir .. "/plan.lua", "return " .. to_source(plan))
+  local pid = assert(process.spawn({ "lua5.4", "spec/chaos/play.lua", path }, plan.dir .. "/stage.log"))
+  return { name = stage.name, dir = plan.dir, pid = pid }
 end
 
 local kinds = { short = "switch", keep = "switch", plant = "switch", seed = "number", jobs = "number", stage = {} }
@@ -111,10 +99,19 @@ local function await_verdict(stage)
   passed = passed and verdict ~= nil and not verdict.violations[1]
 end
 
-for turn = 1, #stages do
-  for _, stage in ipairs(start(lab, given, dir, turn)) do
-    await_verdict(stage)
+-- A short run is light enough to play its stages side by side. In a full one, two stages can starve two cores, and the
+-- checker would take that for a stall.
+local running = {}
+for position, stage in ipairs(stages) do
+  if (given.stage or stage.name) == stage.name then
+    table.insert(running, start(lab, given, dir, position))
+    if not given.short then
+      await_verdict(table.remove(running))
+    end
   end
+end
+for _, stage in ipairs(running) do
+  await_verdict(stage)
 end
 print_counts("all", sums)
 if passed and not given.keep then

@@ -23,7 +23,6 @@ local DRAINED = { mixed = 50, parents = 10 } -- So many jobs of each queue show 
 ---@class chaos.Stage
 ---@field name string
 ---@field share number of the run's jobs and faults
----@field turn integer stages of one turn run side by side; two cores cannot keep up with all three
 ---@field pace number about how many seconds a fault takes, the pause after it included
 ---@field deck string[] kinds of fault, dealt in a random order, again and again
 ---@field build fun(lab: table, random: table): chaos.Scene
@@ -187,11 +186,10 @@ local ON_ONE_SERVER = {
 
 ---@type chaos.Stage[]
 return {
-  { name = "single", share = 0.5, turn = 1, pace = 1, deck = ON_ONE_SERVER, build = single },
+  { name = "single", share = 0.5, pace = 1, deck = ON_ONE_SERVER, build = single },
   {
     name = "sentinel",
     share = 0.25,
-    turn = 2,
     pace = 1.9,
     deck = { "kill", "kill", "stop", "deploy", "poison", "disconnect", "flush", "full", "failover", "crash" },
     build = sentinel,
@@ -199,7 +197,6 @@ return {
   {
     name = "cluster",
     share = 0.25,
-    turn = 2,
     pace = 1.9,
     deck = {
       "kill",
