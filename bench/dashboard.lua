@@ -1,4 +1,4 @@
--- How long the dashboard's pages take on large queues, and what history costs Redis:
+-- How long the dashboard's pages take on large queues:
 -- bench/run dashboard [JOBS [QUEUES [GROUPS]]], by default a million, 1,000 and 100,000.
 local Dashboard = require("spec.support.dashboard")
 local Lab = require("spec.support.lab")
@@ -8,7 +8,7 @@ local figure = measure.figure
 
 local JOBS, QUEUES = tonumber(arg[1]) or 1000000, tonumber(arg[2]) or 1000
 local GROUPS = tonumber(arg[3]) or 100000
-local DEAD, ROUNDS, SAMPLE_INTERVAL = math.min(JOBS, 10000), 15, 10
+local DEAD, ROUNDS = math.min(JOBS, 10000), 15
 local PAGES = {
   { "overview", "" },
   { "workers", "?view=workers" },
@@ -77,17 +77,6 @@ local function time_pages(site)
   return costs
 end
 
---- Microseconds of Redis's CPU for a sync whose upkeep is due.
-local function upkeep_cost(sampled_ago)
-  local worker, cpu = lab.client:worker({ queues = { "sampled" } }), measure.cpu(lab)
-  for _ = 1, 50 do
-    local sampled = ("%d 0 0 0"):format(math.floor(lab:now()) - sampled_ago)
-    lab:redis("HSET", "jobq:{sampled}:meta", "due", 0, "sampled", sampled)
-    worker:run({ burst = true })
-  end
-  return (measure.cpu(lab) - cpu) / 50 * 1e6
-end
-
 local function run()
   lab:use(lab:start_server())
   local site = Dashboard.start(lab)
@@ -116,20 +105,6 @@ local function run()
       figure(large[i].nginx),
     })
   end
-
-  assert(lab.client:queue("sampled"):configure({ max_dead = 1 }))
-  local differences = {}
-  for round = 1, ROUNDS do
-    differences[round] = upkeep_cost(SAMPLE_INTERVAL) - upkeep_cost(0)
-  end
-  local sample = measure.median(differences)
-  lab.q = lab.client:queue("worked")
-  local cpu = measure.cpu(lab)
-  fill(DEAD, { dedup = false })
-  lab.client:worker({ queues = { "worked" } }):handle("job", function() end):run({ burst = true })
-  local job = (measure.cpu(lab) - cpu) / DEAD * 1e6
-  measure.heading({ "Redis's CPU for a sample of history, µs", "for a job, µs", "share at 1,000 jobs/s" })
-  measure.row({ figure(sample), figure(job), ("%.2f %%"):format(100 * sample / (job * 1000 * SAMPLE_INTERVAL)) })
 end
 
 local ok, problem = xpcall(run, debug.traceback)
